@@ -1,0 +1,38 @@
+C_FILES := $(sort $(shell find include $(LAYERS) cli examples bench tests -name '*.[ch]'))
+PRODUCT_SOURCES := $(LIB_SOURCES) $(CLI_SOURCES) $(call sources,examples bench)
+ALL_SOURCES := $(PRODUCT_SOURCES) $(call sources,tests)
+HEADERS := $(filter %.h,$(C_FILES))
+PYTHON_TOOLS := $(BUILD)/lint/venv/bin
+
+.PHONY: lint format lint-format lint-layers lint-python
+lint: lint-format lint-layers lint-python ## formatting, clang-tidy, strict warnings and the folder order
+lint: $(PRODUCT_SOURCES:%=$(BUILD)/lint/%.warnings) $(ALL_SOURCES:%=$(BUILD)/lint/%.tidy)
+
+lint-format: | $(AFTER_DEPS)
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-layers:
+	@tools/check-layers.sh $(LAYERS)
+
+$(BUILD)/lint/%.warnings: % $(HEADERS) | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	@gcc $(SN_CFLAGS) -O1 -Werror -c $< -o /dev/null
+	@clang $(SN_CFLAGS) -Werror -fsyntax-only $<
+	@touch $@
+
+$(BUILD)/lint/%.tidy: % $(HEADERS) .clang-tidy | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(SN_CFLAGS) $(TEST_DEFINES) 2>$@.log || { cat $@.log; exit 1; }
+	@touch $@
+
+$(PYTHON_TOOLS)/mypy: | $(AFTER_DEPS)
+	python3 -m venv $(@D)/.. && $(@D)/pip install -q ruff==0.14.0 mypy==1.18.2
+
+lint-python: $(PYTHON_TOOLS)/mypy
+	@$(PYTHON_TOOLS)/ruff check -q bench tests
+	@$(PYTHON_TOOLS)/ruff format -q --check bench tests
+	@$(PYTHON_TOOLS)/mypy --no-error-summary bench
+
+format: $(PYTHON_TOOLS)/mypy ## format all sources in place
+	@clang-format -i $(C_FILES)
+	@$(PYTHON_TOOLS)/ruff format -q bench tests
