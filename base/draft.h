@@ -1,0 +1,23 @@
+/* Files that appear whole or not at all. A draft is written under a temporary name beside its
+ * destination, synced, and renamed; then the folder is synced. */
+#ifndef SN_BASE_DRAFT_H
+#define SN_BASE_DRAFT_H
+
+#include "base/file.h"
+
+typedef struct sn_draft sn_draft;
+
+/* A name that ends in ".gz" is compressed. A draft that dies uncommitted removes its file. */
+sn_draft *sn_draft_new(sn_ctx *cx, const char *path);
+bool sn_draft_write(sn_ctx *cx, sn_draft *draft, const void *bytes, int64_t count);
+bool sn_draft_commit(sn_ctx *cx, sn_draft *draft);
+
+bool sn_write_whole(sn_ctx *cx, const char *path, const void *bytes, int64_t count);
+
+/* Gives `path` the content of `source`, by a hard link where it can, as safely as a draft. */
+bool sn_write_twin(sn_ctx *cx, const char *path, const char *source);
+
+/* Removes the drafts of processes that died. The caller holds the folder's lock. */
+void sn_sweep_drafts(sn_ctx *cx, const char *folder);
+
+#endif

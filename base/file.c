@@ -1,0 +1,203 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LARGEST_TRANSFER ((int64_t)1 << 30)
+
+bool sn_file_error(sn_ctx *cx, const char *path, const char *action)
+{
+    sn_fail(cx, SN_ERR_FILE, "%s: cannot %s: %s", path, action, strerror(errno));
+    return false;
+}
+
+bool sn_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool sn_is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool sn_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+const char *sn_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *sn_folder_of(sn_ctx *cx, const char *path)
+{
+    int length = (int)(sn_base_name(path) - path);
+    return length == 0 ? sn_format(cx, ".")
+                       : sn_format(cx, "%.*s", length > 1 ? length - 1 : 1, path);
+}
+
+const char *sn_path(sn_ctx *cx, const char *folder, const char *name)
+{
+    return sn_format(cx, "%s%s%s", folder, sn_ends_with(folder, "/") ? "" : "/", name);
+}
+
+const char *const *sn_list_folder(sn_ctx *cx, const char *folder)
+{
+    static const char *const none[] = {NULL};
+    sn_buffer *all = sn_buffer_new(cx);
+    DIR *listing = all ? opendir(folder) : NULL;
+    if (!listing) {
+        sn_file_error(cx, folder, "list");
+        return none;
+    }
+    int64_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
+            sn_append_bytes(cx, all, entry->d_name, (int64_t)strlen(entry->d_name) + 1);
+            count++;
+        }
+    closedir(listing);
+
+    const char **names = sn_array(cx, count + 1, sizeof *names);
+    if (!names)
+        return none;
+    for (int64_t i = 0; i < count; i++)
+        names[i] = i ? names[i - 1] + strlen(names[i - 1]) + 1 : all->text;
+    sn_sort_names(names, count);
+    return names;
+}
+
+bool sn_make_folder(sn_ctx *cx, const char *path)
+{
+    if (!sn_ok(cx) || sn_is_folder(path))
+        return sn_ok(cx);
+    const char *parent = sn_folder_of(cx, path);
+    if (!sn_make_folder(cx, parent))
+        return false;
+    if (mkdir(path, 0777) != 0 && !(errno == EEXIST && sn_is_folder(path)))
+        return sn_file_error(cx, path, "create the folder");
+    return sn_sync_folder(cx, parent);
+}
+
+bool sn_remove(sn_ctx *cx, const char *path)
+{
+    return sn_ok(cx) && (unlink(path) == 0 || errno == ENOENT || sn_file_error(cx, path, "remove"));
+}
+
+static void close_file(void *object)
+{
+    sn_file *file = object;
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    sn_release(file->path);
+}
+
+static sn_file *new_file(sn_ctx *cx, const char *path)
+{
+    sn_file *file = sn_alloc(cx, sizeof *file, close_file);
+    if (file)
+        *file = (sn_file){-1, sn_keep_text(cx, path)};
+    return sn_ok(cx) ? file : NULL;
+}
+
+static sn_file *open_as(sn_ctx *cx, const char *path, const char *shown, int flags)
+{
+    sn_file *file = new_file(cx, shown);
+    while (file && (file->descriptor = open(path, flags | O_CLOEXEC, 0666)) < 0)
+        if (errno != EINTR && !sn_file_error(cx, shown, flags & O_CREAT ? "create" : "open"))
+            return NULL;
+    return file;
+}
+
+sn_file *sn_file_open(sn_ctx *cx, const char *path, int flags)
+{
+    return open_as(cx, path, path, flags);
+}
+
+sn_file *sn_file_create_as(sn_ctx *cx, const char *path, const char *shown)
+{
+    return open_as(cx, path, shown, O_WRONLY | O_CREAT | O_EXCL);
+}
+
+sn_file *sn_file_anonymous(sn_ctx *cx)
+{
+    const char *folder = getenv("TMPDIR");
+    sn_file *file = new_file(cx, sn_path(cx, folder && *folder ? folder : "/tmp", "sennit-XXXXXX"));
+    if (!file)
+        return NULL;
+    file->descriptor = mkostemp(file->path, O_CLOEXEC);
+    if (file->descriptor < 0 &&
+        !sn_file_error(cx, file->path, "create a temporary file (set TMPDIR)"))
+        return NULL;
+    unlink(file->path);
+    return file;
+}
+
+int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most)
+{
+    while (sn_ok(cx)) {
+        ssize_t count = read(file->descriptor, bytes, (size_t)sn_least(most, LARGEST_TRANSFER));
+        if (count >= 0)
+            return count;
+        if (errno != EINTR)
+            sn_file_error(cx, file->path, "read");
+    }
+    return 0;
+}
+
+bool sn_file_write(sn_ctx *cx, sn_file *file, const void *bytes, int64_t count)
+{
+    for (int64_t done = 0; done < count && sn_ok(cx);) {
+        size_t piece = (size_t)sn_least(count - done, LARGEST_TRANSFER);
+        ssize_t written = write(file->descriptor, (const char *)bytes + done, piece);
+        if (written >= 0)
+            done += written;
+        else if (errno != EINTR)
+            sn_file_error(cx, file->path, "write");
+    }
+    return sn_ok(cx);
+}
+
+bool sn_file_truncate(sn_ctx *cx, sn_file *file, int64_t size)
+{
+    return sn_ok(cx) &&
+           (ftruncate(file->descriptor, size) == 0 || sn_file_error(cx, file->path, "shorten"));
+}
+
+/* A failed sync is never tried again, for the system may have dropped the data and report success.
+ * EINVAL comes from what has nothing to sync, such as a folder on some file systems. */
+bool sn_file_sync(sn_ctx *cx, sn_file *file)
+{
+    return sn_ok(cx) && (fsync(file->descriptor) == 0 || errno == EINVAL ||
+                         sn_file_error(cx, file->path, "sync"));
+}
+
+bool sn_sync_folder(sn_ctx *cx, const char *folder)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_file_sync(cx, sn_file_open(cx, folder, O_RDONLY | O_DIRECTORY));
+    sn_scope_close(cx, scope);
+    return sn_ok(cx);
+}
+
+sn_file *sn_lock_folder(sn_ctx *cx, const char *folder)
+{
+    sn_file *lock = sn_file_open(cx, sn_path(cx, folder, ".lock"), O_RDWR | O_CREAT);
+    if (!lock || flock(lock->descriptor, LOCK_EX | LOCK_NB) == 0)
+        return lock;
+    if (errno == EWOULDBLOCK)
+        return SN_REFUSE(cx, SN_ERR_STATE, "%s: another run is using this folder", folder);
+    sn_file_error(cx, lock->path, "lock");
+    return NULL;
+}

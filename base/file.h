@@ -1,0 +1,44 @@
+/* Files and folders. A failure raises SN_ERR_FILE, with the path and the system's reason. */
+#ifndef SN_BASE_FILE_H
+#define SN_BASE_FILE_H
+
+#include "base/text.h"
+
+/* Raises "path: cannot <action>: <errno's text>", and is false. */
+bool sn_file_error(sn_ctx *cx, const char *path, const char *action);
+
+bool sn_exists(const char *path);
+bool sn_is_folder(const char *path);
+bool sn_same_file(const char *a, const char *b);
+const char *sn_base_name(const char *path);
+const char *sn_folder_of(sn_ctx *cx, const char *path);
+const char *sn_path(sn_ctx *cx, const char *folder, const char *name);
+
+/* The names in a folder, sorted, ending with NULL, without "." and "..". */
+const char *const *sn_list_folder(sn_ctx *cx, const char *folder);
+
+bool sn_make_folder(sn_ctx *cx, const char *path); /* with its parents; it may exist already */
+bool sn_remove(sn_ctx *cx, const char *path);      /* it may be gone already */
+bool sn_sync_folder(sn_ctx *cx, const char *folder);
+
+/* An open file, which is closed with the object. */
+typedef struct sn_file {
+    int descriptor;
+    char *path;
+} sn_file;
+
+sn_file *sn_file_open(sn_ctx *cx, const char *path, int flags); /* the flags of open() */
+sn_file *sn_file_anonymous(sn_ctx *cx);                         /* in TMPDIR, and unlinked */
+
+/* Creates a new file, which errors call by another name. */
+sn_file *sn_file_create_as(sn_ctx *cx, const char *path, const char *shown);
+
+int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most); /* 0 at the end */
+bool sn_file_write(sn_ctx *cx, sn_file *file, const void *bytes, int64_t count);
+bool sn_file_truncate(sn_ctx *cx, sn_file *file, int64_t size);
+bool sn_file_sync(sn_ctx *cx, sn_file *file);
+
+/* Locks a folder for as long as the object, or its process, lives. */
+sn_file *sn_lock_folder(sn_ctx *cx, const char *folder);
+
+#endif

@@ -1,0 +1,65 @@
+#include "base/mapping.h"
+
+#include "base/gzip.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+static void unmap(void *object)
+{
+    sn_mapping *mapping = object;
+    if (mapping->size > 0)
+        munmap((void *)mapping->bytes, (size_t)mapping->size);
+}
+
+sn_mapping *sn_map_file(sn_ctx *cx, sn_file *file)
+{
+    sn_mapping *mapping = file ? sn_alloc(cx, sizeof *mapping, unmap) : NULL;
+    struct stat info;
+    if (!mapping || (fstat(file->descriptor, &info) != 0 && !sn_file_error(cx, file->path, "read")))
+        return NULL;
+    void *bytes = mapping; /* an empty file cannot be mapped */
+    if (info.st_size > 0)
+        bytes = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+    if (bytes == MAP_FAILED && !sn_file_error(cx, file->path, "map"))
+        return NULL;
+    *mapping = (sn_mapping){bytes, info.st_size};
+    return mapping;
+}
+
+static void drain(sn_ctx *cx, sn_file *from, sn_file *to)
+{
+    char bytes[1 << 14];
+    for (int64_t count; (count = sn_file_read(cx, from, bytes, sizeof bytes)) > 0;)
+        sn_file_write(cx, to, bytes, count);
+}
+
+sn_mapping *sn_map_path(sn_ctx *cx, const char *path)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_file *file = sn_file_open(cx, path, O_RDONLY);
+    struct stat info;
+    bool packed = sn_ends_with(path, ".gz");
+    if (file && (packed || fstat(file->descriptor, &info) != 0 || !S_ISREG(info.st_mode))) {
+        sn_file *copy = sn_file_anonymous(cx);
+        if (packed)
+            sn_gunzip(cx, file, copy);
+        else
+            drain(cx, file, copy);
+        file = copy;
+    }
+    return sn_scope_keep(cx, scope, sn_map_file(cx, file));
+}
+
+bool sn_same_content(sn_ctx *cx, const char *a, const char *b)
+{
+    if (!sn_exists(a) || !sn_exists(b) || sn_same_file(a, b))
+        return sn_same_file(a, b);
+    sn_scope scope = sn_scope_open(cx);
+    const sn_mapping *x = sn_map_path(cx, a), *y = sn_map_path(cx, b);
+    bool same = x && y && x->size == y->size && memcmp(x->bytes, y->bytes, (size_t)x->size) == 0;
+    sn_scope_close(cx, scope);
+    return same;
+}

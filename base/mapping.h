@@ -1,0 +1,18 @@
+/* The content of a file, mapped read-only, so that it takes memory only where it is read. */
+#ifndef SN_BASE_MAPPING_H
+#define SN_BASE_MAPPING_H
+
+#include "base/file.h"
+
+typedef struct sn_mapping {
+    const char *bytes; /* aligned to a page, and never NULL */
+    int64_t size;
+} sn_mapping;
+
+/* A name that ends in ".gz" is decompressed, and a pipe is drained, into a temporary file. */
+sn_mapping *sn_map_path(sn_ctx *cx, const char *path);
+sn_mapping *sn_map_file(sn_ctx *cx, sn_file *file);
+
+bool sn_same_content(sn_ctx *cx, const char *a, const char *b); /* false if either is missing */
+
+#endif

@@ -1,0 +1,30 @@
+/* What the operating system knows about cores, time, terminals and memory. */
+#ifndef SN_BASE_OS_H
+#define SN_BASE_OS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* The cores that the affinity mask and the cgroup quota leave to this process; at least 1. */
+int64_t sn_usable_cores(void);
+
+/* Whole cores in the tightest quota from cgroup `group` up to the hierarchy mounted at `root`, in
+ * either version of cgroups. INT64_MAX if there is none. */
+int64_t sn_quota_cores(const char *root, const char *group);
+
+double sn_seconds(void);      /* a clock that never goes back */
+double sn_wall_seconds(void); /* since 1970 */
+
+/* The width of the terminal that a stream leads to, or 0 if it leads to none that can be drawn on.
+ */
+int sn_terminal_width(FILE *stream);
+bool sn_terminal_has_colour(FILE *stream); /* unless NO_COLOR says no */
+bool sn_terminal_has_unicode(void);
+
+/* The default allocator, in the form that sn_ctx_opts takes. It asks for huge pages. */
+#define SN_HUGE_PAGE ((int64_t)2 << 20)
+void *sn_system_allocate(void *state, size_t bytes, size_t alignment);
+void sn_system_deallocate(void *state, void *memory, size_t bytes);
+
+#endif

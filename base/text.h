@@ -1,0 +1,68 @@
+/* Strings. Numbers are written and read with a decimal point, whatever the host's locale. */
+#ifndef SN_BASE_TEXT_H
+#define SN_BASE_TEXT_H
+
+#include "base/common.h"
+
+#include <stdarg.h>
+
+int sn_vprint(char *buffer, size_t size, const char *format, va_list args) SN_PRINTF(3, 0);
+int sn_print(char *buffer, size_t size, const char *format, ...) SN_PRINTF(3, 4);
+
+/* A new string in the current scope. On failure it is "", which is no object. */
+const char *sn_format(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3)
+    __attribute__((returns_nonnull));
+
+/* A copy whose one reference the caller holds; NULL for NULL and on failure. */
+char *sn_keep_text(sn_ctx *cx, const char *text);
+
+/* A string that grows. `text` is always terminated. */
+typedef struct sn_buffer {
+    char *text;
+    int64_t length, capacity;
+} sn_buffer;
+
+sn_buffer *sn_buffer_new(sn_ctx *cx);
+void sn_append(sn_ctx *cx, sn_buffer *buffer, const char *format, ...) SN_PRINTF(3, 4);
+void sn_append_bytes(sn_ctx *cx, sn_buffer *buffer, const void *bytes, int64_t count);
+
+/* The shortest decimal that reads back as the same double; "nan", "inf" or "-inf" if none does. */
+typedef struct sn_digits {
+    char text[32];
+} sn_digits;
+sn_digits sn_real_digits(double value);
+
+/* For people: a whole number as it is, a magnitude under 0.001 as 9.90e-04, and the rest rounded to
+ * three decimals, without trailing zeros. */
+sn_digits sn_brief_digits(double value);
+
+/* Text that is safe on a terminal: control characters and broken UTF-8 become "?". */
+const char *sn_printable(sn_ctx *cx, const char *text);
+void sn_make_printable(char *text);
+
+/* These accept only a whole string. */
+bool sn_parse_int(const char *text, int64_t *value);
+bool sn_parse_real(const char *text, double *value);
+
+bool sn_starts_with(const char *text, const char *prefix);
+bool sn_ends_with(const char *text, const char *suffix);
+
+/* The length of the UTF-8 character that starts these bytes: 0 if they cannot start one, and more
+ * than `count` if they may but are cut short. */
+int sn_utf8_length(const char *bytes, int64_t count);
+bool sn_is_utf8(const char *text);
+
+/* How editors mark a file: the length of UTF-8's byte-order mark, if there is one, and whether the
+ * bytes start as UTF-16 does, with its mark or with an ASCII character. */
+int64_t sn_bom_length(const char *bytes, int64_t count);
+bool sn_is_utf16(const char *bytes, int64_t count);
+
+void sn_sort_names(const char **names, int64_t count);
+
+/* Lists of names end with NULL. */
+#define SN_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+int sn_name_index(const char *const *names, const char *name); /* -1 if absent */
+const char *sn_nearest_name(const char *const *names, const char *name);
+const char *sn_join_names(sn_ctx *cx, const char *const *names); /* "a, b or c" */
+
+#endif

@@ -1,0 +1,54 @@
+/* The kernels for AVX-512 F and DQ. */
+#include <immintrin.h>
+
+#define LANES 16
+#define PANEL_VECTORS 4
+#define PREFERS_BLAS false
+
+#include "tensor/cpu/kernels/vec.h"
+
+INLINE vec vfma(vec a, vec b, vec c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vec vmax(vec a, vec b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+INLINE vec vmin(vec a, vec b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+INLINE vec vsqrt(vec a)
+{
+    return _mm512_sqrt_ps(a);
+}
+
+INLINE vec vldexp(vec a, vec n)
+{
+    return _mm512_scalef_ps(a, n);
+}
+
+INLINE vec vload_some(const float *from, int64_t count)
+{
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
+}
+
+INLINE void vstore_some(float *to, vec a, int64_t count)
+{
+    _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), a);
+}
+
+INLINE void vzip(vec a, vec b, vec *low, vec *high)
+{
+    const ivec alternate = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    *low = _mm512_permutex2var_ps(a, (__m512i)alternate, b);
+    *high = _mm512_permutex2var_ps(a, (__m512i)(alternate + 8), b);
+}
+
+#include "tensor/cpu/kernels/table.h"
+
+const sn_kernels sn_kernels_avx512 = KERNEL_TABLE("avx512");

@@ -1,0 +1,51 @@
+/* What the instruction sets share. The rest is in kernels/, which each of them compiles. */
+#ifndef SN_TENSOR_CPU_CPU_H
+#define SN_TENSOR_CPU_CPU_H
+
+#include "tensor/kernels.h"
+#include "tensor/workers.h"
+
+extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512;
+
+/* Kernels that gain nothing from vectors */
+void sn_cpu_max(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
+void sn_cpu_cumsum(sn_ctx *cx, sn_axis axis, const float *x, float *y, bool backwards);
+void sn_cpu_gather(sn_ctx *cx, const sn_index_args *args);
+void sn_cpu_scatter_add(sn_ctx *cx, const sn_index_args *args);
+
+/* A product, cut into tiles of c. Tasks are numbered by batch, then row, then column. */
+typedef struct sn_tiling {
+    const sn_gemm_args *gemm;
+    int64_t rows, columns; /* of a tile */
+} sn_tiling;
+
+/* One tile, as a product of its own. c, base and activated have rows `stride` apart. */
+typedef struct sn_tile {
+    int64_t m, n, k;
+    sn_matrix a, b;
+    float *c, *activated;
+    const float *bias, *base;
+    int64_t stride;
+    sn_map_fn *activation;
+} sn_tile;
+
+int64_t sn_tile_count(const sn_tiling *tiling);
+sn_tile sn_tile_at(const sn_tiling *tiling, int64_t index);
+void sn_tile_activate(const sn_tile *tile, int64_t first_row, int64_t rows);
+
+/* Can OpenBLAS read the operands where they lie, with its 32-bit sizes? */
+bool sn_blas_accepts(const sn_gemm_args *gemm);
+void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm);
+
+static inline sn_matrix sn_transposed(sn_matrix m)
+{
+    return (sn_matrix){m.data, m.column, m.row};
+}
+
+/* The part of a matrix from (row, column) on. */
+static inline sn_matrix sn_from(sn_matrix m, int64_t row, int64_t column)
+{
+    return (sn_matrix){m.data + row * m.row + column * m.column, m.row, m.column};
+}
+
+#endif

@@ -1,0 +1,16 @@
+#include "tensor/cpu/cpu.h"
+
+const sn_kernels *sn_kernels_at(int index)
+{
+    const sn_kernels *usable[3];
+    int count = 0;
+#ifdef __x86_64__
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+        usable[count++] = &sn_kernels_avx512;
+    if (avx2)
+        usable[count++] = &sn_kernels_avx2;
+#endif
+    usable[count++] = &sn_kernels_portable;
+    return index >= 0 && index < count ? usable[index] : NULL;
+}

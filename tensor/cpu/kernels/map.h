@@ -1,0 +1,99 @@
+/* Element-by-element kernels. In an expression A, B and C are the inputs and P and Q the constants.
+ * The first input of a slope is the gradient. */
+#ifndef SN_KERNELS_MAP_H
+#define SN_KERNELS_MAP_H
+
+#include "tensor/cpu/kernels/math.h"
+
+#define MAP(name, expression)                                                                \
+    static void name(int64_t count, float *y, const float *const *x, sn_constants constants) \
+    {                                                                                        \
+        (void)constants;                                                                     \
+        for (int64_t i = 0; i < count; i += LANES)                                           \
+            vstore_n(y + i, expression, count - i);                                          \
+    }
+
+#define A vload_n(x[0] + i, count - i)
+#define B vload_n(x[1] + i, count - i)
+#define C vload_n(x[2] + i, count - i)
+#define P constants.at[0]
+#define Q constants.at[1]
+
+INLINE vec gelu_of(vec x)
+{
+    vec bell;
+    return x * vnormal_cdf(x, &bell);
+}
+
+INLINE vec gelu_slope_of(vec x)
+{
+    vec bell, cdf = vnormal_cdf(x, &bell);
+    return vfma(x * bell, splat((float)(M_2_SQRTPI * M_SQRT1_2 / 2)), cdf);
+}
+
+/* The tanh form is x sigmoid(x (GELU_1 + GELU_3 x^2)), which cannot overflow. */
+#define GELU_1 ((float)(2 * M_2_SQRTPI * M_SQRT1_2))
+#define GELU_3 (0.044715f * GELU_1)
+
+INLINE vec gelu_tanh_of(vec x)
+{
+    return x / (1 + vexp(x * POLYNOMIAL(x * x, -GELU_3, -GELU_1)));
+}
+
+INLINE vec gelu_tanh_slope_of(vec x)
+{
+    x = vclamp(x, -20, 20); /* beyond, the slope is exactly 0 or 1 */
+    vec gate = vsigmoid(x * POLYNOMIAL(x * x, GELU_3, GELU_1));
+    return vfma(x * POLYNOMIAL(x * x, 3 * GELU_3, GELU_1), gate * (1 - gate), gate);
+}
+
+INLINE vec silu_slope_of(vec x)
+{
+    vec gate = vsigmoid(x);
+    return vfma(x, gate * (1 - gate), gate);
+}
+
+MAP(map_add, A + B)
+MAP(map_sub, A - B)
+MAP(map_mul, (A)*B)
+MAP(map_div, A / B)
+MAP(map_pow, vpow(A, B))
+MAP(map_scale, (A)*P)
+MAP(map_add_scaled, A + B * P)
+MAP(map_greater, vkeep(A > B, splat(1)))
+MAP(map_equal, vkeep(A == B, splat(1)))
+MAP(map_where, vselect(A != 0, B, C))
+
+/* B and C are the op's operands, or for the norm its operand and its result. */
+MAP(map_divisor_slope, -(A / C) * (B / C))
+MAP(map_base_slope, vkeep(C != 0, A *C *vpow(B, C - 1)))
+MAP(map_exponent_slope, vkeep((B != 0) | (C < 0), A *vpow(B, C) * vlog(B)))
+MAP(map_norm_slope, vkeep(C != 0, B / C * A))
+
+MAP(map_exp, vexp(A))
+MAP(map_log, vlog(A))
+MAP(map_sqrt, vsqrt(A))
+MAP(map_sqrt_slope, A / (B + B))
+MAP(map_abs, vabs(A))
+MAP(map_abs_slope, vkeep(B > 0, A) - vkeep(B < 0, A))
+MAP(map_tanh, vtanh(A))
+MAP(map_tanh_slope, (1 - B * B) * A)
+MAP(map_sigmoid, vsigmoid(A))
+MAP(map_sigmoid_slope, (1 - B) * B * A)
+MAP(map_relu, vmax(splat(0), A))
+MAP(map_relu_slope, vkeep(B > 0, A))
+MAP(map_gelu, gelu_of(A))
+MAP(map_gelu_slope, gelu_slope_of(B) * A)
+MAP(map_gelu_tanh, gelu_tanh_of(A))
+MAP(map_gelu_tanh_slope, gelu_tanh_slope_of(B) * A)
+MAP(map_silu, vsigmoid(A) * A)
+MAP(map_silu_slope, silu_slope_of(B) * A)
+MAP(map_clamp, vclamp(A, P, Q))
+MAP(map_clamp_slope, vkeep((B >= P) & (B <= Q), A))
+
+#undef A
+#undef B
+#undef C
+#undef P
+#undef Q
+#endif

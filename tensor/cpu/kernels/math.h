@@ -1,0 +1,88 @@
+/* Elementary functions on vectors, good to a few units in the last place unless noted. */
+#ifndef SN_KERNELS_MATH_H
+#define SN_KERNELS_MATH_H
+
+#include "tensor/cpu/kernels/vec.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Horner's rule, with the highest power's coefficient first. */
+#define POLYNOMIAL(x, ...) horner(x, (const float[]){__VA_ARGS__}, SN_COUNT_OF(float, __VA_ARGS__))
+
+INLINE vec horner(vec x, const float *coefficients, int64_t count)
+{
+    vec sum = splat(coefficients[0]);
+    UNROLL
+    for (int64_t i = 1; i < count; i++)
+        sum = vfma(sum, x, splat(coefficients[i]));
+    return sum;
+}
+
+/* NaN stays NaN. */
+INLINE vec vclamp(vec x, float low, float high)
+{
+    return vmin(splat(high), vmax(splat(low), x));
+}
+
+/* ln 2 in two parts, of which the first has exact products with small integers. */
+#define LN2_HEAD (355.0f / 512)
+#define LN2_TAIL ((float)(M_LN2 - 355.0 / 512))
+
+/* e^x = 2^n e^r, with a minimax polynomial for |r| <= ln(2) / 2. e^-inf is exactly 0. */
+INLINE vec vexp(vec x)
+{
+    const vec shifter = splat(0x1.8p23f); /* adding it rounds to a whole number */
+    x = vclamp(x, -110, 89);
+    vec n = vfma(x, splat((float)M_LOG2E), shifter) - shifter;
+    vec r = vfma(n, splat(-LN2_TAIL), vfma(n, splat(-LN2_HEAD), x));
+    return vldexp(POLYNOMIAL(r, 0.00138145598f, 0.0083687357f, 0.0416683899f, 0.166665205f,
+                             0.499999934f, 1, 1),
+                  n);
+}
+
+/* x = 2^n m, with m between sqrt(1/2) and sqrt(2), and ln m = 2 atanh((m - 1) / (m + 1)). */
+INLINE vec vlog(vec x)
+{
+    ivec exponent = (ivec)((uvec)x - (uvec)splat((float)M_SQRT1_2)) >> 23;
+    vec m = (vec)((uvec)x - ((uvec)exponent << 23)), n = __builtin_convertvector(exponent, vec);
+    vec s = (m - 1) / (m + 1);
+    vec y = s * POLYNOMIAL(s * s, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2);
+    y = vfma(n, splat(LN2_HEAD), vfma(n, splat(LN2_TAIL), y));
+    y = vselect(x <= FLT_MAX, y, x);
+    return vselect(x < 0, splat(NAN), vselect(x == 0, splat(-INFINITY), y));
+}
+
+INLINE vec vpow(vec base, vec exponent)
+{
+    for (int i = 0; i < LANES; i++)
+        base[i] = powf(base[i], exponent[i]);
+    return base;
+}
+
+INLINE vec vsigmoid(vec x)
+{
+    return 1 / (1 + vexp(-x));
+}
+
+/* Near 0 the exponential form cancels, so the Taylor series takes over. */
+INLINE vec vtanh(vec x)
+{
+    vec size = vabs(x);
+    vec near = size * POLYNOMIAL(x * x, 62.0f / 2835, -17.0f / 315, 2.0f / 15, -1.0f / 3, 1);
+    return vsigned(vselect(size < 0.3f, near, 1 - 2 / (vexp(size + size) + 1)), x);
+}
+
+/* The standard normal distribution, to 3e-7 absolute, by Abramowitz and Stegun's formula 7.1.26.
+ * `bell` receives e^(-x^2 / 2). */
+INLINE vec vnormal_cdf(vec x, vec *bell)
+{
+    vec t = 1 / vfma(vabs(x), splat((float)(0.3275911 * M_SQRT1_2)), splat(1));
+    *bell = vexp(-0.5f * x * x);
+    vec tail =
+        0.5f * t * *bell *
+        POLYNOMIAL(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f);
+    return vselect(x < 0, tail, 1 - tail);
+}
+
+#endif

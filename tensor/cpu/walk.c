@@ -1,0 +1,157 @@
+/* Walks strided tensors side by side. Axes that are contiguous in all of them are merged first, so
+ * that the work comes in runs as long as possible. */
+#include "tensor/cpu/cpu.h"
+#include "tensor/cpu/fpu.h"
+
+#include <string.h>
+
+#define OPERANDS (1 + SN_MAP_INPUTS)
+#define BATCH 512 /* elements of a strided run that are packed at a time */
+
+/* Where one run starts in each operand, and the step along it. Operand 0 is the output. */
+typedef struct run {
+    int64_t length;
+    char *data[OPERANDS];
+    int64_t step[OPERANDS];
+} run;
+
+typedef struct walk {
+    int64_t operands;
+    const sn_tensor *tensor[OPERANDS];
+    sn_dims shape; /* merged, and innermost first */
+    int64_t stride[SN_MAX_RANK][OPERANDS];
+
+    void (*visit)(const struct walk *w, const run *r);
+    sn_map_fn *fn;
+    sn_constants constants;
+} walk;
+
+static void merge_axes(walk *w)
+{
+    sn_dims whole = w->tensor[0]->shape;
+    for (int64_t axis = whole.rank - 1; axis >= 0; axis--) {
+        if (whole.at[axis] == 1)
+            continue;
+        int64_t next = w->shape.rank;
+        bool continues = next > 0;
+        for (int64_t i = 0; i < w->operands; i++) {
+            w->stride[next][i] = sn_broadcast_stride(w->tensor[i], whole.rank, axis);
+            continues =
+                continues && w->stride[next][i] == w->stride[next - 1][i] * w->shape.at[next - 1];
+        }
+        if (continues)
+            w->shape.at[next - 1] *= whole.at[axis];
+        else
+            w->shape.at[w->shape.rank++] = whole.at[axis];
+    }
+    if (w->shape.rank == 0)
+        w->shape = SN_DIMS(1);
+}
+
+static void walk_elements(const void *job, int64_t begin, int64_t end, float *scratch)
+{
+    (void)scratch;
+    const walk *w = job;
+    while (begin < end) {
+        int64_t offset[OPERANDS] = {0};
+        for (int64_t axis = 0, rest = begin; rest > 0; rest /= w->shape.at[axis++])
+            for (int64_t i = 0; i < w->operands; i++)
+                offset[i] += rest % w->shape.at[axis] * w->stride[axis][i];
+
+        run r = {.length = sn_least(end - begin, w->shape.at[0] - begin % w->shape.at[0])};
+        for (int64_t i = 0; i < w->operands; i++) {
+            const sn_tensor *t = w->tensor[i];
+            r.data[i] = (char *)t->data + offset[i] * (int64_t)sn_dtype_size(t->dtype);
+            r.step[i] = w->stride[0][i];
+        }
+        w->visit(w, &r);
+        begin += r.length;
+    }
+}
+
+static void start(sn_ctx *cx, walk *w)
+{
+    if (!sn_ok(cx))
+        return;
+    merge_axes(w);
+    sn_parallel(cx, walk_elements, w, sn_tensor_count(w->tensor[0]), sn_grain(1), 0);
+}
+
+static inline void move(char *y, int64_t y_step, const char *x, int64_t x_step, int64_t count,
+                        int64_t size)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(y + i * y_step * size, x + i * x_step * size, (size_t)size);
+}
+
+static void map_run(const walk *w, const run *r)
+{
+    float packed[OPERANDS][BATCH], *at[OPERANDS] = {0};
+    for (int64_t done = 0, count; done < r->length; done += count) {
+        count = r->length - done;
+        for (int64_t i = 0; i < w->operands; i++)
+            count = r->step[i] == 1 ? count : sn_least(count, BATCH);
+
+        for (int64_t i = 0; i < w->operands; i++) {
+            float *first = (float *)(void *)r->data[i] + done * r->step[i];
+            at[i] = r->step[i] == 1 ? first : packed[i];
+            if (i > 0 && r->step[i] != 1)
+                move((char *)packed[i], 1, (char *)first, r->step[i], count, sizeof(float));
+        }
+        w->fn(count, at[0], (const float *const *)at + 1, w->constants);
+        if (r->step[0] != 1)
+            move(r->data[0] + done * r->step[0] * (int64_t)sizeof(float), r->step[0],
+                 (char *)packed[0], 1, count, sizeof(float));
+    }
+}
+
+void sn_map_into(sn_ctx *cx, sn_map_fn *fn, sn_tensor *y, sn_tensors x, sn_constants constants)
+{
+    walk w = {
+        .operands = 1 + x.count, .tensor = {y}, .visit = map_run, .fn = fn, .constants = constants};
+    for (int64_t i = 0; i < x.count; i++)
+        w.tensor[1 + i] = x.at[i];
+    start(cx, &w);
+}
+
+/* A conversion is no arithmetic, and keeps denormal numbers. */
+static void convert(sn_dtype to, sn_dtype from, const run *r)
+{
+    sn_fpu_set(SN_EXACT_FPU_MODE);
+    for (int64_t i = 0; i < r->length; i++)
+        sn_store(to, r->data[0], i * r->step[0], sn_load(from, r->data[1], i * r->step[1]));
+    sn_fpu_set(SN_KERNEL_FPU_MODE);
+}
+
+static void copy_run(const walk *w, const run *r)
+{
+    sn_dtype to = w->tensor[0]->dtype, from = w->tensor[1]->dtype;
+    int64_t size = (int64_t)sn_dtype_size(to);
+    if (to != from)
+        convert(to, from, r);
+    else if (r->step[0] == 1 && r->step[1] == 1)
+        memcpy(r->data[0], r->data[1], (size_t)(r->length * size));
+    else if (r->step[0] == 1 && r->step[1] == 0 &&
+             memcmp(r->data[1], &(int64_t){0}, (size_t)size) == 0)
+        memset(r->data[0], 0, (size_t)(r->length * size));
+    else if (size == 4) /* a constant size makes each element one move */
+        move(r->data[0], r->step[0], r->data[1], r->step[1], r->length, 4);
+    else
+        move(r->data[0], r->step[0], r->data[1], r->step[1], r->length, size);
+}
+
+void sn_copy(sn_ctx *cx, sn_tensor *y, const sn_tensor *x)
+{
+    start(cx, &(walk){.operands = 2, .tensor = {y, x}, .visit = copy_run});
+}
+
+void sn_fill(sn_ctx *cx, sn_tensor *y, double value)
+{
+    union {
+        double real;
+        char bytes[sizeof(double)];
+    } element;
+    sn_tensor scalar = {.data = &element, .dtype = sn_tensor_dtype(y)};
+    sn_store(scalar.dtype, &element, 0, value);
+    sn_copy(cx, y, &scalar);
+}

@@ -1,0 +1,198 @@
+#include <sennit/dict.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <string.h>
+
+typedef struct entry {
+    char *name;
+    sn_kind kind;
+    void *object; /* the tensor or the text */
+    int64_t integer;
+    double real;
+    int64_t chain; /* the next entry in the same bucket */
+    int64_t head;  /* the first entry in the bucket of this one's index */
+} entry;
+
+/* There are as many buckets as there is room for entries. Links count from 1, and 0 is none. */
+struct sn_dict {
+    entry *entries;
+    int64_t count, capacity;
+};
+
+static const char *const kind_names[] = {"absent", "a tensor", "text", "an integer", "a number"};
+
+static void destroy_dict(void *object)
+{
+    sn_dict *dict = object;
+    for (int64_t i = 0; i < dict->count; i++) {
+        sn_release(dict->entries[i].name);
+        sn_release(dict->entries[i].object);
+    }
+    sn_release(dict->entries);
+}
+
+sn_dict *sn_dict_new(sn_ctx *cx)
+{
+    return sn_alloc(cx, sizeof(sn_dict), destroy_dict);
+}
+
+static int64_t *bucket(const sn_dict *dict, const char *name)
+{
+    return &dict->entries[sn_hash_text(0, name) % (uint64_t)dict->capacity].head;
+}
+
+static void link_entry(sn_dict *dict, int64_t index)
+{
+    int64_t *head = bucket(dict, dict->entries[index].name);
+    dict->entries[index].chain = *head;
+    *head = index + 1;
+}
+
+static entry *find(const sn_dict *dict, const char *name)
+{
+    int64_t link = dict && name && dict->count ? *bucket(dict, name) : 0;
+    while (link && strcmp(dict->entries[link - 1].name, name) != 0)
+        link = dict->entries[link - 1].chain;
+    return link ? &dict->entries[link - 1] : NULL;
+}
+
+static entry *append(sn_ctx *cx, sn_dict *dict, const char *name)
+{
+    if (dict->count == dict->capacity) {
+        if (!sn_reserve(cx, &dict->entries, &dict->capacity, dict->count + 1, sizeof(entry)))
+            return NULL;
+        for (int64_t i = 0; i < dict->count; i++)
+            dict->entries[i].head = 0;
+        for (int64_t i = 0; i < dict->count; i++)
+            link_entry(dict, i);
+    }
+    entry *added = &dict->entries[dict->count];
+    added->name = sn_keep_text(cx, name);
+    if (!added->name)
+        return NULL;
+    link_entry(dict, dict->count++);
+    return added;
+}
+
+static sn_status set(sn_ctx *cx, sn_dict *dict, const char *name, entry value)
+{
+    if (!SN_GIVEN(cx, "dict", dict) || !SN_GIVEN(cx, "dict", name))
+        return sn_error(cx);
+    entry *e = find(dict, name);
+    if (!e)
+        e = append(cx, dict, name);
+    if (e) {
+        sn_retain(value.object);
+        sn_release(e->object);
+        e->kind = value.kind;
+        e->object = value.object;
+        e->integer = value.integer;
+        e->real = value.real;
+    }
+    return sn_error(cx);
+}
+
+static const entry *get(sn_ctx *cx, const sn_dict *dict, const char *name, sn_kind kind)
+{
+    static const entry nothing;
+    const entry *e = find(dict, name);
+    bool found = SN_GIVEN(cx, "dict", dict) && SN_GIVEN(cx, "dict", name) &&
+                 SN_CHECK(cx, e, SN_ERR_ARGUMENT, "\"%s\" is missing", name) &&
+                 SN_CHECK(cx, e->kind == kind || (e->kind == SN_KIND_INT && kind == SN_KIND_REAL),
+                          SN_ERR_ARGUMENT, "\"%s\" is %s, but must be %s", name,
+                          kind_names[e->kind], kind_names[kind]);
+    return found ? e : &nothing;
+}
+
+int64_t sn_dict_count(const sn_dict *dict)
+{
+    return dict ? dict->count : 0;
+}
+
+const char *sn_dict_name(const sn_dict *dict, int64_t index)
+{
+    return dict && index >= 0 && index < dict->count ? dict->entries[index].name : NULL;
+}
+
+sn_tensor *sn_dict_tensor_at(const sn_dict *dict, int64_t index)
+{
+    bool found = sn_dict_name(dict, index) && dict->entries[index].kind == SN_KIND_TENSOR;
+    return found ? dict->entries[index].object : NULL;
+}
+
+sn_kind sn_dict_kind(const sn_dict *dict, const char *name)
+{
+    const entry *e = find(dict, name);
+    return e ? e->kind : SN_KIND_ABSENT;
+}
+
+sn_status sn_dict_set_tensor(sn_ctx *cx, sn_dict *dict, const char *name, sn_tensor *value)
+{
+    if (!SN_GIVEN(cx, "dict", value))
+        return sn_error(cx);
+    return set(cx, dict, name, (entry){.kind = SN_KIND_TENSOR, .object = value});
+}
+
+sn_status sn_dict_set_text(sn_ctx *cx, sn_dict *dict, const char *name, const char *value)
+{
+    char *copy = SN_GIVEN(cx, "dict", value) ? sn_keep_text(cx, value) : NULL;
+    set(cx, dict, name, (entry){.kind = SN_KIND_TEXT, .object = copy});
+    sn_release(copy);
+    return sn_error(cx);
+}
+
+sn_status sn_dict_set_int(sn_ctx *cx, sn_dict *dict, const char *name, int64_t value)
+{
+    return set(cx, dict, name,
+               (entry){.kind = SN_KIND_INT, .integer = value, .real = (double)value});
+}
+
+sn_status sn_dict_set_real(sn_ctx *cx, sn_dict *dict, const char *name, double value)
+{
+    return set(cx, dict, name, (entry){.kind = SN_KIND_REAL, .real = value});
+}
+
+sn_tensor *sn_dict_tensor(sn_ctx *cx, const sn_dict *dict, const char *name)
+{
+    return get(cx, dict, name, SN_KIND_TENSOR)->object;
+}
+
+const char *sn_dict_text(sn_ctx *cx, const sn_dict *dict, const char *name)
+{
+    return get(cx, dict, name, SN_KIND_TEXT)->object;
+}
+
+int64_t sn_dict_int(sn_ctx *cx, const sn_dict *dict, const char *name)
+{
+    return get(cx, dict, name, SN_KIND_INT)->integer;
+}
+
+double sn_dict_real(sn_ctx *cx, const sn_dict *dict, const char *name)
+{
+    return get(cx, dict, name, SN_KIND_REAL)->real;
+}
+
+sn_status sn_dict_merge(sn_ctx *cx, sn_dict *dict, const char *prefix, const sn_dict *from)
+{
+    if (!SN_GIVEN(cx, "dict", prefix))
+        return sn_error(cx);
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t i = 0, count = sn_dict_count(from); i < count; i++) {
+        set(cx, dict, sn_format(cx, "%s%s", prefix, from->entries[i].name), from->entries[i]);
+        sn_scope_close(cx, scope);
+    }
+    return sn_error(cx);
+}
+
+sn_dict *sn_dict_under(sn_ctx *cx, const sn_dict *dict, const char *prefix)
+{
+    if (!SN_GIVEN(cx, "dict", prefix))
+        return NULL;
+    sn_dict *part = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_dict_count(dict); i++)
+        if (sn_starts_with(dict->entries[i].name, prefix))
+            set(cx, part, dict->entries[i].name + strlen(prefix), dict->entries[i]);
+    return sn_ok(cx) ? part : NULL;
+}

@@ -1,0 +1,208 @@
+/* The table of whole-op kernels: all that the rest of the library knows about computing. A kernel
+ * trusts its arguments, spreads its work over the context's threads, and under an error does
+ * nothing, so its pointers may then be NULL. Arrays are contiguous unless they come with strides.
+ */
+#ifndef SN_TENSOR_KERNELS_H
+#define SN_TENSOR_KERNELS_H
+
+#include "tensor/dtype.h"
+#include "tensor/tensor.h"
+
+/* Element by element */
+
+#define SN_MAP_INPUTS 3
+
+typedef struct sn_constants {
+    float at[2];
+} sn_constants;
+#define SN_CONSTANTS(...) ((sn_constants){{__VA_ARGS__}})
+
+/* y[i] = f(x[0][i], x[1][i], x[2][i], constants). y may be one of the inputs. */
+typedef void sn_map_fn(int64_t count, float *y, const float *const *x, sn_constants constants);
+
+/* A function of one value, and its slope times a gradient: slope(gradient, x), or slope(gradient,
+ * y) where the result serves as well, which spares the input from being kept. */
+typedef struct sn_unary {
+    sn_map_fn *value, *slope;
+    bool slope_takes_result;
+} sn_unary;
+
+/* These walk tensors of any strides, and broadcast the inputs to y. */
+void sn_map_into(sn_ctx *cx, sn_map_fn *fn, sn_tensor *y, sn_tensors x, sn_constants constants);
+void sn_copy(sn_ctx *cx, sn_tensor *y, const sn_tensor *x); /* converts the dtype */
+void sn_fill(sn_ctx *cx, sn_tensor *y, double value);
+
+/* Products */
+
+typedef struct sn_matrix {
+    float *data;
+    int64_t row, column; /* strides */
+} sn_matrix;
+
+/* c = a b + bias + base, for each index of `batch`. a is [m, k], b is [k, n] and c is [m, n]. */
+typedef struct sn_gemm_args {
+    int64_t m, n, k;
+    sn_matrix a, b;
+    float *c;
+    const float *bias; /* [n] or NULL */
+    const float *base; /* laid out like c, which it may be, or NULL */
+
+    sn_map_fn *activation; /* if set, activated = activation(c); the two may be the same */
+    float *activated;
+
+    sn_dims batch;
+    int64_t a_batch[SN_MAX_RANK], b_batch[SN_MAX_RANK]; /* strides */
+} sn_gemm_args;
+
+/* Along one axis: x is [outer, length, inner] */
+
+typedef struct sn_axis {
+    int64_t outer, length, inner;
+} sn_axis;
+
+typedef struct sn_sum_args {
+    sn_axis axis;
+    const float *x;
+    float *y;     /* [outer, inner] */
+    double scale; /* of the sum */
+    bool norm;    /* the root of the sum of squares instead */
+} sn_sum_args;
+
+/* `picked` is [outer, count, inner], and `index` is [outer, count, inner] or, if `whole_rows`,
+ * [outer, count]. */
+typedef struct sn_index_args {
+    sn_axis axis;
+    float *x, *picked;
+    const int32_t *index;
+    int64_t count;
+    bool whole_rows;
+} sn_index_args;
+
+/* Row by row: x, y and their gradients are [rows, width] */
+
+typedef struct sn_softmax_args {
+    int64_t rows, width;
+    bool log;
+    const float *x, *dy;
+    float *y, *dx;
+} sn_softmax_args;
+
+typedef struct sn_norm_args {
+    int64_t rows, width;
+    float eps;
+    const float *x, *gain, *bias, *dy;
+    float *moments; /* [rows, 2]: the mean and 1 / deviation */
+    float *y, *dx;
+    bool add_dx;
+    float *parts; /* [2, blocks of SN_NORM_BLOCK rows, width]: the gradients of gain and bias */
+} sn_norm_args;
+#define SN_NORM_BLOCK 32
+
+typedef struct sn_loss_args {
+    int64_t rows, width;
+    const float *logits;
+    const int32_t *targets;
+    int32_t ignore;
+    float smoothing;
+    float *losses, *hits; /* [rows]; `hits` may be NULL */
+    float *slopes;        /* if set, `scale` times each loss's gradient; may be `logits` */
+    float scale;
+} sn_loss_args;
+
+/* Which elements a dropout keeps. A sample's mask is a function of the key and its place in the
+ * whole batch. */
+typedef struct sn_drop {
+    uint64_t key;
+    int64_t first_sample;
+    float rate;
+} sn_drop;
+
+/* Attention */
+
+typedef struct sn_heads {
+    float *data;              /* [B, H, T, d], with d contiguous */
+    int64_t batch, head, row; /* strides */
+} sn_heads;
+
+typedef struct sn_rotary_args {
+    int64_t batch, heads, length, width;
+    int64_t channels, offset;
+    double base;
+    bool halves, inverse;
+    sn_heads x, y;
+} sn_rotary_args;
+
+typedef struct sn_attention_args {
+    int64_t batch, heads, key_heads, queries, keys, width;
+    float scale;
+    bool causal;
+    sn_drop drop;
+    const int32_t *mask; /* [B, keys] or NULL; padded keys and values are finite */
+    sn_heads q, k, v, y, dq, dk, dv, dy;
+    float *log_sums; /* [B, H, queries]: the logarithm of each softmax's denominator */
+
+    /* The causal Linformer. e, f and their gradients, which start as zeros, are [rank, span]. */
+    int64_t window, rank, span;
+    float *e, *f, *de, *df;
+} sn_attention_args;
+
+/* Training */
+
+/* One parameter's update. `first` and `second` are the moments, and SGD has no second. */
+typedef struct sn_update_args {
+    int64_t count;
+    float *weight, *first, *second;
+    const float *grad;
+    float grad_scale, rate, decay;
+    float beta1, beta2, eps;
+    float rest1, rest2;     /* 1 - beta, rounded only once */
+    float unbias1, unbias2; /* 1 / (1 - beta^step) */
+    bool nesterov;
+} sn_update_args;
+
+/* A reversible stream holds multiples of 2^-32 below 2^20, whose sums a double holds exactly. */
+#define SN_GRID_RANGE 0x1p20f
+
+typedef struct sn_kernels {
+    const char *name;
+
+    sn_map_fn *add, *sub, *mul, *div, *pow, *scale, *add_scaled, *greater, *equal, *where;
+    sn_map_fn *divisor_slope, *base_slope, *exponent_slope, *norm_slope;
+    sn_unary exp, log, sqrt, abs, tanh, sigmoid, relu, gelu, gelu_tanh, silu, clamp;
+
+    void (*gemm)(sn_ctx *cx, const sn_gemm_args *args);
+
+    void (*sum)(sn_ctx *cx, const sn_sum_args *args);
+    void (*max)(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
+    void (*cumsum)(sn_ctx *cx, sn_axis axis, const float *x, float *y, bool backwards);
+    void (*gather)(sn_ctx *cx, const sn_index_args *args);
+    void (*scatter_add)(sn_ctx *cx, const sn_index_args *args);
+
+    void (*softmax)(sn_ctx *cx, const sn_softmax_args *args);
+    void (*softmax_backward)(sn_ctx *cx, const sn_softmax_args *args);
+    void (*norm)(sn_ctx *cx, const sn_norm_args *args);
+    void (*norm_backward)(sn_ctx *cx, const sn_norm_args *args);
+    void (*cross_entropy)(sn_ctx *cx, const sn_loss_args *args);
+
+    /* x and y are [samples, rows of a sample, width]. */
+    void (*dropout)(sn_ctx *cx, sn_axis axis, sn_drop drop, const float *x, float *y);
+
+    void (*rotary)(sn_ctx *cx, const sn_rotary_args *args);
+    void (*attention)(sn_ctx *cx, const sn_attention_args *args);
+    void (*attention_backward)(sn_ctx *cx, const sn_attention_args *args);
+    void (*linformer)(sn_ctx *cx, const sn_attention_args *args);
+    void (*linformer_backward)(sn_ctx *cx, const sn_attention_args *args);
+
+    void (*adamw)(sn_ctx *cx, const sn_update_args *args);
+    void (*sgd)(sn_ctx *cx, const sn_update_args *args);
+
+    /* stream = old + sign * (delta, rounded to the grid), and y = stream as floats. `old` may be
+     * the stream, or NULL for zeros. Is false if a value left the range. */
+    bool (*grid_add)(sn_ctx *cx, int64_t count, const double *old, const float *delta, float sign,
+                     double *stream, float *y);
+} sn_kernels;
+
+/* The tables that this processor can run, fastest first; NULL past the last. */
+const sn_kernels *sn_kernels_at(int index);
+
+#endif

@@ -1,0 +1,49 @@
+#include "tensor/mapped.h"
+
+#include "base/gzip.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define CHECKSUM_PIECE ((int64_t)4 << 20)
+
+sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype, sn_dims shape)
+{
+    if (!sn_ok(cx))
+        return NULL;
+    if (offset % (int64_t)sn_dtype_size(dtype) != 0)
+        return sn_tensor_new(cx, dtype, shape, file->bytes + offset);
+    sn_tensor *t = sn_tensor_wrap(
+        cx, dtype, shape, (void *)(file->bytes + offset),
+        &(sn_wrap_opts){.release = sn_release, .owner = sn_retain(file), .read_only = true});
+    if (t)
+        t->storage->mapped = file->size > 0;
+    return t;
+}
+
+static void evict_bytes(const sn_tensor *t, int64_t offset, int64_t count)
+{
+    char *start = (char *)t->data + offset;
+    size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    if (t->storage->mapped && count > 0)
+        madvise(start - into_page, into_page + (size_t)count, MADV_DONTNEED);
+}
+
+uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
+{
+    sn_scope scope = sn_scope_open(cx);
+    t = sn_packed(cx, t);
+    for (int64_t done = 0, bytes = sn_bytes_of(t); done < bytes; done += CHECKSUM_PIECE) {
+        int64_t count = sn_least(CHECKSUM_PIECE, bytes - done);
+        so_far = sn_crc32(so_far, (const char *)t->data + done, count);
+        evict_bytes(t, done, count);
+    }
+    sn_scope_close(cx, scope);
+    return so_far;
+}
+
+void sn_evict(const sn_tensor *t)
+{
+    if (t && sn_is_contiguous(t))
+        evict_bytes(t, 0, sn_bytes_of(t));
+}

@@ -1,0 +1,18 @@
+/* Tensors whose elements lie in a file. */
+#ifndef SN_TENSOR_MAPPED_H
+#define SN_TENSOR_MAPPED_H
+
+#include "base/mapping.h"
+#include "tensor/tensor.h"
+
+/* A read-only tensor over bytes of a mapped file, which it keeps mapped. If they are not aligned
+ * for the dtype, it is a copy. */
+sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype, sn_dims shape);
+
+/* Continues a CRC-32 over t's elements, in row-major order. */
+uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t);
+
+/* Lets the system drop the pages of a tensor that is mapped from a file. */
+void sn_evict(const sn_tensor *t);
+
+#endif

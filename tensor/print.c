@@ -1,0 +1,48 @@
+#include "base/text.h"
+#include "tensor/dtype.h"
+#include "tensor/tensor.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define LONGEST_WHOLE_AXIS 10
+#define SHOWN_AT_EACH_END 3
+
+static void print_from(sn_ctx *cx, sn_buffer *out, const sn_tensor *t, int64_t axis, int64_t offset)
+{
+    if (axis == t->shape.rank) {
+        sn_append(cx, out, "%.*g", sn_is_real(t->dtype) ? 6 : 20,
+                  sn_load(t->dtype, t->data, offset));
+        return;
+    }
+    int64_t size = t->shape.at[axis];
+    sn_append(cx, out, "[");
+    for (int64_t i = 0; i < size; i++) {
+        if (i > 0 && axis == t->shape.rank - 1)
+            sn_append(cx, out, ", ");
+        else if (i > 0)
+            sn_append(cx, out, ",\n%*s", (int)axis + 1, "");
+
+        if (size > LONGEST_WHOLE_AXIS && i == SHOWN_AT_EACH_END) {
+            sn_append(cx, out, "...");
+            i = size - SHOWN_AT_EACH_END - 1;
+        } else {
+            print_from(cx, out, t, axis + 1, offset + i * t->stride[axis]);
+        }
+    }
+    sn_append(cx, out, "]");
+}
+
+sn_status sn_tensor_print(sn_ctx *cx, sn_tensor *t, FILE *stream)
+{
+    if (!SN_GIVEN(cx, "print", t) || !SN_GIVEN(cx, "print", stream))
+        return sn_error(cx);
+    sn_scope scope = sn_scope_open(cx);
+    sn_buffer *out = sn_buffer_new(cx);
+    print_from(cx, out, t, 0, 0);
+    if (sn_ok(cx) &&
+        fprintf(stream, "%s %s\n%s\n", sn_dtype_name(t->dtype), SN_SHOW(t->shape), out->text) < 0)
+        sn_fail(cx, SN_ERR_FILE, "print: %s", strerror(errno));
+    sn_scope_close(cx, scope);
+    return sn_error(cx);
+}

@@ -1,0 +1,96 @@
+/* Random tensors. Each element is a hash of a key and its index, so threads change nothing. */
+#include "base/hash.h"
+#include "tensor/tensor.h"
+#include "tensor/workers.h"
+
+#include <math.h>
+
+typedef struct draw {
+    void *values;
+    uint64_t key;
+    double offset, scale;
+} draw;
+
+static double uniform_at(const draw *d, int64_t index)
+{
+    return d->offset + d->scale * sn_unit_interval(sn_hash(d->key, (uint64_t)index));
+}
+
+static void draw_uniform(const void *job, int64_t begin, int64_t end, float *scratch)
+{
+    (void)scratch;
+    const draw *d = job;
+    for (int64_t i = begin; i < end; i++)
+        ((float *)d->values)[i] = (float)uniform_at(d, i);
+}
+
+static void draw_integers(const void *job, int64_t begin, int64_t end, float *scratch)
+{
+    (void)scratch;
+    const draw *d = job;
+    for (int64_t i = begin; i < end; i++)
+        ((int32_t *)d->values)[i] = (int32_t)uniform_at(d, i);
+}
+
+/* Box and Muller's transform gives elements 2n and 2n + 1 from hash n. Tasks start at even ones. */
+static void draw_normal(const void *job, int64_t begin, int64_t end, float *scratch)
+{
+    (void)scratch;
+    const draw *d = job;
+    float *values = d->values;
+    for (int64_t i = begin; i < end; i += 2) {
+        uint64_t bits = sn_hash(d->key, (uint64_t)i / 2);
+        float above_zero = ((float)(bits >> 32) + 0.5f) * 0x1p-32f;
+        float radius = (float)d->scale * sqrtf(-2 * logf(above_zero));
+        float angle = (float)(uint32_t)bits * (float)(2 * M_PI * 0x1p-32);
+        values[i] = radius * cosf(angle);
+        if (i + 1 < end)
+            values[i + 1] = radius * sinf(angle);
+    }
+}
+
+static sn_tensor *fill(sn_ctx *cx, sn_tensor *t, sn_task *task, uint64_t key, double offset,
+                       double scale)
+{
+    draw d = {sn_floats(t), key, offset, scale};
+    sn_parallel(cx, task, &d, sn_tensor_count(t), 4096, 0);
+    return sn_ok(cx) ? t : NULL;
+}
+
+void sn_fill_uniform(sn_ctx *cx, sn_tensor *t, uint64_t key, double low, double high)
+{
+    fill(cx, t, draw_uniform, key, low, high - low);
+}
+
+void sn_fill_normal(sn_ctx *cx, sn_tensor *t, uint64_t key, double deviation)
+{
+    fill(cx, t, draw_normal, key, 0, deviation);
+}
+
+/* The micro-batches of a step draw the same keys, for dropout's sake, but must not get one noise.
+ */
+static uint64_t next_key(sn_ctx *cx)
+{
+    return sn_hash(sn_draw_key(cx), (uint64_t)cx->mode.first_sample);
+}
+
+sn_tensor *sn_uniform(sn_ctx *cx, sn_dims shape, double low, double high)
+{
+    if (!sn_check_magnitude(cx, "uniform", "high - low", high - low))
+        return NULL;
+    return fill(cx, sn_empty(cx, SN_F32, shape), draw_uniform, next_key(cx), low, high - low);
+}
+
+sn_tensor *sn_normal(sn_ctx *cx, sn_dims shape, double deviation)
+{
+    if (!sn_check_magnitude(cx, "normal", "deviation", deviation))
+        return NULL;
+    return fill(cx, sn_empty(cx, SN_F32, shape), draw_normal, next_key(cx), 0, deviation);
+}
+
+sn_tensor *sn_randint(sn_ctx *cx, sn_dims shape, int64_t limit)
+{
+    if (!sn_check_range(cx, "randint", "limit", limit, 1, INT32_MAX))
+        return NULL;
+    return fill(cx, sn_empty(cx, SN_I32, shape), draw_integers, next_key(cx), 0, (double)limit);
+}

@@ -1,0 +1,97 @@
+#include "tensor/tensor.h"
+
+sn_dims_text sn_print_dims(sn_dims dims)
+{
+    sn_dims_text shown = {"["};
+    char *end = shown.text + 1, *limit = shown.text + sizeof shown.text;
+    for (int64_t i = 0; i < sn_least(dims.rank, SN_MAX_RANK); i++)
+        end += snprintf(end, (size_t)(limit - end), "%s%" PRId64, i ? "," : "", dims.at[i]);
+    *end = ']';
+    return shown;
+}
+
+int64_t sn_product(sn_dims shape, int64_t first, int64_t end)
+{
+    int64_t product = 1;
+    for (int64_t i = first; i < end; i++)
+        product *= shape.at[i];
+    return product;
+}
+
+bool sn_same_dims(sn_dims a, sn_dims b)
+{
+    bool same = a.rank == b.rank;
+    for (int64_t i = 0; same && i < a.rank; i++)
+        same = a.at[i] == b.at[i];
+    return same;
+}
+
+sn_dims sn_without_axis(sn_dims shape, int64_t axis)
+{
+    shape.rank--;
+    for (int64_t i = axis; i < shape.rank; i++)
+        shape.at[i] = shape.at[i + 1];
+    return shape;
+}
+
+sn_dims sn_with_axis(sn_dims shape, int64_t axis, int64_t size)
+{
+    shape.at[axis < 0 ? axis + shape.rank : axis] = size;
+    return shape;
+}
+
+sn_dims sn_swapped_order(int64_t rank, int64_t axis_a, int64_t axis_b)
+{
+    sn_dims order = {.rank = rank};
+    for (int64_t i = 0; i < rank; i++)
+        order.at[i] = i == axis_a ? axis_b : i == axis_b ? axis_a : i;
+    return order;
+}
+
+bool sn_broadcasts_to(sn_dims from, sn_dims to)
+{
+    bool fits = from.rank <= to.rank;
+    for (int64_t i = 0; fits && i < from.rank; i++)
+        fits = from.at[i] == 1 || from.at[i] == to.at[to.rank - from.rank + i];
+    return fits;
+}
+
+bool sn_check_shape(sn_ctx *cx, const char *op, sn_dims shape)
+{
+    if (!sn_check_range(cx, op, "the rank", shape.rank, 0, SN_MAX_RANK))
+        return false;
+    int64_t extent = 1; /* an empty tensor has strides too, so a size of 0 counts as 1 */
+    for (int64_t i = 0; i < shape.rank; i++)
+        if (shape.at[i] < 0)
+            sn_fail(cx, SN_ERR_SHAPE, "%s: %s has a negative size", op, SN_SHOW(shape));
+        else if (__builtin_mul_overflow(extent, sn_most(shape.at[i], 1), &extent) ||
+                 extent > SN_MAX_ELEMENTS)
+            sn_fail(cx, SN_ERR_SHAPE, "%s: %s has more than 2^48 elements", op, SN_SHOW(shape));
+    return sn_ok(cx);
+}
+
+bool sn_check_axis(sn_ctx *cx, const char *op, sn_dims shape, int64_t *axis)
+{
+    if (!SN_CHECK(cx, *axis >= -shape.rank && *axis < shape.rank, SN_ERR_SHAPE,
+                  "%s: %s has no axis %" PRId64, op, SN_SHOW(shape), *axis))
+        return false;
+    if (*axis < 0)
+        *axis += shape.rank;
+    return true;
+}
+
+bool sn_broadcast_with(sn_ctx *cx, const char *op, sn_dims *shape, sn_dims other)
+{
+    sn_dims joint = {.rank = sn_most(shape->rank, other.rank)};
+    for (int64_t back = 1; back <= joint.rank; back++) {
+        int64_t a = back <= shape->rank ? shape->at[shape->rank - back] : 1;
+        int64_t b = back <= other.rank ? other.at[other.rank - back] : 1;
+        if (!SN_CHECK(cx, a == b || a == 1 || b == 1, SN_ERR_SHAPE,
+                      "%s: %s and %s do not broadcast: sizes %" PRId64 " and %" PRId64 " differ",
+                      op, SN_SHOW(*shape), SN_SHOW(other), a, b))
+            return false;
+        joint.at[joint.rank - back] = a == 1 ? b : a;
+    }
+    *shape = joint;
+    return sn_check_shape(cx, op, joint);
+}

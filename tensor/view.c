@@ -1,0 +1,97 @@
+/* Views: new shapes and strides over the same storage. */
+#include "tensor/tensor.h"
+
+/* Finds strides under which `shape` reads t's elements in order. Working from the last axis, each
+ * run of t's axes that is contiguous within itself must be covered by whole new axes. */
+static bool restride(const sn_tensor *t, sn_dims shape, int64_t *strides)
+{
+    int64_t old = t->shape.rank - 1, left = 1, stride = 1; /* what remains of the current run */
+    for (int64_t i = shape.rank - 1; i >= 0; i--) {
+        for (; left % shape.at[i] != 0; old--) {
+            if (left == 1)
+                stride = t->stride[old];
+            else if (t->shape.at[old] != 1 && t->stride[old] != stride * left)
+                return false;
+            left *= t->shape.at[old];
+        }
+        strides[i] = stride;
+        stride *= shape.at[i];
+        left /= shape.at[i];
+    }
+    return true;
+}
+
+sn_tensor *sn_view_reshape(sn_ctx *cx, const sn_tensor *t, sn_dims shape)
+{
+    if (!t)
+        return NULL;
+    if (sn_tensor_count(t) == 0)
+        return sn_empty(cx, t->dtype, shape);
+    sn_tensor layout = *t;
+    layout.shape = shape;
+    if (restride(t, shape, layout.stride))
+        return sn_alias(cx, &layout);
+
+    sn_tensor *copy = sn_copy_as(cx, t, t->dtype);
+    if (copy) {
+        layout = *copy;
+        copy->shape = shape;
+        restride(&layout, shape, copy->stride);
+    }
+    return copy;
+}
+
+sn_tensor *sn_view_rows(sn_ctx *cx, const sn_tensor *t)
+{
+    sn_dims shape = sn_tensor_shape(t);
+    int64_t width = shape.rank ? shape.at[shape.rank - 1] : 1;
+    return sn_view_reshape(cx, t, SN_DIMS(sn_product(shape, 0, shape.rank - 1), width));
+}
+
+sn_tensor *sn_view_permute(sn_ctx *cx, const sn_tensor *t, sn_dims order)
+{
+    sn_tensor *view = sn_alias(cx, t);
+    for (int64_t i = 0; view && i < order.rank; i++) {
+        view->shape.at[i] = t->shape.at[order.at[i]];
+        view->stride[i] = t->stride[order.at[i]];
+    }
+    return view;
+}
+
+sn_tensor *sn_view_transpose(sn_ctx *cx, const sn_tensor *t)
+{
+    return t ? sn_view_permute(
+                   cx, t, sn_swapped_order(t->shape.rank, t->shape.rank - 2, t->shape.rank - 1))
+             : NULL;
+}
+
+int64_t sn_broadcast_stride(const sn_tensor *t, int64_t rank, int64_t axis)
+{
+    int64_t own = axis - (rank - t->shape.rank);
+    return own >= 0 && t->shape.at[own] != 1 ? t->stride[own] : 0;
+}
+
+sn_tensor *sn_view_expand(sn_ctx *cx, const sn_tensor *t, sn_dims shape)
+{
+    sn_tensor *view = sn_alias(cx, t);
+    if (!view)
+        return NULL;
+    view->shape = shape;
+    for (int64_t i = 0; i < shape.rank; i++)
+        view->stride[i] = sn_broadcast_stride(t, shape.rank, i);
+    return view;
+}
+
+sn_tensor *sn_view_slice(sn_ctx *cx, const sn_tensor *t, int64_t axis, int64_t start, int64_t count,
+                         int64_t step)
+{
+    sn_tensor *view = sn_alias(cx, t);
+    if (!view)
+        return NULL;
+    view->shape.at[axis] = count;
+    if (sn_tensor_count(view) > 0)
+        view->data = (char *)t->data + start * t->stride[axis] * (int64_t)sn_dtype_size(t->dtype);
+    if (count > 1)
+        view->stride[axis] *= step;
+    return view;
+}
