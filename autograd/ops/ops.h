@@ -1,0 +1,42 @@
+/* What the families of ops share. */
+#ifndef SN_AUTOGRAD_OPS_OPS_H
+#define SN_AUTOGRAD_OPS_OPS_H
+
+#include <sennit/ops.h>
+
+#include "autograd/graph.h"
+
+/* Gives fn of the operands as an input's gradient, and computes nothing if that is not wanted. */
+void sn_give_map(sn_ctx *cx, sn_node *node, int64_t input, sn_map_fn *fn, sn_tensors operands);
+
+/* Checks that i32 `index` is within [0, limit) or equals `*ignore`, and returns it contiguous. */
+sn_tensor *sn_checked_index(sn_ctx *cx, const char *op, const char *noun, sn_tensor *index,
+                            int64_t limit, const int32_t *ignore);
+
+/* Checks x [..., in], weight [out, in] and a bias [out], which may be NULL. */
+bool sn_check_linear(sn_ctx *cx, const char *op, const sn_tensor *x, const sn_tensor *weight,
+                     const sn_tensor *bias);
+
+/* The mask of a dropout that is about to run. Its rate is 0 outside training mode. */
+sn_drop sn_draw_drop(sn_ctx *cx, double rate);
+
+/* The kernels' view of a [B, H, T, d] tensor, or of a copy if d is not contiguous. */
+sn_heads sn_heads_of(sn_ctx *cx, sn_tensor *x);
+
+/* A new [B, H, T, d] tensor that is laid out as [B, T, H, d], so joining its heads costs nothing.
+ */
+sn_tensor *sn_empty_heads(sn_ctx *cx, sn_dims shape);
+
+/* x [B, H, S, d] with zeros where the mask [B, S], if there is one, marks padding. */
+sn_tensor *sn_zero_padding(sn_ctx *cx, sn_tensor *x, sn_tensor *mask);
+
+/* The Linformer's projections belong to absolute positions, which left padding would shift. */
+bool sn_check_right_padded(sn_ctx *cx, const char *op, const sn_tensor *mask);
+
+/* The Linformer's default chunk length and rank for inputs up to this long. */
+static inline int64_t sn_default_window(int64_t length)
+{
+    return sn_most(1, sn_least(length / 4, 64));
+}
+
+#endif

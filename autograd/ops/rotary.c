@@ -1,0 +1,47 @@
+/* Rotary positions. The gradient is the same turn backwards. */
+#include "autograd/ops/ops.h"
+
+static sn_tensor *turn(sn_ctx *cx, sn_tensor *x, sn_rotary_args args)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_dims heads = SN_DIMS(args.batch, args.heads, args.length, args.width);
+    sn_tensor *y = sn_empty_heads(cx, heads);
+    args.x = sn_heads_of(cx, sn_view_reshape(cx, x, heads));
+    args.y = sn_heads_of(cx, y);
+    cx->kernels->rotary(cx, &args);
+    return sn_scope_keep(cx, scope, sn_view_reshape(cx, y, x->shape));
+}
+
+static void rotary_backward(sn_ctx *cx, sn_node *node)
+{
+    sn_rotary_args args = *(const sn_rotary_args *)sn_node_attrs(node);
+    args.inverse = true;
+    sn_node_give(cx, node, 0, turn(cx, sn_node_grad(node, 0), args));
+}
+
+sn_tensor *sn_rotary_sized(sn_ctx *cx, sn_tensor *x, const sn_rotary_opts *opts, size_t size)
+{
+    static const sn_op op = {"rotary", rotary_backward, sizeof(sn_rotary_args)};
+    sn_rotary_opts o;
+    int64_t time = -2, width = sn_tensor_dim(x, -1);
+    if (!SN_READ_OPTS(cx, op.name, o, opts, size) || !SN_FLOAT(cx, op.name, x) ||
+        !sn_check_axis(cx, op.name, x->shape, &time) ||
+        !sn_check_range(cx, op.name, "channels", o.channels, 0, width) ||
+        !sn_check_range(cx, op.name, "offset", o.offset, 0, SN_MAX_ELEMENTS) ||
+        !sn_check_magnitude(cx, op.name, "base", o.base))
+        return NULL;
+    sn_rotary_args args = {
+        .batch = sn_product(x->shape, 0, time - 1),
+        .heads = time > 0 ? x->shape.at[time - 1] : 1,
+        .length = x->shape.at[time],
+        .width = width,
+        .channels = sn_int_or(o.channels, width),
+        .offset = o.offset,
+        .base = sn_real_or(o.base, 10000),
+        .halves = o.halves,
+    };
+    if (args.channels % 2)
+        return SN_REFUSE(cx, SN_ERR_SHAPE, "rotary: channels turn in pairs, but there are %" PRId64,
+                         args.channels);
+    return sn_record(cx, &op, turn(cx, x, args), SN_TENSORS(x), SN_NO_TENSORS, &args);
+}

@@ -1,0 +1,82 @@
+/* Functions of one value. The kernel table has each one's formula beside that of its slope. */
+#include "autograd/ops/ops.h"
+
+typedef struct unary_attrs {
+    sn_map_fn *slope;
+    sn_constants constants;
+} unary_attrs;
+
+static void unary_backward(sn_ctx *cx, sn_node *node)
+{
+    const unary_attrs *a = sn_node_attrs(node);
+    sn_tensors operands = SN_TENSORS(sn_node_grad(node, 0), sn_node_saved(node, 0));
+    sn_node_give(cx, node, 0, sn_map(cx, node->op.name, a->slope, operands, a->constants));
+}
+
+static sn_tensor *unary(sn_ctx *cx, const char *name, sn_unary f, sn_tensor *x,
+                        sn_constants constants)
+{
+    sn_tensor *y = sn_map(cx, name, f.value, SN_TENSORS(x), constants);
+    return sn_record(cx, &(sn_op){name, unary_backward, sizeof(unary_attrs)}, y, SN_TENSORS(x),
+                     SN_TENSORS(f.slope_takes_result ? y : x), &(unary_attrs){f.slope, constants});
+}
+
+#define UNARY(cx, name, x) unary(cx, #name, sn_kernels_of(cx)->name, x, SN_CONSTANTS(0))
+
+sn_tensor *sn_exp(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, exp, x);
+}
+
+sn_tensor *sn_log(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, log, x);
+}
+
+sn_tensor *sn_sqrt(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, sqrt, x);
+}
+
+sn_tensor *sn_abs(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, abs, x);
+}
+
+sn_tensor *sn_tanh(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, tanh, x);
+}
+
+sn_tensor *sn_sigmoid(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, sigmoid, x);
+}
+
+sn_tensor *sn_relu(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, relu, x);
+}
+
+sn_tensor *sn_gelu(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, gelu, x);
+}
+
+sn_tensor *sn_gelu_tanh(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, gelu_tanh, x);
+}
+
+sn_tensor *sn_silu(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, silu, x);
+}
+
+sn_tensor *sn_clamp(sn_ctx *cx, sn_tensor *x, double low, double high)
+{
+    if (!SN_CHECK(cx, low <= high, SN_ERR_ARGUMENT, "clamp: low, %g, must not be above high, %g",
+                  low, high))
+        return NULL;
+    return unary(cx, "clamp", cx->kernels->clamp, x, SN_CONSTANTS((float)low, (float)high));
+}

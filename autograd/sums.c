@@ -1,0 +1,110 @@
+/* Adding up gradients. The first contribution is shared, not copied, and a sum is changed in place
+ * only when nothing else can see it. Either way it gets the same bits. */
+#include "autograd/pass.h"
+
+static bool is_parameter(sn_edge edge)
+{
+    return edge.node && !edge.node->op.backward && !edge.node->boundary;
+}
+
+static sn_tensor *new_gradient(sn_ctx *cx, sn_dims shape, bool of_parameter)
+{
+    cx->pool.for_gradient = of_parameter;
+    sn_tensor *t = sn_empty(cx, SN_F32, shape);
+    cx->pool.for_gradient = false;
+    return t;
+}
+
+sn_tensor *sn_early_gradient(sn_ctx *cx, const sn_tensor *t)
+{
+    return new_gradient(cx, t->shape, is_parameter(sn_edge_of(t)) && !sn_tensor_grad(t));
+}
+
+static void set_sum(sn_ctx *cx, sn_edge edge, sn_tensor **sum, sn_tensor *value)
+{
+    if (!value)
+        return;
+    SN_HOLD(*sum, value);
+    if (is_parameter(edge) && sn_block_of(value->storage)->owner == cx) {
+        sn_pool_count_as_gradient(&cx->pool, sn_block_of(value));
+        sn_pool_count_as_gradient(&cx->pool, sn_block_of(value->storage));
+    }
+}
+
+void sn_own_sum(sn_ctx *cx, sn_edge edge, sn_tensor **sum)
+{
+    sn_scope scope = sn_scope_open(cx);
+    if (*sum && !sn_is_exclusive(*sum))
+        set_sum(cx, edge, sum, sn_copy_as(cx, *sum, SN_F32));
+    sn_scope_close(cx, scope);
+}
+
+void sn_pass_add(sn_ctx *cx, sn_pass *pass, sn_edge edge, sn_tensor *grad)
+{
+    sn_tensor **sum = grad && sn_pass_wants(pass, edge) ? sn_pass_reach(cx, pass, edge) : NULL;
+    if (!sum)
+        return;
+    sn_scope scope = sn_scope_open(cx);
+    if (!*sum)
+        set_sum(cx, edge, sum, sn_alias(cx, grad));
+    else if (sn_is_exclusive(*sum))
+        sn_map_into(cx, cx->kernels->add, *sum, SN_TENSORS(*sum, grad), SN_CONSTANTS(0));
+    else
+        set_sum(cx, edge, sum,
+                sn_map(cx, "add", cx->kernels->add, SN_TENSORS(*sum, grad), SN_CONSTANTS(0)));
+    sn_scope_close(cx, scope);
+}
+
+sn_tensor *sn_node_grad(const sn_node *node, int64_t output)
+{
+    if (output < 0 || output >= node->port_count)
+        return NULL;
+    return *sn_pass_sum(node->pass, (sn_edge){(sn_node *)node, output});
+}
+
+bool sn_node_wants(const sn_node *node, int64_t input)
+{
+    return input >= 0 && input < node->edge_count && sn_pass_wants(node->pass, node->edges[input]);
+}
+
+sn_status sn_node_give(sn_ctx *cx, sn_node *node, int64_t input, sn_tensor *grad)
+{
+    if (!sn_check_range(cx, "give", "input", input, 0, node->edge_count - 1) ||
+        !sn_node_wants(node, input))
+        return sn_error(cx);
+    sn_dims shape = sn_node_shape(node, input);
+    if (SN_FLOAT(cx, "give", grad) &&
+        SN_CHECK(cx, sn_broadcasts_to(shape, grad->shape), SN_ERR_SHAPE,
+                 "give: input %" PRId64 " is %s, but its gradient is %s", input, SN_SHOW(shape),
+                 SN_SHOW(grad->shape))) {
+        sn_scope scope = sn_scope_open(cx);
+        sn_pass_add(cx, node->pass, node->edges[input], sn_sum_to(cx, grad, shape));
+        sn_scope_close(cx, scope);
+    }
+    return sn_error(cx);
+}
+
+sn_tensor *sn_node_buffer(sn_ctx *cx, sn_node *node, int64_t input, bool *add)
+{
+    sn_edge edge = node->edges[input];
+    sn_tensor **sum = sn_node_wants(node, input) ? sn_pass_reach(cx, node->pass, edge) : NULL;
+    *add = sum && *sum;
+    if (!sum)
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    if (*add)
+        sn_own_sum(cx, edge, sum);
+    else
+        set_sum(cx, edge, sum, new_gradient(cx, sn_node_shape(node, input), is_parameter(edge)));
+    sn_scope_close(cx, scope);
+    return sn_ok(cx) ? *sum : NULL;
+}
+
+sn_tensor *sn_node_sum(sn_ctx *cx, sn_node *node, int64_t input)
+{
+    bool add;
+    sn_tensor *sum = sn_node_buffer(cx, node, input, &add);
+    if (sum && !add)
+        sn_fill(cx, sum, 0);
+    return sum;
+}
