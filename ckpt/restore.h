@@ -1,0 +1,14 @@
+/* Taking saved state back: check everything first, and only then change anything. */
+#ifndef SN_CKPT_RESTORE_H
+#define SN_CKPT_RESTORE_H
+
+#include <sennit/dict.h>
+
+/* Checks that `saved` has exactly the entries of `live`: tensors of the same shapes, real where
+ * those are real, and equal values. The one that `exempt` names, if any, may differ. */
+bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const char *exempt);
+
+/* Copies the tensors of `saved` into those of `live`, after that check. */
+void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved);
+
+#endif

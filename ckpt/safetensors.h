@@ -1,0 +1,26 @@
+/* The safetensors layout: eight bytes that give the header's length, a JSON header, and the
+ * tensors' bytes with no gaps. checkpoint.c adds to it through these. */
+#ifndef SN_CKPT_SAFETENSORS_H
+#define SN_CKPT_SAFETENSORS_H
+
+#include <sennit/checkpoint.h>
+
+#include "tensor/mapped.h"
+
+#define SN_LENGTH_BYTES 8
+
+/* The names of a dictionary's tensors, sorted by their bytes and ending with NULL. */
+const char **sn_tensor_names(sn_ctx *cx, const sn_dict *dict);
+
+/* The length and the header for these tensors and for text `metadata`, which comes first in it. */
+sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_dict *metadata);
+void sn_safetensors_commit(sn_ctx *cx, const char *path, const sn_buffer *header,
+                           const sn_dict *tensors);
+
+/* Fills the two dictionaries, and returns the size of the length and the header together. */
+int64_t sn_safetensors_parse(sn_ctx *cx, sn_mapping *file, sn_dict *tensors, sn_dict *metadata);
+
+/* The format's name for a dtype. */
+const char *sn_safetensors_dtype(sn_dtype dtype);
+
+#endif

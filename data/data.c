@@ -1,0 +1,71 @@
+/* The interface that every data source stands behind. */
+#include <sennit/data.h>
+
+#include "base/common.h"
+
+struct sn_data {
+    sn_data_class type;
+    void *state;
+    int64_t length;
+    uint64_t fingerprint;
+    bool fingerprinted;
+};
+
+static void destroy_data(void *object)
+{
+    sn_data *data = object;
+    if (data->type.destroy)
+        data->type.destroy(data->state);
+}
+
+sn_data *sn_data_new_sized(sn_ctx *cx, const sn_data_class *type, size_t size, void *state)
+{
+    sn_data draft = {.state = state}, *data = NULL;
+    if (SN_READ_OPTS(cx, "data", draft.type, type, size) &&
+        SN_CHECK(cx, draft.type.length && draft.type.fetch, SN_ERR_ARGUMENT,
+                 "data: a source needs length and fetch")) {
+        draft.length = draft.type.length(state);
+        if (sn_check_range(cx, "data", "the length", draft.length, 0, INT64_MAX / 4))
+            data = sn_alloc(cx, sizeof *data, destroy_data);
+    }
+    if (data)
+        *data = draft;
+    else
+        destroy_data(&draft);
+    return data;
+}
+
+int64_t sn_data_length(const sn_data *data)
+{
+    return data ? data->length : 0;
+}
+
+sn_dict *sn_data_fetch(sn_ctx *cx, sn_data *data, const int64_t *indices, int64_t count)
+{
+    if (!SN_GIVEN(cx, "fetch", data) || !SN_GIVEN(cx, "fetch", indices) ||
+        !sn_check_range(cx, "fetch", "count", count, 1, INT64_MAX))
+        return NULL;
+    for (int64_t i = 0; i < count; i++)
+        if (indices[i] < 0 || indices[i] >= data->length)
+            return SN_REFUSE(cx, SN_ERR_RANGE,
+                             "fetch: there is no sample %" PRId64 " among %" PRId64, indices[i],
+                             data->length);
+    sn_scope scope = sn_scope_open(cx);
+    sn_dict *batch = sn_dict_new(cx);
+    if (batch)
+        data->type.fetch(cx, data->state, indices, count, batch);
+    return sn_scope_keep(cx, scope, batch);
+}
+
+uint64_t sn_data_fingerprint(sn_ctx *cx, sn_data *data)
+{
+    if (!SN_GIVEN(cx, "fingerprint", data))
+        return 0;
+    if (!data->fingerprinted && data->type.fingerprint) {
+        sn_scope scope = sn_scope_open(cx);
+        data->fingerprint = data->type.fingerprint(cx, data->state);
+        data->fingerprinted = sn_ok(cx);
+        sn_scope_close(cx, scope);
+    }
+    return data->fingerprint;
+}
