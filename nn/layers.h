@@ -1,0 +1,29 @@
+/* What the layers share. */
+#ifndef SN_NN_LAYERS_H
+#define SN_NN_LAYERS_H
+
+#include "nn/module.h"
+
+/* The matrix "weight" of a layer; see the note on `deviation` in the public header. */
+sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t columns,
+                         double deviation);
+
+/* Runs a linear layer, with something added to its result in the same pass. */
+sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *addend);
+
+/* What surrounds the function of a branch: the norm, and after its last linear layer the dropout
+ * and the residual sum. */
+typedef struct sn_branch {
+    sn_norm_place place;
+    bool residual;
+    double dropout;
+    sn_module *norm, *last;
+} sn_branch;
+
+/* Checks the first three fields, and makes the norm. */
+void sn_branch_build(sn_ctx *cx, const char *what, sn_branch *branch, sn_module *layer,
+                     int64_t width, double eps);
+sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x);
+sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden);
+
+#endif

@@ -1,0 +1,72 @@
+/* The inside of a module. */
+#ifndef SN_NN_MODULE_H
+#define SN_NN_MODULE_H
+
+#include <sennit/layers.h>
+
+#include "autograd/ops/ops.h"
+#include "base/text.h"
+
+#define SN_MAX_WIDTH ((int64_t)1 << 24) /* of any one axis of a layer's weights */
+
+typedef struct sn_child {
+    char *name;
+    sn_module *module;
+} sn_child;
+
+typedef enum sn_stack_kind {
+    SN_NO_STACK,
+    SN_PLAIN_STACK,
+    SN_REVERSIBLE_STACK,
+} sn_stack_kind;
+
+struct sn_module {
+    sn_module_class type;
+    void *state;
+
+    sn_module *parent; /* the first that took it, while that lives; not a reference */
+    const char *name;  /* that parent's for it */
+    sn_child *children;
+    int64_t child_count, child_capacity;
+    sn_dict *params, *config; /* NULL until they are needed */
+
+    uint64_t key; /* of its initial values */
+    bool blank;   /* it gets none, because its weights are about to be loaded */
+
+    sn_stack_kind stack;
+    sn_activations activations;
+};
+
+/* A module whose state is a copy of `state`, kept as long as the module. */
+sn_module *sn_layer_new(sn_ctx *cx, sn_module *parent, const char *name,
+                        const sn_module_class *type, const void *state, size_t size);
+
+static inline void *sn_state_of(const sn_module *module)
+{
+    return module ? module->state : NULL;
+}
+
+/* Puts the module's path before the error, if there is one and it has no path yet. */
+void sn_locate_error(sn_ctx *cx, const sn_module *module);
+
+/* A module with the options that it is to be run with, as an object that a graph can keep. */
+typedef struct sn_bound {
+    sn_module *module;
+    sn_forward_opts opts;
+} sn_bound;
+
+sn_bound *sn_bind(sn_ctx *cx, sn_module *module, const sn_forward_opts *opts);
+
+/* An sn_function: runs the module on inputs[0]. */
+sn_tensor *sn_call_bound(sn_ctx *cx, void *bound, sn_tensor *const *inputs);
+
+/* Runs a child of a stack, and in the recomputing mode keeps only its input. */
+sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
+                        const sn_forward_opts *opts);
+
+/* A module's config and weights under the names that they have in a checkpoint. */
+#define SN_CONFIG_PREFIX "config."
+#define SN_WEIGHTS_PREFIX "model."
+sn_dict *sn_module_state(sn_ctx *cx, sn_module *module);
+
+#endif
