@@ -1,0 +1,45 @@
+#include "train/optim.h"
+
+#include <math.h>
+
+double sn_grad_norm(sn_ctx *cx, const sn_dict *params)
+{
+    double squares = 0;
+    for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
+        const sn_tensor *grad = sn_tensor_grad(sn_dict_tensor_at(params, i));
+        float norm = 0;
+        if (grad)
+            cx->kernels->sum(cx, &(sn_sum_args){.axis = {1, sn_tensor_count(grad), 1},
+                                                .x = grad->data,
+                                                .y = &norm,
+                                                .norm = true});
+        if (!isfinite(norm))
+            sn_fail(cx, SN_ERR_NUMERIC, "the gradient of %s is not finite",
+                    sn_dict_name(params, i));
+        squares += (double)norm * norm;
+    }
+    return sn_ok(cx) ? sqrt(squares) : NAN;
+}
+
+void sn_scale_grads(sn_ctx *cx, const sn_dict *params, double factor)
+{
+    for (int64_t i = 0; i < sn_dict_count(params) && factor != 1; i++) {
+        sn_tensor *grad = sn_tensor_grad(sn_dict_tensor_at(params, i));
+        if (grad && sn_begin_write(cx, "clip", grad))
+            sn_map_into(cx, cx->kernels->scale, grad, SN_TENSORS(grad),
+                        SN_CONSTANTS((float)factor));
+    }
+}
+
+double sn_clip_grad_norm(sn_ctx *cx, sn_module *model, double limit)
+{
+    if (!SN_CHECK(cx, limit > 0, SN_ERR_ARGUMENT, "clip: the limit is %g, but must be above 0",
+                  limit))
+        return NAN;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *params = sn_module_params(cx, model);
+    double norm = sn_grad_norm(cx, params);
+    sn_scale_grads(cx, params, sn_clip_factor(norm, limit));
+    sn_scope_close(cx, scope);
+    return norm;
+}

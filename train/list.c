@@ -1,0 +1,32 @@
+#include "train/trainer.h"
+
+#include <string.h>
+
+void sn_list_add(sn_ctx *cx, sn_list *list, const char *name, void *object)
+{
+    char *kept = sn_reserve(cx, &list->at, &list->capacity, list->count + 1, sizeof *list->at)
+                     ? sn_keep_text(cx, name)
+                     : NULL;
+    if (!kept)
+        return;
+    list->at[list->count].name = kept;
+    list->at[list->count++].object = sn_retain(object);
+}
+
+bool sn_list_has(const sn_list *list, const char *name)
+{
+    for (int64_t i = 0; i < list->count; i++)
+        if (strcmp(list->at[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+void sn_list_clear(sn_list *list)
+{
+    for (int64_t i = 0; i < list->count; i++) {
+        sn_release(list->at[i].name);
+        sn_release(list->at[i].object);
+    }
+    sn_release(list->at);
+    *list = (sn_list){0};
+}

@@ -1,0 +1,32 @@
+/* The inside of an optimizer, and the gradient norm. */
+#ifndef SN_TRAIN_OPTIM_H
+#define SN_TRAIN_OPTIM_H
+
+#include <sennit/optim.h>
+
+#include "nn/module.h"
+
+struct sn_optim {
+    sn_dict *params;
+    sn_dict *state;      /* the settings, "steps", and each parameter's moments */
+    int64_t *steps;      /* how often each parameter has been updated */
+    sn_tensor **moments; /* two for each parameter, of which one or both may be NULL */
+    double rate, decay, beta1, beta2, eps;
+    bool nesterov;
+    void (*kernel)(sn_ctx *cx, const sn_update_args *args);
+};
+
+/* sn_optim_step() with every gradient multiplied by `grad_scale` on the way. */
+void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale);
+
+/* The joint L2 norm of the parameters' gradients. One that is not finite is an error. */
+double sn_grad_norm(sn_ctx *cx, const sn_dict *params);
+void sn_scale_grads(sn_ctx *cx, const sn_dict *params, double factor);
+
+/* What brings a norm down to the limit. */
+static inline double sn_clip_factor(double norm, double limit)
+{
+    return norm + 1e-6 > limit ? limit / (norm + 1e-6) : 1;
+}
+
+#endif

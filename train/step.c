@@ -1,0 +1,82 @@
+/* One update of the weights. */
+#include "base/os.h"
+#include "train/shuffle.h"
+#include "train/trainer.h"
+
+#include <math.h>
+
+/* The random sequences that the trainer takes from the seed. */
+enum {
+    SHUFFLES = 1,
+    STEPS
+};
+
+static int64_t *samples_of_step(sn_ctx *cx, const sn_trainer *t, int64_t *count)
+{
+    int64_t length = sn_data_length(t->opts.data),
+            epoch = sn_trainer_progress(t, SN_PROGRESS_EPOCH);
+    int64_t first =
+        (t->step - 1) % sn_trainer_progress(t, SN_PROGRESS_STEPS_PER_EPOCH) * t->opts.batch;
+    uint64_t key = sn_hash(sn_hash(cx->seed, SHUFFLES), (uint64_t)epoch);
+    *count = sn_least(t->opts.batch, length - first);
+    int64_t *indices = sn_array(cx, *count, sizeof *indices);
+    for (int64_t i = 0; indices && i < *count; i++)
+        indices[i] = t->opts.ordered ? first + i : sn_shuffled(key, first + i, length);
+    return indices;
+}
+
+/* Leaves the gradient of the step's mean loss. The whole weight is known only at the end, so the
+ * first micro-batch gives an estimate of it, which is exact unless their weights differ. */
+static void accumulate(sn_ctx *cx, sn_trainer *t, sn_tally *tally)
+{
+    int64_t count, *indices = samples_of_step(cx, t, &count),
+                   parts = sn_least(t->opts.accumulate, count);
+    double estimate = 0;
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t part = 0; part < parts && sn_ok(cx); part++) {
+        int64_t first = count * part / parts, samples = count * (part + 1) / parts - first;
+        cx->mode = (sn_mode){sn_hash(sn_hash(cx->seed, STEPS), (uint64_t)t->step), first, true};
+        double weight;
+        sn_tensor *loss = sn_tally_add(cx, tally, t->opts.data, indices + first, samples, &weight);
+        if (estimate == 0)
+            estimate = weight * (double)count / (double)samples;
+        if (loss && weight > 0)
+            sn_backward(cx, loss,
+                        &(sn_backward_opts){.seed = sn_full(cx, loss->shape, 1 / estimate)});
+        sn_scope_close(cx, scope);
+    }
+    if (tally->weight > 0)
+        sn_scale_grads(cx, t->params, estimate / tally->weight);
+}
+
+sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
+{
+    const sn_trainer_opts *o = &t->opts;
+    double began = sn_seconds();
+    sn_module_clear_grads(o->model);
+    int64_t resting = cx->pool.peak_without_gradients = cx->pool.live - cx->pool.gradients;
+    sn_tally tally = sn_tally_new(cx, o->model, o->loss, o->loss_state);
+    accumulate(cx, t, &tally);
+    t->peak_activation_bytes =
+        sn_most(t->peak_activation_bytes, cx->pool.peak_without_gradients - resting);
+    sn_dict *results = sn_tally_means(cx, &tally, 0);
+    double loss = sn_dict_real(cx, results, "loss"), seconds = sn_seconds() - began;
+    sn_emit(cx, t, SN_EVENT_GRADIENTS, NULL, NULL);
+
+    began = sn_seconds();
+    double norm = sn_grad_norm(cx, t->params),
+           factor = sn_schedule_factor(o->schedule, t->step - 1, o->steps);
+    if (!isfinite(loss) && sn_error(cx) == SN_ERR_NUMERIC)
+        sn_error_within(cx, "the loss is not finite");
+    if (!isfinite(loss))
+        sn_fail(cx, SN_ERR_NUMERIC, "the loss is not finite");
+    sn_check_magnitude(cx, "schedule", "its factor", factor);
+    sn_log_results(cx, t, "train", results);
+    sn_trainer_log(cx, t, "train/lr", o->optim->rate * factor);
+    sn_trainer_log(cx, t, "train/grad_norm", norm);
+    sn_trainer_log(cx, t, "epoch", (double)sn_trainer_progress(t, SN_PROGRESS_EPOCH));
+    sn_optim_update(cx, o->optim, factor, o->clip > 0 ? sn_clip_factor(norm, o->clip) : 1);
+    t->stepping = !sn_ok(cx);
+    sn_trainer_log(cx, t, SN_TIMING_METRIC, tally.weight / (seconds + sn_seconds() - began));
+    return results;
+}
