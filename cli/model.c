@@ -1,0 +1,40 @@
+/* The MODEL argument. */
+#include "cli/cli.h"
+
+sn_dict *open_checkpoint(sn_ctx *cx, const char *path)
+{
+    const char *file = sn_checkpoint_find(cx, path);
+    sn_dict *content = sn_checkpoint_read(cx, file);
+    if (content && sn_is_folder(path))
+        tell(cx, "using %s, from step %s", file, value_text(cx, content, "trainer.step"));
+    return content;
+}
+
+sn_module *open_model(sn_ctx *cx, const char *path)
+{
+    sn_scope scope = sn_scope_open(cx);
+    if (sn_is_folder(path))
+        open_checkpoint(cx, path);
+    sn_scope_close(cx, scope);
+    return sn_lm_load(cx, path);
+}
+
+int64_t setting_of(sn_ctx *cx, sn_module *model, const char *name)
+{
+    return sn_dict_int(cx, sn_module_config(cx, model), name);
+}
+
+void tell_notice(sn_ctx *cx, sn_module *model)
+{
+    if (sn_dict_kind(sn_module_config(cx, model), "notice"))
+        tell(cx, "note: %s", value_text(cx, sn_module_config(cx, model), "notice"));
+}
+
+int64_t window_length(sn_ctx *cx, args *a, sn_module *model)
+{
+    int64_t most = setting_of(cx, model, "seq"), length = sn_int_or(int_of(cx, a, "seq"), most);
+    if (length > most)
+        misuse(cx, a, "--seq is %" PRId64 ", but the model takes at most %" PRId64 " positions",
+               length, most);
+    return length;
+}
