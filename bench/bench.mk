@@ -1,0 +1,15 @@
+BENCH_SHARED := bench/measure.c cli/chart.c
+
+$(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(call objects,$(BENCH_SHARED)) $(BUILD)/libsennit.a
+	$(LINK) $(LIBS)
+
+.PHONY: bench bench-gemm bench-reversible
+bench: $(BUILD)/bench/step $(BUILD)/bench/observers ## time the named workloads; ONLY=nano picks some
+	@$(BUILD)/bench/step $(ONLY)
+	@rm -rf $(BUILD)/bench/logs && $(BUILD)/bench/observers $(BUILD)/bench/logs
+
+bench-gemm: $(BUILD)/bench/gemm ## our products against OpenBLAS's
+	@$<
+
+bench-reversible: $(BUILD)/bench/reversible ## plain against reversible; DATA=file adds losses, FULL=1 more sizes
+	@$< $(BUILD)/bench/results $(if $(FULL),--full) $(if $(DATA),"$(DATA)")

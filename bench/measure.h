@@ -1,0 +1,43 @@
+/* Timing training steps. Each measurement has a process of its own, so that its peak memory is its
+ * own too, and goes through the public API just as `sennit train` does. */
+#ifndef SENNIT_BENCH_MEASURE_H
+#define SENNIT_BENCH_MEASURE_H
+
+#include <sennit/sennit.h>
+
+typedef struct trial {
+    const char *name;
+    sn_lm_opts model;
+    int64_t batch;
+    sn_activations activations;
+    int64_t threads;
+    uint64_t seed;
+
+    double seconds; /* to time steps on random tokens for, after `warmup` steps; at least one */
+    int64_t warmup;
+
+    /* Or: train for `steps` on this text, and validate on its last tenth. */
+    const char *text;
+    int64_t steps;
+
+    void (*add_callbacks)(sn_ctx *cx, sn_trainer *trainer);
+} trial;
+
+typedef struct figures {
+    double step_seconds; /* the median */
+    double activation_mib, resident_mib;
+    double val_loss;
+    int64_t parameters, projections; /* the latter are those in E and F */
+} figures;
+
+/* The workloads that PyTorch is compared on, as torch_step.py has them; the last has no name. */
+extern const trial workloads[];
+trial workload(const char *name);
+
+/* Ends the program if the trial fails. */
+figures measure(trial t);
+
+double median(double *values, int64_t count); /* sorts them */
+double useful_flops(const trial *t);          /* of a step, without masked or repeated work */
+
+#endif

@@ -1,0 +1,33 @@
+# Each file under tests/, outside support/ and parity/, is one program. ONLY=nn/ picks by path.
+TEST_SUPPORT := $(call sources,tests/support)
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/%,$(call sources,tests)))
+TEST_RUNS := $(addsuffix .run,$(filter $(BUILD)/tests/$(ONLY)%,$(TEST_PROGRAMS)))
+TEST_DEFINES := -DBUILD_DIR='"$(BUILD)"'
+
+# tests/support/faults.c stands between the library and these calls.
+WRAPPED := write fsync rename link
+
+$(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_DEFINES)
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,$(TEST_SUPPORT)) $(BUILD)/libsennit.a
+	$(LINK) $(WRAPPED:%=-Wl,--wrap=%) -lcmocka $(LIBS)
+
+$(BUILD)/tests/%.run: $(BUILD)/tests/% $(BUILD)/sennit $(EXAMPLES)
+	@$< >$<.log 2>&1; status=$$?; grep -v '^\[ RUN' $<.log; exit $$status
+
+.PHONY: test sanitize parity
+test: $(TEST_RUNS) ## build and run the tests
+	@echo "$$(cat $(TEST_RUNS:.run=.log) | grep -c '^\[       OK \]') passed, 0 failed"
+
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@$(MAKE) test BUILD=$(BUILD)/sanitize CC=clang CFLAGS='-O2 -g1 $(SANITIZERS) -shared-libasan' \
+	    LDFLAGS="-Wl,-rpath,$$(dirname $$(clang -print-libgcc-file-name -rtlib=compiler-rt))"
+
+PYTHON ?= python3
+
+$(BUILD)/tests/parity/driver: $(BUILD)/obj/tests/parity/driver.o $(BUILD)/libsennit.a
+	$(LINK) $(LIBS)
+
+parity: $(BUILD)/sennit $(BUILD)/tests/parity/driver ## compare with PyTorch and others; PYTHON=... has them
+	BUILD=$(BUILD) DATA="$(DATA)" PYTHONPATH=bench $(PYTHON) -B -m unittest discover -v -s tests/parity $(if $(ONLY),-k $(ONLY))
