@@ -27,7 +27,7 @@ SN_CFLAGS = -std=c11 -D_GNU_SOURCE -Iinclude -I. -pthread -fPIC -fvisibility=hid
 FLAGS_avx2 := -mavx2 -mfma
 FLAGS_avx512 := -mavx512f -mavx512dq -mfma
 FLAGS_blas = $(shell pkg-config --cflags openblas 2>/dev/null)
-LIBS := -lopenblas -ljansson -lz -lm -pthread
+LIBS := -lopenblas -ljansson -lpcre2-8 -lz -lm -pthread
 
 .PHONY: all
 all: $(BUILD)/sennit $(BUILD)/libsennit.a $(BUILD)/libsennit.so $(EXAMPLES) ## the command, the libraries and the examples

@@ -5,8 +5,10 @@
 #include "base/mapping.h"
 #include "base/os.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define DRAFT_PREFIX ".sennit-draft-"
@@ -103,6 +105,54 @@ bool sn_write_twin(sn_ctx *cx, const char *path, const char *source)
     }
     sn_scope_close(cx, scope);
     return sn_ok(cx);
+}
+
+static void destroy_draft_folder(void *object)
+{
+    sn_draft_folder *draft = object;
+    DIR *left = draft->temporary ? opendir(draft->temporary) : NULL;
+    for (const struct dirent *entry; left && (entry = readdir(left));)
+        unlinkat(dirfd(left), entry->d_name, 0);
+    if (left && closedir(left) == 0)
+        rmdir(draft->temporary);
+    sn_release(draft->path);
+    sn_release(draft->temporary);
+}
+
+sn_draft_folder *sn_draft_folder_new(sn_ctx *cx, const char *path, bool force)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    path = sn_format(cx, "%.*s", (int)length, path);
+    bool occupied = sn_is_occupied(cx, path);
+    if (occupied && (!force || !sn_is_folder(path)))
+        return SN_REFUSE(cx, SN_ERR_STATE, "%s: it is %s", path,
+                         force ? "a file, not a folder" : "not empty, and force is not set");
+    const sn_draft *named = name_draft(cx, sn_is_folder(path) ? sn_path(cx, path, "inside") : path);
+    sn_draft_folder *draft = sn_alloc(cx, sizeof *draft, destroy_draft_folder);
+    if (!draft || !named)
+        return NULL;
+    *draft = (sn_draft_folder){sn_keep_text(cx, path), sn_retain(named->temporary)};
+    return sn_make_folder(cx, draft->temporary) ? draft : NULL;
+}
+
+void sn_draft_folder_commit(sn_ctx *cx, sn_draft_folder *draft, const char *const *stale)
+{
+    if (sn_ok(cx) && !sn_is_folder(draft->path)) {
+        put_in_place(cx, &(sn_draft){.path = draft->path, .temporary = draft->temporary});
+        return;
+    }
+    const char *const *brought = sn_list_folder(cx, draft->temporary);
+    for (const char *const *name = brought; *name; name++) {
+        sn_draft file = {.path = (char *)sn_path(cx, draft->path, *name),
+                         .temporary = (char *)sn_path(cx, draft->temporary, *name)};
+        if (sn_ok(cx))
+            put_in_place(cx, &file);
+    }
+    for (; *stale; stale++)
+        if (sn_name_index(brought, *stale) < 0)
+            sn_remove(cx, sn_path(cx, draft->path, *stale));
 }
 
 void sn_sweep_drafts(sn_ctx *cx, const char *folder)

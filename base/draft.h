@@ -17,6 +17,17 @@ bool sn_write_whole(sn_ctx *cx, const char *path, const void *bytes, int64_t cou
 /* Gives `path` the content of `source`, by a hard link where it can, as safely as a draft. */
 bool sn_write_twin(sn_ctx *cx, const char *path, const char *source);
 
+/* A folder to fill, under `temporary`. A destination that is occupied is refused without `force`.
+ */
+typedef struct sn_draft_folder {
+    char *path, *temporary;
+} sn_draft_folder;
+sn_draft_folder *sn_draft_folder_new(sn_ctx *cx, const char *path, bool force);
+
+/* Renames it into place. Into a folder that exists it moves file by file, and then removes those of
+ * the `stale` names that it did not bring. */
+void sn_draft_folder_commit(sn_ctx *cx, sn_draft_folder *draft, const char *const *stale);
+
 /* Removes the drafts of processes that died. The caller holds the folder's lock. */
 void sn_sweep_drafts(sn_ctx *cx, const char *folder);
 

@@ -40,6 +40,16 @@ void sn_need_fields(sn_fields f, const char *const *keys)
             sn_field_error(f, *keys, "it is missing");
 }
 
+void sn_refuse_fields(sn_fields f, const char *const *keys)
+{
+    for (; *keys; keys++) {
+        const json_t *value = sn_field(f, *keys);
+        if (json_is_true(value) || json_is_object(value) || json_is_array(value) ||
+            json_number_value(value) != 0 || json_string_length(value) > 0)
+            sn_field_error(f, *keys, "%.80s is not supported", sn_json_canonical(f.cx, value));
+    }
+}
+
 json_t *sn_field(sn_fields f, const char *key)
 {
     json_t *value = json_object_get(f.object, key);
@@ -57,6 +67,11 @@ static bool is_given(sn_fields f, const char *key, bool fits, const char *kind)
 sn_fields sn_field_object(sn_fields f, const char *key)
 {
     return sn_fields_of(f.cx, sn_field(f, key), path_of(f, key));
+}
+
+json_t *sn_field_list(sn_fields f, const char *key)
+{
+    return is_given(f, key, json_is_array(sn_field(f, key)), "a list") ? sn_field(f, key) : NULL;
 }
 
 int64_t sn_field_int(sn_fields f, const char *key, int64_t low, int64_t high, int64_t fallback)

@@ -20,9 +20,13 @@ sn_fields sn_fields_of(sn_ctx *cx, json_t *value, const char *path);
 void sn_only_fields(sn_fields fields, const char *const *keys);
 void sn_need_fields(sn_fields fields, const char *const *keys);
 
+/* Refuses these keys unless they are null, false, zero or "". */
+void sn_refuse_fields(sn_fields fields, const char *const *keys);
+
 /* A field that is absent or null gives the fallback. */
 json_t *sn_field(sn_fields fields, const char *key);
 sn_fields sn_field_object(sn_fields fields, const char *key);
+json_t *sn_field_list(sn_fields fields, const char *key);
 int64_t sn_field_int(sn_fields fields, const char *key, int64_t low, int64_t high,
                      int64_t fallback);
 double sn_field_real(sn_fields fields, const char *key, double fallback);

@@ -34,6 +34,19 @@ bool sn_same_file(const char *a, const char *b)
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
+bool sn_has_extension(const char *path, const char *extension)
+{
+    size_t length = strlen(path) - (sn_ends_with(path, ".gz") ? 3 : 0), tail = strlen(extension);
+    return length >= tail && strncasecmp(path + length - tail, extension, tail) == 0;
+}
+
+bool sn_is_occupied(sn_ctx *cx, const char *path)
+{
+    struct stat info;
+    return sn_is_folder(path) ? *sn_list_folder(cx, path) != NULL
+                              : stat(path, &info) == 0 && info.st_size > 0;
+}
+
 const char *sn_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/draft.h"
 #include "base/mapping.h"
 
 #include <math.h>
@@ -40,14 +41,32 @@ json_t *sn_json_read(sn_ctx *cx, const char *path)
     return tree;
 }
 
-const char *sn_json_canonical(sn_ctx *cx, const json_t *value)
+static const char *dump(sn_ctx *cx, const json_t *value, size_t flags)
 {
-    size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY,
-           size = json_dumpb(value, NULL, 0, flags);
+    flags |= JSON_SORT_KEYS | JSON_ENCODE_ANY;
+    size_t size = json_dumpb(value, NULL, 0, flags);
     char *text = sn_alloc(cx, size + 1, NULL);
     if (text && (size == 0 || json_dumpb(value, text, size, flags) != size))
         sn_fail(cx, SN_ERR_MEMORY, "out of memory while writing JSON");
     return sn_ok(cx) ? text : "";
+}
+
+const char *sn_json_canonical(sn_ctx *cx, const json_t *value)
+{
+    return dump(cx, value, JSON_COMPACT);
+}
+
+void sn_json_set(sn_ctx *cx, json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) != 0)
+        sn_fail(cx, SN_ERR_MEMORY, "out of memory while writing JSON");
+}
+
+void sn_json_write(sn_ctx *cx, const char *path, const json_t *value)
+{
+    const char *text =
+        sn_format(cx, "%s\n", dump(cx, value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
+    sn_write_whole(cx, path, text, (int64_t)strlen(text));
 }
 
 const char *sn_json_kind(const json_t *value)

@@ -16,6 +16,10 @@ json_t *sn_json_read(sn_ctx *cx, const char *path);
 /* Compact text with sorted keys, in the current scope: equal trees give equal text. */
 const char *sn_json_canonical(sn_ctx *cx, const json_t *value);
 
+/* Takes over the reference to `value`, which is NULL if jansson had no memory for it. */
+void sn_json_set(sn_ctx *cx, json_t *object, const char *key, json_t *value);
+void sn_json_write(sn_ctx *cx, const char *path, const json_t *value); /* indented */
+
 const char *sn_json_kind(const json_t *value); /* "an object", "a string", ... */
 
 /* Appends a quoted string. Bytes that are not UTF-8 become U+FFFD. */

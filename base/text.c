@@ -223,6 +223,24 @@ bool sn_is_utf16(const char *bytes, int64_t count)
                           !bytes[0] != !bytes[1]);
 }
 
+sn_lines sn_lines_of(const char *bytes, int64_t count)
+{
+    return (sn_lines){.next = bytes + sn_bom_length(bytes, count), .end = bytes + count};
+}
+
+bool sn_next_line(sn_lines *lines)
+{
+    if (lines->next == lines->end)
+        return false;
+    const char *newline = memchr(lines->next, '\n', (size_t)(lines->end - lines->next));
+    lines->text = lines->next;
+    lines->length = (newline ? newline : lines->end) - lines->text;
+    lines->length -= lines->length > 0 && lines->text[lines->length - 1] == '\r';
+    lines->next = newline ? newline + 1 : lines->end;
+    lines->number++;
+    return true;
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

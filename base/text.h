@@ -52,6 +52,15 @@ bool sn_ends_with(const char *text, const char *suffix);
 int sn_utf8_length(const char *bytes, int64_t count);
 bool sn_is_utf8(const char *text);
 
+/* Walks over the lines of a text, after any byte-order mark and without their LF or CRLF. */
+typedef struct sn_lines {
+    const char *text; /* of the current line */
+    int64_t length, number;
+    const char *next, *end;
+} sn_lines;
+sn_lines sn_lines_of(const char *bytes, int64_t count);
+bool sn_next_line(sn_lines *lines);
+
 /* How editors mark a file: the length of UTF-8's byte-order mark, if there is one, and whether the
  * bytes start as UTF-16 does, with its mark or with an ASCII character. */
 int64_t sn_bom_length(const char *bytes, int64_t count);

@@ -13,3 +13,10 @@ bench-gemm: $(BUILD)/bench/gemm ## our products against OpenBLAS's
 
 bench-reversible: $(BUILD)/bench/reversible ## plain against reversible; DATA=file adds losses, FULL=1 more sizes
 	@$< $(BUILD)/bench/results $(if $(FULL),--full) $(if $(DATA),"$(DATA)")
+
+.PHONY: bench-peers bench-inference
+bench-peers: $(BUILD)/bench/step ## training steps beside PyTorch's; PYTHON=... has it
+	@$(PYTHON) bench/peers.py $(BUILD) $(ONLY)
+
+bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside transformers; DATA=file
+	@$(PYTHON) bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"

@@ -206,7 +206,7 @@ int main(int argc, char **argv)
     sn_ctx *cx = sn_ctx_new(&(sn_ctx_opts){.threads = 1});
     bench b = {cx, argv[1], full, sn_buffer_new(cx)};
     const char *text = argv[2 + full];
-    if (sn_make_folder(cx, b.folder) && (!text || sn_ids_open(cx, text))) {
+    if (sn_make_folder(cx, b.folder) && (!text || sn_ids_open(cx, text, NULL))) {
         sweep(&b, true, full ? SIZES(2, 4, 8, 16, 32, 64, 96) : SIZES(2, 8, 32, 96));
         sweep(&b, false,
               full ? SIZES(256, 512, 1024, 2048, 4096, 8192, 16384)

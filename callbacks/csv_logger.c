@@ -65,9 +65,7 @@ static void append_row(sn_ctx *cx, sn_buffer *out, const cursor *cells, int64_t 
 static void open_log(sn_ctx *cx, void *state, sn_trainer *trainer, int64_t step)
 {
     sn_log_file *log = state;
-    sn_trainer_claim(cx, trainer, log->folder);
-    SN_HOLD(log->file,
-            sn_file_open(cx, sn_path(cx, log->folder, FILE_NAME), O_RDWR | O_CREAT | O_APPEND));
+    sn_open_log_file(cx, log, trainer, FILE_NAME);
     SN_HOLD(log->columns, sn_dict_new(cx));
     const sn_mapping *old = sn_map_file(cx, log->file);
     if (!old)

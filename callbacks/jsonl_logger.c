@@ -3,7 +3,6 @@
 #include "base/mapping.h"
 #include "callbacks/shared.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,9 +23,7 @@ static int64_t size_through(const sn_mapping *file, int64_t step)
 static void open_log(sn_ctx *cx, void *state, sn_trainer *trainer, int64_t step)
 {
     sn_log_file *log = state;
-    sn_trainer_claim(cx, trainer, log->folder);
-    SN_HOLD(log->file, sn_file_open(cx, sn_path(cx, log->folder, "metrics.jsonl"),
-                                    O_RDWR | O_CREAT | O_APPEND));
+    sn_open_log_file(cx, log, trainer, "metrics.jsonl");
     const sn_mapping *old = sn_map_file(cx, log->file);
     int64_t size = old ? size_through(old, step) : 0;
     if (old && size < old->size)

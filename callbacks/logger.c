@@ -1,6 +1,8 @@
 /* The callback around a logger, and what the loggers that write a file have in common. */
 #include "callbacks/shared.h"
 
+#include <fcntl.h>
+
 typedef struct logger {
     sn_logger_class type;
     void *state;
@@ -52,6 +54,19 @@ static void destroy_log_file(void *object)
     sn_release(log->folder);
     sn_release(log->file);
     sn_release(log->columns);
+}
+
+void sn_open_log_file(sn_ctx *cx, sn_log_file *log, sn_trainer *trainer, const char *name)
+{
+    const char *path = sn_path(cx, log->folder, name), *aside = path;
+    if (sn_trainer_claim(cx, trainer, log->folder) == SN_OK && sn_step_of(trainer) == 0 &&
+        sn_is_occupied(cx, path)) {
+        for (int number = 1; sn_exists(aside); number++)
+            aside = sn_format(cx, "%s.%d", path, number);
+        if (sn_ok(cx) && rename(path, aside) != 0)
+            sn_file_error(cx, path, "set aside");
+    }
+    SN_HOLD(log->file, sn_file_open(cx, path, O_RDWR | O_CREAT | O_APPEND));
 }
 
 static void sync_log_file(sn_ctx *cx, void *state)

@@ -24,6 +24,8 @@ typedef struct keeper {
     int64_t best_step; /* 0 while there is no best */
     double triggered_at, refreshed_at;
     bool due, misspelt;
+    int misses;     /* triggers at which the monitor was unknown; a difference first exists at the
+                       second */
     bool unchecked; /* the state was loaded, and is yet to be compared with the folder */
 } keeper;
 
@@ -91,7 +93,12 @@ static void rank(sn_ctx *cx, keeper *k, sn_trainer *trainer, double score)
         add_entry(cx, k, name, (entry){.score = score, .step = step});
         request(cx, k, trainer, name);
     }
-    while ((worst = worst_held(k, &held)) && held > k->opts.keep)
+}
+
+static void trim(keeper *k)
+{
+    int64_t held;
+    for (entry *worst; (worst = worst_held(k, &held)) && held > k->opts.keep;)
         worst->doomed = true;
 }
 
@@ -111,6 +118,23 @@ static void tidy(sn_ctx *cx, keeper *k, const sn_trainer *trainer, FILE *verbose
     }
 }
 
+/* A run that went back to an older file must not replace a best.ckpt that it has not caught up
+ * with. */
+static void adopt_later_best(sn_ctx *cx, keeper *k, const char *best, int64_t step)
+{
+    if (!sn_ok(cx) || !k->opts.monitor || !sn_exists(best))
+        return;
+    const sn_dict *saved = sn_checkpoint_read(cx, best);
+    int64_t its_step = sn_dict_int(cx, saved, "trainer.step");
+    double score = sn_dict_real(cx, saved, sn_format(cx, "metric.%s", k->opts.monitor));
+    if (sn_ok(cx) && its_step > step) {
+        k->best = score;
+        k->best_step = its_step;
+    }
+    if (sn_error(cx) != SN_ERR_MEMORY)
+        sn_error_clear(cx); /* a damaged one is worth nothing */
+}
+
 static void reconcile(sn_ctx *cx, keeper *k, sn_trainer *trainer)
 {
     bool here = sn_resumed_in(cx, trainer, k->opts.dir);
@@ -122,6 +146,11 @@ static void reconcile(sn_ctx *cx, keeper *k, sn_trainer *trainer)
         else if (!here || missing)
             drop_entry(k, i);
     }
+    if (!here && !k->opts.no_last)
+        request(cx, k, trainer, SN_LAST_CHECKPOINT);
+    if (here && !sn_same_file(sn_trainer_resumed_from(trainer),
+                              sn_path(cx, k->opts.dir, SN_LAST_CHECKPOINT)))
+        adopt_later_best(cx, k, best, sn_step_of(trainer));
     if (k->best_step != sn_step_of(trainer))
         k->best_step = here && sn_exists(best) ? k->best_step : 0;
     else if (k->best_step && !sn_same_content(cx, best, sn_trainer_resumed_from(trainer)))
@@ -153,6 +182,8 @@ static void decide(sn_ctx *cx, keeper *k, sn_trainer *trainer)
         request(cx, k, trainer, SN_LAST_CHECKPOINT);
         k->refreshed_at = sn_seconds();
     }
+    if (sn_trainer_progress(trainer, SN_PROGRESS_STOPPING))
+        trim(k); /* k may have shrunk in a resume */
     if (!k->due)
         return;
     k->triggered_at = sn_seconds();
@@ -160,8 +191,10 @@ static void decide(sn_ctx *cx, keeper *k, sn_trainer *trainer)
         rank(cx, k, trainer, (double)sn_step_of(trainer));
     else if (sn_dict_kind(sn_trainer_metrics(trainer), o->monitor))
         rank(cx, k, trainer, sn_dict_real(cx, sn_trainer_metrics(trainer), o->monitor));
-    else
-        k->misspelt = !sn_dict_kind(sn_trainer_latest(trainer), o->monitor);
+    else if (!sn_dict_kind(sn_trainer_latest(trainer), o->monitor))
+        k->misspelt = ++k->misses > 1 ||
+                      sn_step_of(trainer) == sn_trainer_progress(trainer, SN_PROGRESS_STEPS);
+    trim(k);
 }
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)

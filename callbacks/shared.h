@@ -38,6 +38,10 @@ typedef struct sn_log_file {
     int64_t first_step;
 } sn_log_file;
 
+/* Claims the folder and opens a log in it. A run that starts afresh sets an old one aside, as
+ * NAME.1. */
+void sn_open_log_file(sn_ctx *cx, sn_log_file *log, sn_trainer *trainer, const char *name);
+
 /* A logger with such a state, for which it supplies `sync` and `destroy`. */
 sn_callback *sn_file_logger_new(sn_ctx *cx, const char *dir, sn_logger_class type);
 

@@ -54,8 +54,6 @@ static double value_of(sn_ctx *cx, const sn_trainer *trainer, const char *name)
 {
     if (strcmp(name, "step") == 0)
         return (double)sn_step_of(trainer);
-    if (trainer && !sn_dict_kind(sn_trainer_latest(trainer), name))
-        sn_unknown_monitor(cx, trainer, "the name of a checkpoint", name);
     /* An older value would describe other weights. */
     const sn_dict *metrics = sn_trainer_metrics(trainer);
     return sn_dict_kind(metrics, name) ? sn_dict_real(cx, metrics, name) : NAN;

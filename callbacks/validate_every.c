@@ -23,7 +23,8 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     if (event->type == SN_EVENT_FIT_BEGIN &&
         sn_trainer_progress(trainer, SN_PROGRESS_VAL_SAMPLES) == 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "validate_every: the trainer has no data to validate on");
-    if (event->type == SN_EVENT_STEP_END &&
+    /* Early, so that other callbacks know that the step will be logged. */
+    if (event->type == SN_EVENT_STEP_BEGIN &&
         sn_step_of(trainer) % sn_int_or(*(int64_t *)state, default_interval(trainer)) == 0)
         sn_trainer_request(trainer, SN_REQUEST_VALIDATION);
 }

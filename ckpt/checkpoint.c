@@ -116,7 +116,7 @@ sn_status sn_checkpoint_write(sn_ctx *cx, const char *path, const sn_dict *conte
     if (crc && sn_ok(cx))
         memcpy(header->text + CRC_OFFSET, crc, CRC_DIGITS);
     sn_error_within(cx, path);
-    sn_safetensors_commit(cx, path, header, content);
+    sn_safetensors_commit(cx, path, header, content, NULL, NULL);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }
@@ -178,7 +178,8 @@ const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
         file = sn_path(cx, path, SN_LAST_CHECKPOINT);
         if (!sn_exists(file))
             sn_fail(cx, SN_ERR_FILE,
-                    "%s: the folder has neither " SN_BEST_CHECKPOINT " nor " SN_LAST_CHECKPOINT,
+                    "%s: the folder has neither " SN_BEST_CHECKPOINT " nor " SN_LAST_CHECKPOINT
+                    " nor the config.json of a model",
                     path);
     }
     return sn_ok(cx) ? file : NULL;

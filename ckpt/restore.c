@@ -28,9 +28,13 @@ bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const
         const char *name = i < sn_dict_count(live) ? sn_dict_name(live, i)
                                                    : sn_dict_name(saved, i - sn_dict_count(live));
         const char *here = describe(cx, live, name), *there = describe(cx, saved, name);
-        if (strcmp(here, there) != 0 && !(exempt && strcmp(name, exempt) == 0))
-            sn_fail(cx, SN_ERR_STATE, "%s is %.200s in what was saved, but %.200s here", name,
-                    there, here);
+        size_t same = 0;
+        while (here[same] && here[same] == there[same])
+            same++;
+        size_t from = same > 100 ? same - 40 : 0; /* of long text, the part that differs */
+        if (here[same] != there[same] && !(exempt && strcmp(name, exempt) == 0))
+            sn_fail(cx, SN_ERR_STATE, "%s is %s%.140s in what was saved, but %s%.140s here", name,
+                    from ? "..." : "", there + from, from ? "..." : "", here + from);
         sn_scope_close(cx, scope);
     }
     return sn_ok(cx);
@@ -42,7 +46,10 @@ void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
         const char *name = sn_dict_name(live, i);
         if (sn_dict_kind(live, name) != SN_KIND_TENSOR)
             continue;
-        sn_assign(cx, sn_dict_tensor(cx, live, name), sn_dict_tensor(cx, saved, name));
-        sn_evict(sn_dict_tensor(cx, saved, name));
+        sn_tensor *target = sn_dict_tensor_at(live, i), *source = sn_dict_tensor(cx, saved, name);
+        if (source && !source->storage->mapped)
+            sn_assign(cx, target, source);
+        else if (sn_begin_write(cx, name, target))
+            sn_copy_mapped(cx, target, source);
     }
 }

@@ -14,8 +14,10 @@ const char **sn_tensor_names(sn_ctx *cx, const sn_dict *dict);
 
 /* The length and the header for these tensors and for text `metadata`, which comes first in it. */
 sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_dict *metadata);
+/* Writes the file. If `produce` is given, it makes each tensor from its outline in `tensors`. */
+typedef sn_tensor *sn_producer(sn_ctx *cx, void *state, const char *name, sn_tensor *outline);
 void sn_safetensors_commit(sn_ctx *cx, const char *path, const sn_buffer *header,
-                           const sn_dict *tensors);
+                           const sn_dict *tensors, sn_producer *produce, void *state);
 
 /* Fills the two dictionaries, and returns the size of the length and the header together. */
 int64_t sn_safetensors_parse(sn_ctx *cx, sn_mapping *file, sn_dict *tensors, sn_dict *metadata);

@@ -85,7 +85,7 @@ sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_di
 }
 
 void sn_safetensors_commit(sn_ctx *cx, const char *path, const sn_buffer *header,
-                           const sn_dict *tensors)
+                           const sn_dict *tensors, sn_producer *produce, void *state)
 {
     sn_draft *draft = sn_draft_new(cx, path);
     if (!draft)
@@ -93,7 +93,8 @@ void sn_safetensors_commit(sn_ctx *cx, const char *path, const sn_buffer *header
     sn_draft_write(cx, draft, header->text, header->length);
     for (const char **name = file_order(cx, tensors); *name; name++) {
         sn_scope scope = sn_scope_open(cx);
-        sn_tensor *t = sn_packed(cx, sn_dict_tensor(cx, tensors, *name));
+        sn_tensor *t = sn_dict_tensor(cx, tensors, *name);
+        t = sn_packed(cx, produce && t ? produce(cx, state, *name, t) : t);
         sn_draft_write(cx, draft, sn_floats(t), sn_bytes_of(t));
         sn_scope_close(cx, scope);
     }
@@ -117,7 +118,7 @@ sn_status sn_safetensors_write(sn_ctx *cx, const char *path, const sn_dict *cont
     }
     sn_buffer *header = sn_safetensors_header(cx, content, metadata);
     sn_error_within(cx, path);
-    sn_safetensors_commit(cx, path, header, content);
+    sn_safetensors_commit(cx, path, header, content, NULL, NULL);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }

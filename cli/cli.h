@@ -52,8 +52,8 @@ typedef struct command {
     int (*run)(sn_ctx *cx, args *a);
 } command;
 
-extern const command train_command, eval_command, generate_command, causality_command,
-    inspect_command, report_command;
+extern const command train_command, eval_command, generate_command, tokenize_command,
+    export_command, causality_command, inspect_command, report_command;
 
 struct args {
     const command *command;
@@ -100,11 +100,18 @@ void put_text(sn_ctx *cx, sn_buffer *out, const char *key, const char *text);
 void put_values(sn_ctx *cx, sn_buffer *out, const sn_dict *dict); /* all but its tensors */
 void print_json(sn_ctx *cx, sn_buffer *out);
 
+/* The result of a command that writes one thing. */
+void print_path(sn_ctx *cx, const args *a, const char *key, const char *path);
+
+/* Refuses a destination, if one is given, that is not empty, unless --force is given too. */
+void check_destination(sn_ctx *cx, const args *a, const char *path);
+
 /* model.c */
 
-/* The checkpoint that MODEL stands for. Of a run's folder, it tells which file and step that is. */
+/* What MODEL holds, as a checkpoint has it. Of a run's folder, it tells which file and step that
+ * is. */
 sn_dict *open_checkpoint(sn_ctx *cx, const char *path);
-sn_module *open_model(sn_ctx *cx, const char *path);
+sn_module *open_model(sn_ctx *cx, const char *path, const sn_load_opts *opts);
 
 int64_t setting_of(sn_ctx *cx, sn_module *model, const char *name);
 void tell_notice(sn_ctx *cx, sn_module *model);

@@ -14,11 +14,13 @@ static const flag flags[] = {
 
 static int run(sn_ctx *cx, args *a)
 {
-    sn_module *model = open_model(cx, a->operands[0]);
+    sn_module *model = open_model(cx, a->operands[0], NULL);
     int64_t seq = window_length(cx, a, model);
-    sn_data *data = sn_data_open(
-        cx, a->operands[1],
-        &(sn_data_opts){.seq = seq, .vocab = setting_of(cx, model, "vocab"), .allow_short = true});
+    sn_data *data = sn_data_open(cx, a->operands[1],
+                                 &(sn_data_opts){.seq = seq,
+                                                 .vocab = setting_of(cx, model, "vocab"),
+                                                 .tokenizer = sn_lm_tokenizer(cx, model),
+                                                 .allow_short = true});
     int64_t batch =
         sn_int_or(int_of(cx, a, "batch"), sn_ceil_div(TOKENS_PER_BATCH, sn_most(seq, 1)));
     const sn_dict *results = sn_evaluate(cx, model, data, &(sn_evaluate_opts){.batch = batch});

@@ -84,3 +84,19 @@ void print_json(sn_ctx *cx, sn_buffer *out)
     if (sn_ok(cx))
         printf("%s}\n", out->text);
 }
+
+void print_path(sn_ctx *cx, const args *a, const char *key, const char *path)
+{
+    sn_buffer *json = begin_json(cx);
+    put_text(cx, json, key, path);
+    if (is_given(a, "json"))
+        print_json(cx, json);
+    else if (sn_ok(cx))
+        puts(sn_printable(cx, path));
+}
+
+void check_destination(sn_ctx *cx, const args *a, const char *path)
+{
+    if (path && !is_given(a, "force") && sn_is_occupied(cx, path))
+        sn_fail(cx, SN_ERR_STATE, "%s exists and is not empty; add --force to replace it", path);
+}

@@ -210,12 +210,7 @@ static int run(sn_ctx *cx, args *a)
     sn_append(cx, out, "</div>\n</html>\n");
     sn_write_whole(cx, path, out->text, out->length);
 
-    sn_buffer *json = begin_json(cx);
-    put_text(cx, json, "report", path);
-    if (is_given(a, "json"))
-        print_json(cx, json);
-    else if (sn_ok(cx))
-        puts(sn_printable(cx, path));
+    print_path(cx, a, "report", path);
     return 0;
 }
 

@@ -7,14 +7,21 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+/* timeout(1) sends its signal twice, to the process and to its group. */
+#define SAME_INTERRUPT_SECONDS 0.2
+
 static sn_trainer *_Atomic running;
-static volatile sig_atomic_t signalled, interrupts;
+static volatile sig_atomic_t started;
+static _Atomic double first_interrupt;
 
 static void on_signal(int number)
 {
-    if (number == SIGINT && ++interrupts > 1)
+    if (!started)
+        _exit(EXIT_INTERRUPTED); /* there is nothing to save yet */
+    if (number == SIGINT && first_interrupt == 0)
+        first_interrupt = sn_seconds();
+    if (number == SIGINT && sn_seconds() - first_interrupt > SAME_INTERRUPT_SECONDS)
         _exit(128 + SIGINT); /* the previous checkpoint is whole, and the next run sweeps up */
-    signalled = 1;
     sn_trainer_request(running, SN_REQUEST_STOP);
 }
 
@@ -24,6 +31,7 @@ static void catch_signals(void)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGUSR1, &action, NULL);
+    signal(SIGPIPE, SIG_IGN); /* a run outlives whoever reads its progress */
 }
 
 /* The checkpoint to resume from, or NULL. */
@@ -54,7 +62,11 @@ static sn_module *make_model(sn_ctx *cx, args *a, const sn_dict *checkpoint)
     if (checkpoint)
         return sn_lm_from_config(cx, sn_dict_under(cx, checkpoint, "config."));
     if (is_given(a, "init"))
-        return open_model(cx, text_of(cx, a, "init"));
+        return open_model(
+            cx, text_of(cx, a, "init"),
+            &(sn_load_opts){.dropout = is_given(a, "dropout")
+                                           ? sn_real_or(real_of(cx, a, "dropout"), SN_ZERO)
+                                           : 0});
     sn_module *model = sn_lm_from_config(cx, config_of_flags(cx, a));
     a->misused = sn_error(cx) == SN_ERR_ARGUMENT;
     return model;
@@ -105,14 +117,23 @@ static void open_data(sn_ctx *cx, args *a, sn_trainer_opts *o)
     int64_t seq = window_length(cx, a, o->model);
     double held_out = has_value(a, "val") ? 0 : real_of(cx, a, "val-fraction");
     sn_dict_set_int(cx, a->values, "seq", seq);
-    sn_data_opts part = {
-        .seq = seq, .vocab = setting_of(cx, o->model, "vocab"), .to = 1 - held_out};
-    o->data = sn_data_open(cx, a->operands[0], &part);
+    sn_data_opts part = {.seq = seq,
+                         .vocab = setting_of(cx, o->model, "vocab"),
+                         .to = 1 - held_out,
+                         .name = a->operands[0]};
+    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, o->model);
+    sn_tensor *ids = sn_ids_open(cx, part.name, tokenizer); /* once, for it may be a pipe */
+    o->data = sn_data_windows(cx, ids, &part);
 
-    part = (sn_data_opts){
-        .seq = seq, .vocab = part.vocab, .from = held_out > 0 ? part.to : 0, .allow_short = true};
+    part.from = held_out > 0 ? part.to : 0;
+    part.to = 1;
+    part.name = held_out > 0 ? part.name : text_of(cx, a, "val");
+    part.allow_short = true;
+    if (has_value(a, "val") && is_given(a, "val-fraction"))
+        misuse(cx, a, "--val-fraction does not go with the run's --val");
     if (has_value(a, "val") || held_out > 0)
-        o->val = sn_data_open(cx, held_out > 0 ? a->operands[0] : text_of(cx, a, "val"), &part);
+        o->val =
+            sn_data_windows(cx, held_out > 0 ? ids : sn_ids_open(cx, part.name, tokenizer), &part);
     o->val_samples = sn_most(int_of(cx, a, "val-tokens") / sn_most(seq, 1), 1);
     for (const char *const *name = SN_NAMES("val-every", "val-tokens", "patience");
          *name && !o->val; name++)
@@ -258,8 +279,7 @@ static int run(sn_ctx *cx, args *a)
         sn_trainer_add(
             cx, trainer,
             sn_callback_new(cx, &(sn_callback_class){.name = "announce", .event = announce}, &o));
-    if (signalled)
-        sn_trainer_request(trainer, SN_REQUEST_STOP);
+    started = true;
     sn_trainer_fit(cx, trainer);
     running = NULL;
     return conclude(cx, a, trainer, gave_up, sn_seconds() - began);

@@ -16,10 +16,11 @@ const flag train_flags[] = {
     {"stop-after", POSITIVE, ONCE, "N", NULL, "save and stop at step N of the schedule"},
 
     {"model", HEADING, ONCE, NULL, NULL, NULL},
-    {"arch", CHOICE, MODEL, "linformer|gpt2", "linformer", ""},
+    {"arch", CHOICE, MODEL, "linformer|gpt2|gptj|llama", "linformer", ""},
     {"layers", POSITIVE, MODEL, "N", "4", ""},
     {"width", POSITIVE, MODEL, "N", "128", ""},
     {"heads", POSITIVE, MODEL, "N", "4", ""},
+    {"key-heads", POSITIVE, MODEL, "N", NULL, "heads of keys and values; default: --heads"},
     {"seq", POSITIVE, FIXED, "N", NULL,
      "the length of a sequence; default 128, or the given model's"},
     {"vocab", POSITIVE, MODEL, "N", NULL, "default 256, for bytes"},
@@ -73,16 +74,18 @@ void check_train_flags(sn_ctx *cx, args *a)
     for (const flag *f = train_flags; f->name; f++)
         if (f->role == MODEL) {
             exclude(cx, a, "config", SN_NAMES(f->name));
-            exclude(cx, a, "init", SN_NAMES(f->name));
+            if (strcmp(f->name, "dropout") != 0)
+                exclude(cx, a, "init", SN_NAMES(f->name));
         }
     if (is_given(a, "lr") && real_of(cx, a, "lr") == 0)
         misuse(cx, a, "--lr must be above 0");
 }
 
 /* A config has underscores where flags have dashes. */
-static const char *config_key(const flag *f)
+static const char *config_key(sn_ctx *cx, const flag *f)
 {
-    return strcmp(f->name, "share-projections") == 0 ? "share_projections" : f->name;
+    const char *dash = strchr(f->name, '-');
+    return dash ? sn_format(cx, "%.*s_%s", (int)(dash - f->name), f->name, dash + 1) : f->name;
 }
 
 static void copy_value(sn_ctx *cx, sn_dict *to, const char *key, const sn_dict *from,
@@ -101,7 +104,7 @@ sn_dict *config_of_flags(sn_ctx *cx, const args *a)
     sn_dict *config = sn_dict_new(cx);
     for (const flag *f = train_flags; f->name; f++)
         if (f->role == MODEL)
-            copy_value(cx, config, config_key(f), a->values, f->name);
+            copy_value(cx, config, config_key(cx, f), a->values, f->name);
     sn_dict_set_int(cx, config, "seq", sn_int_or(int_of(cx, a, "seq"), 128));
     return config;
 }
@@ -130,7 +133,7 @@ void inherit_flags(sn_ctx *cx, args *a, const char *path, const sn_dict *checkpo
         for (const flag *f = train_flags; f->name; f++) {
             if (f->role != role)
                 continue;
-            const char *was = role == MODEL ? value_text(cx, config, config_key(f))
+            const char *was = role == MODEL ? value_text(cx, config, config_key(cx, f))
                                             : value_text(cx, notes, f->name);
             const char *now = value_text(cx, a->given, f->name);
             if (!is_given(a, f->name))

@@ -95,13 +95,12 @@ static bool settle_options(sn_ctx *cx, sn_data_opts *o, const sn_tensor *series)
                     what, sn_dtype_name(series->dtype));
 }
 
-static sn_data *new_windows(sn_ctx *cx, const char *name, sn_tensor *series,
-                            const sn_data_opts *opts, size_t size)
+static sn_data *new_windows(sn_ctx *cx, const char *name, sn_tensor *series, sn_data_opts o)
 {
+    name = o.name ? o.name : name;
     static const sn_data_class type = {windows_length, fetch_windows, fingerprint_windows,
                                        sn_release};
-    sn_data_opts o;
-    if (!SN_READ_OPTS(cx, "windows", o, opts, size) || !settle_options(cx, &o, series))
+    if (!settle_options(cx, &o, series))
         return NULL;
     int64_t whole = series->shape.at[0], first = (int64_t)(o.from * (double)whole);
     int64_t length = (int64_t)(o.to * (double)whole) - first,
@@ -128,11 +127,17 @@ static sn_data *new_windows(sn_ctx *cx, const char *name, sn_tensor *series,
 
 sn_data *sn_data_windows_sized(sn_ctx *cx, sn_tensor *series, const sn_data_opts *opts, size_t size)
 {
-    return new_windows(cx, "the series", series, opts, size);
+    sn_data_opts o;
+    if (!SN_READ_OPTS(cx, "windows", o, opts, size) ||
+        !SN_CHECK(cx, !o.tokenizer, SN_ERR_ARGUMENT, "windows: a tokenizer is for a file of text"))
+        return NULL;
+    return new_windows(cx, "the series", series, o);
 }
 
 sn_data *sn_data_open_sized(sn_ctx *cx, const char *path, const sn_data_opts *opts, size_t size)
 {
     sn_scope scope = sn_scope_open(cx);
-    return sn_scope_keep(cx, scope, new_windows(cx, path, sn_ids_open(cx, path), opts, size));
+    sn_data_opts o;
+    SN_READ_OPTS(cx, "windows", o, opts, size);
+    return sn_scope_keep(cx, scope, new_windows(cx, path, sn_ids_open(cx, path, o.tokenizer), o));
 }

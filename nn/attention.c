@@ -1,4 +1,5 @@
 /* The multi-head attention layer, of every kind. */
+#include "nn/cache.h"
 #include "nn/layers.h"
 
 typedef struct attention {
@@ -8,16 +9,14 @@ typedef struct attention {
     sn_tensor *e, *f;
 } attention;
 
-/* [B, T, width] through a linear layer to [B, H, T, d]. */
+/* [B, T, width] through a linear layer to [B, heads, T, d]. */
 static sn_tensor *project(sn_ctx *cx, const attention *a, sn_module *linear, sn_tensor *x)
 {
-    sn_dims shape = SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), a->opts.heads,
-                            a->opts.width / a->opts.heads);
-    sn_tensor *heads =
-        sn_transpose(cx, sn_reshape(cx, sn_forward(cx, linear, x, NULL), shape), 1, 2);
-    if (a->opts.rotary && linear != a->v)
-        heads = sn_rotary(cx, heads, &(sn_rotary_opts){.channels = a->opts.rotary});
-    return heads;
+    sn_tensor *y = sn_forward(cx, linear, x, NULL);
+    int64_t width = a->opts.width / a->opts.heads;
+    sn_dims shape =
+        SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), sn_tensor_dim(y, 2) / width, width);
+    return sn_transpose(cx, sn_reshape(cx, y, shape), 1, 2);
 }
 
 /* The classic Linformer's [B, H, S, d] to [B, H, rank, d], by the first S columns. */
@@ -28,9 +27,22 @@ static sn_tensor *compress(sn_ctx *cx, sn_tensor *projection, sn_tensor *x, sn_t
 }
 
 static sn_tensor *mix(sn_ctx *cx, const attention *a, sn_tensor *q, sn_tensor *k, sn_tensor *v,
-                      sn_tensor *mask)
+                      sn_tensor *mask, sn_cache *cache)
 {
     const sn_attention_layer_opts *o = &a->opts;
+    sn_rotary_opts turn = {
+        .channels = o->rotary, .base = o->rotary_base, .halves = o->rotary_halves};
+    if (cache && (!o->causal || o->cross || !cache->busy))
+        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
+                         "attention: a cache is for whole models with causal self-attention alone");
+    if (cache)
+        return sn_cached_attention(
+            cx, cache, &(sn_cached_layer){o->window, {a->e, a->f}, o->rotary ? &turn : NULL}, q, k,
+            v);
+    if (o->rotary) {
+        q = sn_rotary(cx, q, &turn);
+        k = sn_rotary(cx, k, &turn);
+    }
     if (o->kind == SN_ATTENTION_SOFTMAX)
         return sn_attention(
             cx, q, k, v,
@@ -80,7 +92,8 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
     sn_tensor *q = project(cx, a, a->q, h);
     sn_tensor *k = project(cx, a, a->k, source);
     sn_tensor *v = project(cx, a, a->v, source);
-    sn_tensor *joined = sn_reshape(cx, sn_transpose(cx, mix(cx, a, q, k, v, mask), 1, 2), x->shape);
+    sn_tensor *joined =
+        sn_reshape(cx, sn_transpose(cx, mix(cx, a, q, k, v, mask, opts->cache), 1, 2), x->shape);
     return sn_branch_leave(cx, &a->branch, x, sn_scope_keep(cx, scope, joined));
 }
 
@@ -88,6 +101,7 @@ static const sn_module_class attention_class = {.forward = attention_forward};
 
 static bool settle_options(sn_ctx *cx, const char *what, sn_attention_layer_opts *o)
 {
+    o->key_heads = sn_int_or(o->key_heads, o->heads);
     o->kind = o->kind ? o->kind : SN_ATTENTION_SOFTMAX;
     bool slots = o->kind == SN_ATTENTION_LINFORMER,
          chunks = o->kind != SN_ATTENTION_SOFTMAX && o->causal;
@@ -97,6 +111,12 @@ static bool settle_options(sn_ctx *cx, const char *what, sn_attention_layer_opts
         !SN_CHECK(cx, o->width % o->heads == 0, SN_ERR_ARGUMENT,
                   "%s: %" PRId64 " heads do not divide the width, %" PRId64, what, o->heads,
                   o->width) ||
+        !SN_CHECK(cx, o->key_heads > 0 && o->heads % o->key_heads == 0, SN_ERR_ARGUMENT,
+                  "%s: %" PRId64 " key heads do not divide the %" PRId64 " heads", what,
+                  o->key_heads, o->heads) ||
+        !sn_check_magnitude(cx, what, "rotary_base", o->rotary_base) ||
+        !SN_CHECK(cx, o->rotary || (o->rotary_base == 0 && !o->rotary_halves), SN_ERR_ARGUMENT,
+                  "%s: rotary_base and rotary_halves need rotary channels", what) ||
         !sn_check_range(cx, what, "rotary", o->rotary, 0, o->width / o->heads) ||
         !SN_CHECK(cx, o->rotary % 2 == 0, SN_ERR_ARGUMENT,
                   "%s: rotary positions turn channels in pairs, but there are %" PRId64, what,
@@ -145,10 +165,12 @@ sn_module *sn_attention_layer_new_sized(sn_ctx *cx, sn_module *parent, const cha
     attention *a = layer->state;
     sn_linear_layer_opts square = {
         .in = o.width, .out = o.width, .deviation = o.deviation, .no_bias = o.no_bias};
-    sn_branch_build(cx, what, &a->branch, layer, o.width, o.eps);
+    sn_branch_build(cx, what, &a->branch, layer, (sn_norm_layer_opts){o.width, o.eps, o.rms});
     a->q = sn_linear_layer_new(cx, layer, "q", &square);
-    a->k = sn_linear_layer_new(cx, layer, "k", &square);
-    a->v = sn_linear_layer_new(cx, layer, "v", &square);
+    sn_linear_layer_opts narrow = square;
+    narrow.out = o.width / o.heads * o.key_heads;
+    a->k = sn_linear_layer_new(cx, layer, "k", &narrow);
+    a->v = sn_linear_layer_new(cx, layer, "v", &narrow);
     square.deviation = o.out_deviation;
     a->branch.last = sn_linear_layer_new(cx, layer, "out", &square);
     if (o.rank) {

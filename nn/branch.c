@@ -1,15 +1,14 @@
 #include "nn/layers.h"
 
 void sn_branch_build(sn_ctx *cx, const char *what, sn_branch *branch, sn_module *layer,
-                     int64_t width, double eps)
+                     sn_norm_layer_opts norm)
 {
     if (sn_check_range(cx, what, "norm", branch->place, 0, SN_NORM_AFTER) &&
         sn_check_fraction(cx, what, "out_dropout", branch->dropout) &&
-        SN_CHECK(cx, branch->place || eps == 0, SN_ERR_ARGUMENT,
-                 "%s: eps is set, but there is no norm", what) &&
+        SN_CHECK(cx, branch->place || (norm.eps == 0 && !norm.rms), SN_ERR_ARGUMENT,
+                 "%s: eps or rms is set, but there is no norm", what) &&
         branch->place)
-        branch->norm =
-            sn_norm_layer_new(cx, layer, "norm", &(sn_norm_layer_opts){.width = width, .eps = eps});
+        branch->norm = sn_norm_layer_new(cx, layer, "norm", &norm);
 }
 
 sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x)

@@ -73,7 +73,7 @@ sn_module *sn_embedding_layer_new_sized(sn_ctx *cx, sn_module *parent, const cha
 }
 
 typedef struct norm {
-    sn_tensor *gain, *bias;
+    sn_tensor *gain, *bias; /* an RMS norm has no bias */
     sn_norm_opts opts;
 } norm;
 
@@ -82,7 +82,8 @@ static sn_tensor *norm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tens
 {
     (void)self, (void)opts;
     const norm *n = state;
-    return sn_layer_norm(cx, x, n->gain, n->bias, &n->opts);
+    return n->bias ? sn_layer_norm(cx, x, n->gain, n->bias, &n->opts)
+                   : sn_rms_norm(cx, x, n->gain, &n->opts);
 }
 
 sn_module *sn_norm_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
@@ -101,6 +102,6 @@ sn_module *sn_norm_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *na
         return NULL;
     norm *n = layer->state;
     n->gain = sn_param_new(cx, layer, "weight", SN_DIMS(o.width), &(sn_param_opts){.constant = 1});
-    n->bias = sn_param_new(cx, layer, "bias", SN_DIMS(o.width), NULL);
+    n->bias = o.rms ? NULL : sn_param_new(cx, layer, "bias", SN_DIMS(o.width), NULL);
     return sn_ok(cx) ? layer : NULL;
 }

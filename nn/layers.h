@@ -22,8 +22,12 @@ typedef struct sn_branch {
 
 /* Checks the first three fields, and makes the norm. */
 void sn_branch_build(sn_ctx *cx, const char *what, sn_branch *branch, sn_module *layer,
-                     int64_t width, double eps);
+                     sn_norm_layer_opts norm);
 sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x);
 sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden);
+
+/* A block that adds each further child's result, for one norm of the input, to the input. */
+sn_module *sn_parallel_block_new(sn_ctx *cx, sn_module *parent, const char *name,
+                                 const sn_norm_layer_opts *norm);
 
 #endif

@@ -2,7 +2,7 @@
 
 typedef struct mlp {
     sn_branch branch;
-    sn_module *up;
+    sn_module *gate, *up;
     double dropout;
 } mlp;
 
@@ -11,7 +11,9 @@ static sn_tensor *mlp_forward(sn_ctx *cx, void *state, sn_module *self, sn_tenso
 {
     (void)self, (void)opts;
     const mlp *m = state;
-    sn_tensor *hidden = sn_forward(cx, m->up, sn_branch_enter(cx, &m->branch, x), NULL);
+    sn_tensor *h = sn_branch_enter(cx, &m->branch, x), *hidden = sn_forward(cx, m->up, h, NULL);
+    if (m->gate)
+        hidden = sn_mul(cx, sn_forward(cx, m->gate, h, NULL), hidden);
     return sn_branch_leave(cx, &m->branch, x, sn_dropout(cx, hidden, m->dropout));
 }
 
@@ -35,13 +37,17 @@ sn_module *sn_mlp_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *nam
 
     mlp *m = layer->state;
     int64_t hidden = sn_int_or(o.hidden, 4 * o.width);
-    sn_branch_build(cx, what, &m->branch, layer, o.width, o.eps);
-    m->up = sn_linear_layer_new(cx, layer, "up",
-                                &(sn_linear_layer_opts){.in = o.width,
-                                                        .out = hidden,
-                                                        .deviation = o.deviation,
-                                                        .activation = o.activation,
-                                                        .no_bias = o.no_bias});
+    sn_branch_build(cx, what, &m->branch, layer, (sn_norm_layer_opts){o.width, o.eps, o.rms});
+    sn_linear_layer_opts widening = {.in = o.width,
+                                     .out = hidden,
+                                     .deviation = o.deviation,
+                                     .activation = o.activation,
+                                     .no_bias = o.no_bias};
+    if (o.gated) {
+        m->gate = sn_linear_layer_new(cx, layer, "gate", &widening);
+        widening.activation = SN_ACTIVATION_NONE;
+    }
+    m->up = sn_linear_layer_new(cx, layer, "up", &widening);
     m->branch.last = sn_linear_layer_new(
         cx, layer, "down",
         &(sn_linear_layer_opts){

@@ -66,12 +66,17 @@ bool sn_begin_write(sn_ctx *cx, const char *op, sn_tensor *t)
     return true;
 }
 
-static uintptr_t end_of(const sn_tensor *t)
+int64_t sn_extent(const sn_tensor *t)
 {
     int64_t last = 0;
     for (int64_t i = 0; i < t->shape.rank; i++)
-        last += t->stride[i] * sn_most(t->shape.at[i] - 1, 0);
-    return (uintptr_t)t->data + (size_t)(last + 1) * sn_dtype_size(t->dtype);
+        last += t->stride[i] * (t->shape.at[i] - 1);
+    return sn_tensor_count(t) ? (last + 1) * (int64_t)sn_dtype_size(t->dtype) : 0;
+}
+
+static uintptr_t end_of(const sn_tensor *t)
+{
+    return (uintptr_t)t->data + (uintptr_t)sn_extent(t);
 }
 
 /* Prepares a write of `source` into t, and returns a source that the write cannot disturb. */

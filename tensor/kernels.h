@@ -93,7 +93,7 @@ typedef struct sn_norm_args {
     const float *x, *gain, *bias, *dy;
     float *moments; /* [rows, 2]: the mean and 1 / deviation */
     float *y, *dx;
-    bool add_dx;
+    bool add_dx, rms;
     float *parts; /* [2, blocks of SN_NORM_BLOCK rows, width]: the gradients of gain and bias */
 } sn_norm_args;
 #define SN_NORM_BLOCK 32

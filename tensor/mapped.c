@@ -1,11 +1,12 @@
 #include "tensor/mapped.h"
 
 #include "base/gzip.h"
+#include "tensor/kernels.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define CHECKSUM_PIECE ((int64_t)4 << 20)
+#define PIECE_BYTES ((int64_t)4 << 20)
 
 sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype, sn_dims shape)
 {
@@ -21,6 +22,12 @@ sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtyp
     return t;
 }
 
+sn_tensor *sn_mapped_bytes(sn_ctx *cx, const char *path)
+{
+    sn_mapping *file = sn_map_path(cx, path);
+    return file ? sn_mapped(cx, file, 0, SN_U8, SN_DIMS(file->size)) : NULL;
+}
+
 static void evict_bytes(const sn_tensor *t, int64_t offset, int64_t count)
 {
     char *start = (char *)t->data + offset;
@@ -33,8 +40,8 @@ uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
 {
     sn_scope scope = sn_scope_open(cx);
     t = sn_packed(cx, t);
-    for (int64_t done = 0, bytes = sn_bytes_of(t); done < bytes; done += CHECKSUM_PIECE) {
-        int64_t count = sn_least(CHECKSUM_PIECE, bytes - done);
+    for (int64_t done = 0, bytes = sn_bytes_of(t); done < bytes; done += PIECE_BYTES) {
+        int64_t count = sn_least(PIECE_BYTES, bytes - done);
         so_far = sn_crc32(so_far, (const char *)t->data + done, count);
         evict_bytes(t, done, count);
     }
@@ -44,6 +51,22 @@ uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
 
 void sn_evict(const sn_tensor *t)
 {
-    if (t && sn_is_contiguous(t))
-        evict_bytes(t, 0, sn_bytes_of(t));
+    if (t)
+        evict_bytes(t, 0, sn_extent(t));
+}
+
+void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, const sn_tensor *from)
+{
+    int64_t rows = sn_tensor_dim(from, 0);
+    if (rows == 0 || !sn_ok(cx)) {
+        sn_copy(cx, to, from);
+        return;
+    }
+    int64_t piece = sn_ceil_div(PIECE_BYTES, sn_most(sn_extent(from) / rows, 1));
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t first = 0; first < rows; first += piece, sn_scope_close(cx, scope)) {
+        const sn_tensor *part = sn_view_slice(cx, from, 0, first, sn_least(piece, rows - first), 1);
+        sn_copy(cx, sn_view_slice(cx, to, 0, first, sn_least(piece, rows - first), 1), part);
+        sn_evict(part);
+    }
 }

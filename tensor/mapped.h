@@ -9,6 +9,11 @@
  * for the dtype, it is a copy. */
 sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype, sn_dims shape);
 
+sn_tensor *sn_mapped_bytes(sn_ctx *cx, const char *path); /* a whole file, as u8 [N] */
+
+/* sn_copy() of the same shapes, which holds only a few of the source's pages at a time. */
+void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, const sn_tensor *from);
+
 /* Continues a CRC-32 over t's elements, in row-major order. */
 uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t);
 

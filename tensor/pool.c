@@ -22,7 +22,7 @@ _Static_assert(sizeof(sn_block) == SN_ALIGNMENT, "a header keeps its object alig
 
 #define SMALL_BLOCK 4096
 #define LARGEST_REQUEST ((size_t)1 << 46)
-#define LARGEST_SPARE ((int64_t)256 << 20)
+#define LARGEST_SPARE ((int64_t)4 << 30)
 
 static sn_block *at(sn_block *block, int64_t offset)
 {
@@ -112,8 +112,8 @@ static void drop_unused_segments(sn_pool *pool)
     }
 }
 
-/* The one block of a new segment. Segments grow with the heap, so that there are few; their spare
- * pages cost nothing until they are touched. */
+/* The one block of a new segment. Segments grow with the heap and with the block, so that little is
+ * lost at their ends; their spare pages cost nothing until they are touched. */
 static sn_block *add_segment(sn_pool *pool, uint8_t heap, int64_t size)
 {
     int64_t needed = size + HEADER, bytes = needed;
@@ -124,7 +124,9 @@ static sn_block *add_segment(sn_pool *pool, uint8_t heap, int64_t size)
             sn_least(2 * pool->most_wanted + 4 * SN_HUGE_PAGE, pool->limit - needed))
             drop_unused_segments(pool);
         int64_t unit = size <= SMALL_BLOCK ? 64 << 10 : SN_HUGE_PAGE;
-        int64_t spare = sn_least(pool->heaps[heap].reserved / 2, LARGEST_SPARE);
+        int64_t spare =
+            sn_least(sn_most(pool->heaps[heap].reserved / 2, size < SN_HUGE_PAGE ? 0 : 32 * size),
+                     LARGEST_SPARE);
         bytes = sn_round_up(sn_most(needed, spare), unit);
     }
     int64_t room = pool->limit - pool->reserved;
@@ -135,6 +137,8 @@ static sn_block *add_segment(sn_pool *pool, uint8_t heap, int64_t size)
 
     pool->allocations++;
     sn_block *segment = pool->allocate(pool->state, (size_t)bytes, SN_ALIGNMENT);
+    if (!segment && bytes > needed)
+        segment = pool->allocate(pool->state, (size_t)(bytes = needed), SN_ALIGNMENT);
     if (!segment)
         return NULL;
     pool->reserved += bytes;

@@ -89,6 +89,7 @@ sn_tensor *sn_view_rows(sn_ctx *cx, const sn_tensor *t); /* [..., D] as [N, D] *
 int64_t sn_broadcast_stride(const sn_tensor *t, int64_t rank, int64_t axis);
 
 bool sn_is_contiguous(const sn_tensor *t);
+int64_t sn_extent(const sn_tensor *t); /* the bytes from its first element to the end of its last */
 
 /* Is t contiguous, and the only way to its memory? Then nobody sees a change to it. */
 bool sn_is_exclusive(const sn_tensor *t);

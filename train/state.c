@@ -28,6 +28,13 @@ static sn_dict *course_of(sn_ctx *cx, const sn_trainer *t)
     return course;
 }
 
+static bool is_same_run(sn_ctx *cx, const sn_trainer *t, const sn_dict *saved)
+{
+    return sn_check_saved(cx, sn_module_config(cx, t->opts.model),
+                          sn_dict_under(cx, saved, SN_CONFIG_PREFIX), NULL) &&
+           sn_check_saved(cx, course_of(cx, t), sn_dict_under(cx, saved, "course."), NULL);
+}
+
 static const char *callback_prefix(sn_ctx *cx, const sn_trainer *t, int64_t i)
 {
     return sn_format(cx, "callback.%s.", t->callbacks.at[i].name);
@@ -116,6 +123,22 @@ static void lock(sn_ctx *cx, sn_trainer *t, const char *folder)
     sn_scope_close(cx, scope);
 }
 
+/* May this run replace a folder's last.ckpt? Only if that is an earlier state of it, or damaged. */
+static bool supersedes(sn_ctx *cx, const sn_trainer *t, const char *last)
+{
+    if (!sn_ok(cx) || !sn_exists(last) || sn_same_file(last, t->resumed_from))
+        return true;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *saved = sn_checkpoint_read(cx, last);
+    bool may = saved
+                   ? sn_dict_int(cx, saved, "trainer.step") <= t->step && is_same_run(cx, t, saved)
+                   : sn_error(cx) == SN_ERR_FORMAT;
+    if (sn_error(cx) != SN_ERR_MEMORY)
+        sn_error_clear(cx);
+    sn_scope_close(cx, scope);
+    return may;
+}
+
 sn_status sn_trainer_claim(sn_ctx *cx, sn_trainer *trainer, const char *folder)
 {
     if (!SN_GIVEN(cx, "claim", trainer) || !SN_GIVEN(cx, "claim", folder) ||
@@ -124,17 +147,23 @@ sn_status sn_trainer_claim(sn_ctx *cx, sn_trainer *trainer, const char *folder)
         return sn_error(cx);
     sn_trainer *t = trainer;
     lock(cx, t, folder);
-    bool ours = sn_list_has(&t->folders, folder) ||
-                (t->resumed_from && sn_same_file(sn_folder_of(cx, t->resumed_from), folder));
-    if (!ours && (sn_exists(sn_path(cx, folder, SN_LAST_CHECKPOINT)) ||
-                  sn_exists(sn_path(cx, folder, SN_BEST_CHECKPOINT))))
-        return sn_fail(cx, SN_ERR_STATE,
-                       "%s: it holds the checkpoints of another run; resume that one, or choose "
-                       "another folder",
-                       folder);
-    if (!ours)
-        sn_list_add(cx, &t->folders, folder, NULL);
     sn_data_fingerprint(cx, t->opts.data); /* now, and not in a save that has little time */
+    if (sn_list_has(&t->folders, folder))
+        return sn_error(cx);
+    const char *last = sn_path(cx, folder, SN_LAST_CHECKPOINT);
+    if (!t->resumed_from || !sn_same_file(sn_folder_of(cx, t->resumed_from), folder)) {
+        if (sn_exists(last) || sn_exists(sn_path(cx, folder, SN_BEST_CHECKPOINT)))
+            sn_fail(cx, SN_ERR_STATE,
+                    "%s: it holds the checkpoints of another run; resume that one, or choose "
+                    "another folder",
+                    folder);
+    } else if (!supersedes(cx, t, last)) {
+        sn_fail(cx, SN_ERR_STATE,
+                "%s is a later state or another run's, and would be lost; continue in another "
+                "folder, or remove it",
+                last);
+    }
+    sn_list_add(cx, &t->folders, folder, NULL);
     return sn_error(cx);
 }
 
@@ -150,10 +179,12 @@ static void restore(sn_ctx *cx, sn_trainer *t, const sn_dict *saved)
     if (!SN_CHECK(cx, step >= 0 && step <= t->opts.steps, SN_ERR_STATE,
                   "it is at step %" PRId64 ", beyond the %" PRId64 " steps of this run", step,
                   t->opts.steps) ||
-        !sn_check_saved(cx, sn_module_config(cx, t->opts.model),
-                        sn_dict_under(cx, saved, SN_CONFIG_PREFIX), NULL) ||
-        !sn_check_saved(cx, t->params, weights, NULL) ||
-        !sn_check_saved(cx, course_of(cx, t), sn_dict_under(cx, saved, "course."), NULL))
+        !SN_CHECK(cx, step < t->opts.steps || step == sn_dict_int(cx, saved, "trainer.steps"),
+                  SN_ERR_STATE,
+                  "it is at step %" PRId64
+                  " of a longer schedule, so one of that length would have no step left to end on",
+                  step) ||
+        !is_same_run(cx, t, saved) || !sn_check_saved(cx, t->params, weights, NULL))
         return;
     if (!sn_check_saved(cx, optimizer, moments, "rate")) {
         sn_error_within(cx, "the optimizer");

@@ -143,7 +143,7 @@ int64_t sn_trainer_progress(const sn_trainer *t, sn_progress what)
     case SN_PROGRESS_VAL_SAMPLES: return validation_samples(t);
     case SN_PROGRESS_LOGGING:
         return t->step % t->opts.log_every == 0 || t->step == t->opts.steps || t->validated ||
-               (atomic_load(&t->requests) & SN_REQUEST_LOG);
+               (atomic_load(&t->requests) & (SN_REQUEST_LOG | SN_REQUEST_VALIDATION));
     case SN_PROGRESS_VALIDATED: return t->validated;
     case SN_PROGRESS_STOPPING: return t->stopping;
     case SN_PROGRESS_PEAK_ACTIVATION_BYTES: return t->peak_activation_bytes;

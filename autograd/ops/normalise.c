@@ -1,4 +1,4 @@
-/* Softmax and layer norm. */
+/* Softmax, layer norm and RMS norm. */
 #include "autograd/ops/ops.h"
 
 static sn_softmax_args softmax_rows(const sn_tensor *y, bool log)
@@ -54,7 +54,7 @@ enum {
     MOMENTS = 2
 }; /* saved after x and the gain */
 
-static void layer_norm_backward(sn_ctx *cx, sn_node *node)
+static void norm_backward(sn_ctx *cx, sn_node *node)
 {
     sn_norm_args args = *(const sn_norm_args *)sn_node_attrs(node); /* points into what is saved */
     int64_t blocks = sn_ceil_div(args.rows, SN_NORM_BLOCK);
@@ -69,10 +69,10 @@ static void layer_norm_backward(sn_ctx *cx, sn_node *node)
     sn_node_give(cx, node, BIAS, sn_view_slice(cx, parts, 0, 1, 1, 1));
 }
 
-sn_tensor *sn_layer_norm_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *gain, sn_tensor *bias,
-                               const sn_norm_opts *opts, size_t size)
+static sn_tensor *norm(sn_ctx *cx, sn_tensor *x, sn_tensor *gain, sn_tensor *bias, bool rms,
+                       const sn_norm_opts *opts, size_t size)
 {
-    static const sn_op op = {"layer_norm", layer_norm_backward, sizeof(sn_norm_args)};
+    const sn_op op = {rms ? "rms_norm" : "layer_norm", norm_backward, sizeof(sn_norm_args)};
     sn_norm_opts o;
     int64_t last = -1, width = sn_tensor_dim(x, -1);
     if (!SN_READ_OPTS(cx, op.name, o, opts, size) ||
@@ -96,7 +96,20 @@ sn_tensor *sn_layer_norm_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *gain, sn_ten
         .bias = sn_floats(sn_packed(cx, bias)),
         .moments = sn_floats(saved.at[MOMENTS]),
         .y = sn_floats(y),
+        .rms = rms,
     };
     cx->kernels->norm(cx, &args);
     return sn_scope_keep(cx, scope, sn_record(cx, &op, y, SN_TENSORS(x, gain, bias), saved, &args));
+}
+
+sn_tensor *sn_layer_norm_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *gain, sn_tensor *bias,
+                               const sn_norm_opts *opts, size_t size)
+{
+    return norm(cx, x, gain, bias, false, opts, size);
+}
+
+sn_tensor *sn_rms_norm_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *gain, const sn_norm_opts *opts,
+                             size_t size)
+{
+    return norm(cx, x, gain, NULL, true, opts, size);
 }

@@ -4,6 +4,7 @@
 #define SENNIT_DATA_H
 
 #include <sennit/dict.h>
+#include <sennit/tokenizer.h>
 
 SN_BEGIN_DECLS
 
@@ -36,12 +37,14 @@ SN_API uint64_t sn_data_fingerprint(sn_ctx *cx, sn_data *data);
 SN_API sn_data *sn_data_rows(sn_ctx *cx, const sn_dict *tensors);
 
 typedef struct sn_data_opts {
-    int64_t seq;      /* the length of a window; required */
-    int64_t stride;   /* from the start of one window to the next; default: seq */
-    int64_t horizon;  /* how far the targets lie ahead of the inputs; default 1 */
-    int64_t vocab;    /* if set, fetching an id outside it is an error that gives the offset */
-    double from, to;  /* the part to use, as fractions of the length; `to` defaults to 1 */
-    bool allow_short; /* accept ids that do not fill one window */
+    int64_t seq;     /* the length of a window; required */
+    int64_t stride;  /* from the start of one window to the next; default: seq */
+    int64_t horizon; /* how far the targets lie ahead of the inputs; default 1 */
+    int64_t vocab;   /* if set, fetching an id outside it is an error that gives the offset */
+    double from, to; /* the part to use, as fractions of the length; `to` defaults to 1 */
+    const sn_tokenizer *tokenizer; /* for sn_data_open(); default: text is bytes */
+    const char *name;              /* of the series, in errors; default: the path */
+    bool allow_short;              /* accept ids that do not fill one window */
 } sn_data_opts;
 
 /* Windows of a series [N, ...], as "inputs" and "targets" [B, seq, ...]. Real numbers come as f32,
@@ -54,9 +57,14 @@ static inline sn_data *sn_data_windows(sn_ctx *cx, sn_tensor *series, const sn_d
     return sn_data_windows_sized(cx, series, opts, sizeof *opts);
 }
 
-/* The ids of a file, as a read-only tensor [N] that is mapped, not read in. Each byte is an id, and
- * a name that ends in ".gz" is decompressed first. */
-SN_API sn_tensor *sn_ids_open(sn_ctx *cx, const char *path);
+/* The ids of a file, as a read-only tensor [N] of integers that is mapped, not read in. By its name
+ * it is NumPy's .npy, a .bin of llm.c or nanoGPT, or else text, and any of them may end in .gz.
+ * Text goes through the tokenizer, by way of a temporary file; with NULL, its bytes are the ids. */
+SN_API sn_tensor *sn_ids_open(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer);
+
+/* Writes integers [N] as a .npy file. If a tokenizer is given, sn_ids_open() refuses any other. */
+SN_API sn_status sn_ids_write(sn_ctx *cx, const char *path, sn_tensor *ids,
+                              const sn_tokenizer *tokenizer);
 
 /* sn_data_windows() of sn_ids_open(). */
 SN_API sn_data *sn_data_open_sized(sn_ctx *cx, const char *path, const sn_data_opts *opts,

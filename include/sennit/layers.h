@@ -42,6 +42,7 @@ static inline sn_module *sn_embedding_layer_new(sn_ctx *cx, sn_module *parent, c
 typedef struct sn_norm_layer_opts {
     int64_t width; /* required */
     double eps;    /* default 1e-5 */
+    bool rms;      /* sn_rms_norm(), which has no bias */
 } sn_norm_layer_opts;
 
 /* Layer norm over the last axis, with "weight" and "bias". */
@@ -70,8 +71,10 @@ typedef enum sn_attention_kind {
 
 typedef struct sn_attention_layer_opts {
     int64_t width, heads; /* required */
+    int64_t key_heads;    /* default: heads, which it must divide */
     int64_t rotary;       /* how many channels of each head are turned; default: none */
-    int64_t seq;          /* the most keys; the Linformer requires it */
+    double rotary_base;
+    int64_t seq; /* the most keys; the Linformer requires it */
 
     /* For the Linformer, and refused otherwise */
     int64_t window;         /* default: seq / 4, held between 1 and 64 */
@@ -83,7 +86,8 @@ typedef struct sn_attention_layer_opts {
     double eps;
     sn_attention_kind kind;
     sn_norm_place norm;
-    bool residual, no_bias, causal;
+    bool rms; /* of the norm */
+    bool residual, no_bias, causal, rotary_halves;
     bool cross; /* keys and values come from sn_forward_opts.memory */
 } sn_attention_layer_opts;
 
@@ -105,10 +109,12 @@ typedef struct sn_mlp_layer_opts {
     double eps;
     sn_activation activation; /* required */
     sn_norm_place norm;
-    bool residual, no_bias;
+    bool rms; /* of the norm */
+    bool residual, no_bias, gated;
 } sn_mlp_layer_opts;
 
-/* down(activation(up(x))), with those two linear children. */
+/* down(activation(up(x))), or if gated down(activation(gate(x)) * up(x)), with those linear
+ * children. */
 SN_API sn_module *sn_mlp_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
                                          const sn_mlp_layer_opts *opts, size_t size);
 static inline sn_module *sn_mlp_layer_new(sn_ctx *cx, sn_module *parent, const char *name,

@@ -7,6 +7,7 @@
 #ifndef SENNIT_LM_H
 #define SENNIT_LM_H
 
+#include <sennit/tokenizer.h>
 #include <sennit/transformer.h>
 
 SN_BEGIN_DECLS
@@ -14,7 +15,15 @@ SN_BEGIN_DECLS
 typedef enum sn_arch {
     SN_ARCH_LINFORMER, /* rotary positions, reversible blocks, causal Linformer attention */
     SN_ARCH_GPT2,      /* learned positions, plain blocks, softmax attention */
+    SN_ARCH_GPTJ,      /* partly rotary, attention beside the MLP, an untied head with a bias */
+    SN_ARCH_LLAMA,     /* rotary over halves, RMS norm, a gated SiLU MLP, no biases */
 } sn_arch;
+
+typedef enum sn_head {
+    SN_HEAD_DEFAULT,
+    SN_HEAD_TIED, /* its matrix is the embedding */
+    SN_HEAD_UNTIED,
+} sn_head;
 
 typedef enum sn_residual {
     SN_RESIDUAL_DEFAULT, /* the architecture's */
@@ -25,12 +34,21 @@ typedef enum sn_residual {
 typedef struct sn_lm_opts {
     int64_t layers, width, heads, seq; /* required; `seq` is the longest input */
     int64_t vocab;                     /* default 256, for bytes */
-    int64_t hidden;                    /* of the MLP; default: 4 * width */
+    int64_t hidden;                    /* of the MLP; default: 4 * width, or 8 / 3 if it is gated */
+    int64_t key_heads;                 /* default: heads */
     int64_t window, rank; /* of the Linformer; default: seq / 4, held between 1 and 64 */
     double dropout; /* after the embedding, on attention's probabilities, and after each branch */
+    double embedding_dropout, attention_dropout; /* in place of that; see SN_ZERO */
     sn_arch arch;
+
+    /* These default to the architecture's. */
+    sn_head head;
+    int64_t rotary; /* channels of each head that turn */
+    double rotary_base, eps;
+    sn_activation activation;
     sn_attention_kind attention;
     sn_residual residual;
+
     bool share_projections; /* one E and one F for all layers */
 } sn_lm_opts;
 
@@ -47,8 +65,36 @@ SN_API sn_module *sn_lm_open_config(sn_ctx *cx, const char *path);
 /* A model with fresh weights, from what sn_module_config() of another holds. */
 SN_API sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config);
 
-/* The model in a checkpoint, or in a run's folder: its best.ckpt, or else its last.ckpt. */
-SN_API sn_module *sn_lm_load(sn_ctx *cx, const char *path);
+typedef struct sn_load_opts {
+    double dropout; /* everywhere, in place of the model's own; see SN_ZERO */
+} sn_load_opts;
+
+/* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), or in a Hugging Face
+ * folder of GPT-2, GPT-J or Llama. It carries its tokenizer and its other files along, in its
+ * config. */
+SN_API sn_module *sn_lm_load_sized(sn_ctx *cx, const char *path, const sn_load_opts *opts,
+                                   size_t size);
+static inline sn_module *sn_lm_load(sn_ctx *cx, const char *path, const sn_load_opts *opts)
+{
+    return sn_lm_load_sized(cx, path, opts, sizeof *opts);
+}
+
+/* A new tokenizer from the one that the model carries; or if it has none, the one of bytes. */
+SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
+
+typedef struct sn_export_opts {
+    sn_dtype dtype; /* f32, f16 or bf16 */
+    bool force;     /* replace the model in a folder that is not empty, and leave its other files */
+} sn_export_opts;
+
+/* Writes a folder that transformers loads. A model that has no equivalent there is refused. */
+SN_API sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
+                                    const sn_export_opts *opts, size_t size);
+static inline sn_status sn_lm_export(sn_ctx *cx, sn_module *model, const char *folder,
+                                     const sn_export_opts *opts)
+{
+    return sn_lm_export_sized(cx, model, folder, opts, sizeof *opts);
+}
 
 SN_END_DECLS
 #endif

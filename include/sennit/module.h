@@ -12,6 +12,7 @@
 SN_BEGIN_DECLS
 
 typedef struct sn_module sn_module;
+typedef struct sn_cache sn_cache; /* see generate.h */
 
 /* What goes along with the input, down the whole tree. Each module takes what concerns it. */
 typedef struct sn_forward_opts {
@@ -20,6 +21,7 @@ typedef struct sn_forward_opts {
     sn_tensor *memory_mask; /* i32 [B, S] */
     sn_tensor *target;      /* the decoder's input, in an encoder-decoder */
     sn_tensor *target_mask;
+    sn_cache *cache;
 } sn_forward_opts;
 
 /* Scores one batch. Returns the loss summed over it, and sets `weight` to what that is a sum over:

@@ -145,6 +145,15 @@ static inline sn_tensor *sn_layer_norm(sn_ctx *cx, sn_tensor *x, sn_tensor *gain
     return sn_layer_norm_sized(cx, x, gain, bias, opts, sizeof *opts);
 }
 
+/* y = gain * x / sqrt(mean(x^2) + eps), with the same shapes. */
+SN_API sn_tensor *sn_rms_norm_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *gain,
+                                    const sn_norm_opts *opts, size_t size);
+static inline sn_tensor *sn_rms_norm(sn_ctx *cx, sn_tensor *x, sn_tensor *gain,
+                                     const sn_norm_opts *opts)
+{
+    return sn_rms_norm_sized(cx, x, gain, opts, sizeof *opts);
+}
+
 /* Attention */
 
 typedef struct sn_rotary_opts {

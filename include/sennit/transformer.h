@@ -36,6 +36,7 @@ typedef struct sn_stack_opts {
     bool decoder;
     bool reversible; /* all encoder stacks, or none; not with cross attention */
     bool pre_norm;
+    bool parallel; /* with pre_norm: x + attention(h) + mlp(h), with one norm h, as in GPT-J */
     bool share_projections; /* one E and one F for the self-attention of all its layers */
 } sn_stack_opts;
 

@@ -1,19 +1,30 @@
 #include "nn/models/body.h"
 
+#include "nn/cache.h"
+#include "nn/layers.h"
+
 #include <math.h>
 
 static void add_block(sn_ctx *cx, sn_module *blocks, const sn_plan *stack, sn_module **sharing)
 {
     sn_scope scope = sn_scope_open(cx);
-    sn_module *block =
-        sn_sequential_new(cx, blocks, sn_format(cx, "%" PRId64, blocks->child_count));
+    const char *name = sn_format(cx, "%" PRId64, blocks->child_count);
     sn_attention_layer_opts self = stack->attention, cross = stack->cross;
     sn_mlp_layer_opts mlp = stack->mlp;
     self.width = cross.width = mlp.width = stack->opts.width;
-    self.norm = cross.norm = mlp.norm = stack->opts.pre_norm ? SN_NORM_BEFORE : SN_NORM_AFTER;
-    self.residual = cross.residual = mlp.residual = !stack->opts.reversible;
     self.projections = *sharing;
     cross.cross = true;
+    sn_module *block;
+    if (stack->opts.parallel) { /* the block takes over the attention's norm */
+        block = sn_parallel_block_new(cx, blocks, name,
+                                      &(sn_norm_layer_opts){self.width, self.eps, self.rms});
+        self.eps = mlp.eps = 0;
+        self.rms = mlp.rms = false;
+    } else {
+        block = sn_sequential_new(cx, blocks, name);
+        self.norm = cross.norm = mlp.norm = stack->opts.pre_norm ? SN_NORM_BEFORE : SN_NORM_AFTER;
+        self.residual = cross.residual = mlp.residual = !stack->opts.reversible;
+    }
 
     sn_module *attention = sn_attention_layer_new(cx, block, "attn", &self);
     if (stack->opts.share_projections)
@@ -62,16 +73,26 @@ static sn_tensor *sine_positions(sn_ctx *cx, int64_t length, int64_t width)
     return sn_view_slice(cx, sn_mul(cx, turned, signs), 1, 0, width, 1);
 }
 
-static sn_tensor *embed(sn_ctx *cx, const sn_body *body, sn_tensor *x)
+/* The positions of each input. With a cache, every row has its own. */
+static sn_tensor *positions_of(sn_ctx *cx, const sn_body *body, int64_t length,
+                               const sn_cache *cache)
+{
+    int64_t needed = length;
+    for (int64_t row = 0; cache && row < cache->rows; row++)
+        needed = sn_most(needed, cache->lengths[row] + cache->taking[row]);
+    sn_tensor *table = body->table ? sn_module_param(cx, body->table, "weight")
+                                   : sine_positions(cx, needed, body->width);
+    return cache ? sn_embedding(cx, table, sn_cache_positions(cx, cache, length))
+                 : sn_slice(cx, table, 0, 0, length, 1);
+}
+
+static sn_tensor *embed(sn_ctx *cx, const sn_body *body, sn_tensor *x, const sn_cache *cache)
 {
     int64_t length = x->shape.at[1];
     if (body->tokens)
         x = sn_forward(cx, body->tokens, x, NULL);
-    if (body->positions == SN_POSITIONS_LEARNED)
-        x = sn_add(cx, x,
-                   sn_slice(cx, sn_module_param(cx, body->table, "weight"), 0, 0, length, 1));
-    if (body->positions == SN_POSITIONS_SINE)
-        x = sn_add(cx, x, sine_positions(cx, length, body->width));
+    if (body->positions)
+        x = sn_add(cx, x, positions_of(cx, body, length, cache));
     return sn_dropout(cx, x, body->dropout);
 }
 
@@ -89,10 +110,16 @@ sn_tensor *sn_body_forward(sn_ctx *cx, const sn_body *body, sn_tensor *x,
                          "the input has %" PRId64
                          " positions, but the model takes at most %" PRId64,
                          x->shape.at[1], body->seq);
+    sn_cache *cache = opts ? opts->cache : NULL;
+    if (cache && !sn_cache_begin(cx, cache, body, x, opts->mask, body->seq))
+        return NULL;
     sn_scope scope = sn_scope_open(cx);
     if (ids || !body->tokens)
-        x = sn_scope_keep(cx, scope, embed(cx, body, x));
-    return sn_scope_keep(cx, scope, sn_forward(cx, body->blocks, x, opts));
+        x = sn_scope_keep(cx, scope, embed(cx, body, x, cache));
+    x = sn_forward(cx, body->blocks, x, opts);
+    if (cache)
+        sn_cache_end(cx, cache);
+    return sn_scope_keep(cx, scope, x);
 }
 
 static int64_t least_given(int64_t a, int64_t b)

@@ -1,49 +1,146 @@
 #include <sennit/generate.h>
 
+#include "base/hash.h"
+#include "nn/cache.h"
 #include "nn/models/lm.h"
 #include "nn/models/sample.h"
 
-static void continue_ids(sn_ctx *cx, sn_module *model, int32_t *ids, int64_t *length, int64_t end,
-                         int64_t seq, const sn_generate_opts *o)
+typedef struct row {
+    int32_t *ids; /* the prompt and what has been added */
+    int64_t given, length, capacity;
+    int64_t fed; /* the cache has seen the ids before this one */
+    bool ended;
+} row;
+
+typedef struct generation {
+    sn_generate_opts opts;
+    sn_module *model;
+    int64_t seq, known_ids;
+    sn_cache *cache;
+    uint64_t key;
+    int64_t count;
+    row rows[];
+} generation;
+
+static void destroy_generation(void *object)
 {
-    sn_scope scope = sn_scope_open(cx);
-    for (bool more = true; more && *length < end; sn_scope_close(cx, scope)) {
-        int64_t seen = sn_least(*length, seq);
-        sn_tensor *context = sn_tensor_new(cx, SN_I32, SN_DIMS(1, seen), ids + *length - seen);
-        sn_tensor *logits = context ? sn_lm_next_logits(cx, model, context) : NULL;
-        int32_t id = sn_sample(cx, sn_floats(logits), sn_tensor_count(logits), o, sn_draw_key(cx));
-        ids[(*length)++] = id;
-        more = sn_ok(cx) && (!o->on_token || o->on_token(o->state, id));
-    }
+    generation *g = object;
+    for (int64_t i = 0; i < g->count; i++)
+        sn_release(g->rows[i].ids);
 }
 
-sn_tensor *sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensor *prompt,
-                             const sn_generate_opts *opts, size_t size)
+/* Gives the model what it has not seen of each row, and returns the next logits [rows, vocab]. */
+static sn_tensor *feed(sn_ctx *cx, generation *g)
+{
+    int64_t longest = 0;
+    for (int64_t i = 0; i < g->count; i++) {
+        row *r = &g->rows[i];
+        if (!r->ended && g->cache->lengths[i] + r->length - r->fed > g->seq) {
+            r->fed = r->length - (r->fed ? sn_ceil_div(g->seq, 2) : g->seq);
+            sn_cache_forget(g->cache, i);
+        }
+        longest = sn_most(longest, r->ended ? 0 : r->length - r->fed);
+    }
+    if (longest == 0)
+        return NULL;
+    sn_tensor *ids = sn_tensor_new(cx, SN_I32, SN_DIMS(g->count, longest), NULL),
+              *mask = sn_clone(cx, ids);
+    for (int64_t i = 0; mask && i < g->count; i++)
+        for (row *r = &g->rows[i], was = *r; !r->ended && r->fed < r->length; r->fed++) {
+            ((int32_t *)ids->data)[i * longest + r->fed - was.fed] = r->ids[r->fed];
+            ((int32_t *)mask->data)[i * longest + r->fed - was.fed] = 1;
+        }
+    return mask ? sn_lm_next_logits(cx, g->model, ids,
+                                    &(sn_forward_opts){.mask = mask, .cache = g->cache})
+                : NULL;
+}
+
+static bool is_end(const sn_tensor *end_ids, int32_t id)
+{
+    for (int64_t i = 0; i < sn_tensor_count(end_ids); i++)
+        if (((const int32_t *)end_ids->data)[i] == id)
+            return true;
+    return false;
+}
+
+static void extend(sn_ctx *cx, generation *g, int64_t index, const float *logits, int64_t vocab)
+{
+    const sn_generate_opts *o = &g->opts;
+    row *r = &g->rows[index];
+    uint64_t random = sn_hash(sn_hash(g->key, (uint64_t)index), (uint64_t)r->length);
+    int32_t id = sn_sample(cx, logits, sn_least(vocab, g->known_ids), o, random);
+    if (!sn_ok(cx) || !sn_reserve(cx, &r->ids, &r->capacity, r->length + 1, sizeof id))
+        return;
+    r->ids[r->length++] = id;
+    r->ended = (o->on_token && !o->on_token(cx, o->state, index, id)) || is_end(o->end_ids, id) ||
+               r->length - r->given == o->tokens || (!o->slide && r->length > g->seq);
+}
+
+static void take_prompt(sn_ctx *cx, generation *g, sn_tensor *prompt)
+{
+    row *r = &g->rows[g->count++];
+    r->given = r->length = sn_tensor_count(prompt);
+    if (SN_SHAPED(cx, "generate", prompt, SN_I32, SN_DIMS(r->given)) &&
+        SN_CHECK(cx, r->given > 0, SN_ERR_ARGUMENT, "generate: a prompt is empty") &&
+        SN_CHECK(cx, g->opts.slide || r->given <= g->seq, SN_ERR_SHAPE,
+                 "generate: the prompt has %" PRId64 " tokens, but the model takes at most %" PRId64
+                 " unless its window slides",
+                 r->given, g->seq) &&
+        sn_reserve(cx, &r->ids, &r->capacity, r->given, sizeof *r->ids))
+        sn_tensor_read(cx, prompt, SN_I32, r->ids, r->given);
+}
+
+static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts o)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    sn_tensor *end_ids = o.end_ids                          ? o.end_ids
+                         : sn_dict_kind(config, SN_END_IDS) ? sn_dict_tensor(cx, config, SN_END_IDS)
+                                                            : NULL;
+    sn_cache *cache = !end_ids || SN_TYPED(cx, "generate", end_ids, SN_I32)
+                          ? sn_cache_new(cx, prompts.count)
+                          : NULL;
+    generation *g =
+        sn_alloc(cx, sizeof *g + (size_t)prompts.count * sizeof(row), destroy_generation);
+    if (!g)
+        return NULL;
+    o.end_ids = sn_packed(cx, end_ids);
+    *g = (generation){o, model, sn_dict_int(cx, config, "seq"), INT64_MAX, cache, sn_draw_key(cx),
+                      0};
+    if (sn_dict_kind(config, SN_KNOWN_IDS))
+        g->known_ids = sn_most(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);
+    for (int64_t i = 0; i < prompts.count; i++)
+        take_prompt(cx, g, prompts.at[i]);
+    return sn_ok(cx) ? g : NULL;
+}
+
+sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_tensor **results,
+                            const sn_generate_opts *opts, size_t size)
 {
     const char *what = "generate";
     sn_generate_opts o;
-    int64_t given = sn_tensor_count(prompt), length = given;
+    for (int64_t i = 0; results && i < prompts.count; i++)
+        results[i] = NULL;
     if (!SN_READ_OPTS(cx, what, o, opts, size) || !SN_GIVEN(cx, what, model) ||
-        !sn_check_sampling(cx, &o) || !sn_check_range(cx, what, "tokens", o.tokens, 1, INT32_MAX) ||
-        !SN_SHAPED(cx, what, prompt, SN_I32, SN_DIMS(given)) ||
-        !SN_CHECK(cx, given > 0, SN_ERR_ARGUMENT, "%s: the prompt is empty", what))
-        return NULL;
-    int64_t seq = sn_dict_int(cx, sn_module_config(cx, model), "seq");
-    if (!SN_CHECK(cx, o.slide || given <= seq, SN_ERR_SHAPE,
-                  "%s: the prompt has %" PRId64 " tokens, but the model takes at most %" PRId64
-                  " unless its window slides",
-                  what, given, seq))
-        return NULL;
+        !sn_check_sampling(cx, &o) || !sn_check_range(cx, what, "tokens", o.tokens, 1, INT64_MAX) ||
+        !sn_check_range(cx, what, "the number of prompts", prompts.count, 1, INT32_MAX))
+        return sn_error(cx);
 
-    sn_scope scope = sn_scope_open(cx);
-    int64_t end = o.slide ? given + o.tokens : sn_least(given + o.tokens, seq + 1);
-    int32_t *ids = sn_array(cx, end, sizeof *ids);
-    if (sn_tensor_read(cx, prompt, SN_I32, ids, given) != SN_OK)
-        return sn_scope_keep(cx, scope, NULL);
+    sn_scope outer = sn_scope_open(cx);
+    generation *g = begin(cx, model, prompts, o);
     bool recording = sn_set_recording(cx, false), training = sn_set_training(cx, false);
-    continue_ids(cx, model, ids, &length, end, seq, &o);
+    sn_scope scope = sn_scope_open(cx);
+    for (const sn_tensor *logits; g && (logits = feed(cx, g)); sn_scope_close(cx, scope))
+        for (int64_t i = 0, vocab = logits->shape.at[1]; i < g->count; i++)
+            if (!g->rows[i].ended)
+                extend(cx, g, i, sn_floats(logits) + i * vocab, vocab);
     sn_set_recording(cx, recording);
     sn_set_training(cx, training);
-    return sn_scope_keep(cx, scope,
-                         sn_tensor_new(cx, SN_I32, SN_DIMS(length - given), ids + given));
+
+    sn_retain(g);
+    sn_scope_close(cx, outer);
+    for (int64_t i = 0; results && g && i < g->count; i++)
+        results[i] = sn_tensor_new(cx, SN_I32, SN_DIMS(g->rows[i].length - g->rows[i].given),
+                                   g->rows[i].ids + g->rows[i].given);
+    sn_release(g);
+    return sn_error(cx);
 }

@@ -1,16 +1,20 @@
 #include "nn/models/lm.h"
 
+#include "data/tokenizer.h"
+#include "nn/cache.h"
+#include "nn/layers.h"
+
 #include <math.h>
 
 typedef struct lm {
     sn_body body;
     sn_module *norm;
-    sn_tensor *head;
+    sn_tensor *head, *bias;
 } lm;
 
 static sn_tensor *logits_of(sn_ctx *cx, const lm *m, sn_tensor *hidden)
 {
-    return sn_linear(cx, sn_forward(cx, m->norm, hidden, NULL), m->head, NULL, NULL);
+    return sn_linear(cx, sn_forward(cx, m->norm, hidden, NULL), m->head, m->bias, NULL);
 }
 
 static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
@@ -21,13 +25,19 @@ static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor
     return logits_of(cx, m, sn_body_forward(cx, &m->body, x, opts));
 }
 
-sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids)
+sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
+                             const sn_forward_opts *opts)
 {
     if (!SN_CHECK(cx, model->type.forward == lm_forward, SN_ERR_ARGUMENT,
                   "the module is not a language model"))
         return NULL;
     const lm *m = model->state;
-    return logits_of(cx, m, sn_select(cx, sn_body_forward(cx, &m->body, ids, NULL), 1, -1));
+    sn_tensor *hidden = sn_view_rows(cx, sn_body_forward(cx, &m->body, ids, opts));
+    sn_tensor *lasts = sn_empty(cx, SN_I32, SN_DIMS(ids->shape.at[0]));
+    for (int64_t row = 0; row < sn_tensor_count(lasts); row++)
+        ((int32_t *)lasts->data)[row] =
+            (int32_t)(row * ids->shape.at[1] + sn_most(opts->cache->taking[row] - 1, 0));
+    return logits_of(cx, m, sn_embedding(cx, hidden, lasts));
 }
 
 static sn_tensor *lm_loss(sn_ctx *cx, void *state, sn_module *self, sn_dict *batch, double *weight,
@@ -45,7 +55,7 @@ static sn_tensor *lm_loss(sn_ctx *cx, void *state, sn_module *self, sn_dict *bat
     sn_tensor *hidden = sn_forward(cx, m->norm, sn_body_forward(cx, &m->body, inputs, NULL), NULL);
     int64_t scored = 0, correct = 0;
     sn_tensor *loss = sn_head_loss(
-        cx, hidden, m->head, NULL, targets,
+        cx, hidden, m->head, m->bias, targets,
         &(sn_loss_opts){.scored = &scored, .correct = &correct, .reduction = SN_REDUCE_SUM});
     *weight = (double)scored;
     sn_dict_set_real(cx, sums, "accuracy", (double)correct);
@@ -58,7 +68,7 @@ static void lm_derive(sn_ctx *cx, void *state, sn_dict *means)
     sn_dict_set_real(cx, means, "perplexity", exp(sn_dict_real(cx, means, "loss")));
 }
 
-sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, bool blank)
+sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blank)
 {
     static const sn_module_class type = {
         .forward = lm_forward, .loss = lm_loss, .derive = lm_derive};
@@ -70,7 +80,21 @@ sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, bool blank)
     lm *m = model->state;
     model->blank = blank;
     sn_body_build(cx, &m->body, model, stacks.at, stacks.count);
-    m->norm = sn_norm_layer_new(cx, model, "norm", &(sn_norm_layer_opts){.width = m->body.width});
-    m->head = sn_module_param(cx, m->body.tokens, "weight");
+    head.norm.width = m->body.width;
+    m->norm = sn_norm_layer_new(cx, model, "norm", &head.norm);
+    int64_t vocab = stacks.at->opts.vocab;
+    sn_module *own = head.untied || head.bias ? sn_module_new(cx, model, "head", NULL, NULL) : NULL;
+    m->head = head.untied ? sn_weight_new(cx, own, vocab, m->body.width, 0.02)
+                          : sn_module_param(cx, m->body.tokens, "weight");
+    m->bias = head.bias ? sn_param_new(cx, own, "bias", SN_DIMS(vocab), NULL) : NULL;
     return sn_ok(cx) ? model : NULL;
+}
+
+sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    if (!sn_dict_kind(config, SN_FILES "tokenizer.json"))
+        return sn_tokenizer_open(cx, NULL);
+    const sn_tensor *json = sn_packed(cx, sn_dict_tensor(cx, config, SN_FILES "tokenizer.json"));
+    return json ? sn_tokenizer_parse(cx, json->data, sn_bytes_of(json)) : NULL;
 }

@@ -7,13 +7,33 @@
 
 #include "nn/models/body.h"
 
+/* What a config may hold beside a model's shape: the files that came with it, as u8 tensors; the
+ * ids that end a text; and the size of its tokenizer. */
+#define SN_FILES "extra.file."
+#define SN_END_IDS "extra.end_ids"
+#define SN_KNOWN_IDS "extra.known_ids"
+#define SN_EXTRAS "extra."
+
+typedef struct sn_head_plan {
+    sn_norm_layer_opts norm;
+    bool untied, bias;
+} sn_head_plan;
+
 /* A body, a final norm and a head. If `blank`, its weights are left to be loaded. */
-sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, bool blank);
+sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blank);
 
-/* Fills in the defaults of `opts`, and describes the stack. */
-bool sn_family_stack(sn_ctx *cx, sn_lm_opts *opts, sn_plan *stack);
+/* Fills in the defaults of `opts`, and plans the model. */
+bool sn_plan_family(sn_ctx *cx, sn_lm_opts *opts, sn_plan *stack, sn_head_plan *head);
 
-/* The logits [B, vocab] that follow the last of the ids [B, T]. */
-sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids);
+double sn_dropout_or(double own, double general);
+void sn_apply_load_opts(sn_lm_opts *opts, const sn_load_opts *load);
+
+/* Between options, the model and the config that describes it. */
+sn_module *sn_lm_of_options(sn_ctx *cx, sn_lm_opts opts, bool blank);
+sn_lm_opts sn_options_of_config(sn_ctx *cx, const sn_dict *config);
+
+/* The logits [B, vocab] that follow each row's last new id. The options have a cache. */
+sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
+                             const sn_forward_opts *opts);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/mapping.h"
-#include "nn/models/lm.h"
+#include "nn/models/hub/hub.h"
 
 #include <string.h>
 
@@ -28,10 +28,11 @@ typedef struct field {
     }
 
 static const field fields[] = {
-    FIELD(arch, CHOICE, SN_NAMES("linformer", "gpt2")),
+    FIELD(arch, CHOICE, SN_NAMES("linformer", "gpt2", "gptj", "llama")),
     FIELD(layers, INTEGER, NULL),
     FIELD(width, INTEGER, NULL),
     FIELD(heads, INTEGER, NULL),
+    FIELD(key_heads, INTEGER, NULL),
     FIELD(seq, INTEGER, NULL),
     FIELD(vocab, INTEGER, NULL),
     FIELD(hidden, INTEGER, NULL),
@@ -40,7 +41,14 @@ static const field fields[] = {
     FIELD(rank, INTEGER, NULL),
     FIELD(share_projections, FLAG, NULL),
     FIELD(residual, CHOICE, SN_NAMES("default", "plain", "reversible")),
+    FIELD(activation, CHOICE, SN_NAMES("default", "relu", "gelu", "gelu_tanh", "silu")),
+    FIELD(head, CHOICE, SN_NAMES("default", "tied", "untied")),
+    FIELD(rotary, INTEGER, NULL),
+    FIELD(rotary_base, REAL, NULL),
+    FIELD(eps, REAL, NULL),
     FIELD(dropout, REAL, NULL),
+    FIELD(embedding_dropout, REAL, NULL),
+    FIELD(attention_dropout, REAL, NULL),
 };
 
 static void write_field(sn_ctx *cx, sn_dict *config, const field *f, const void *value)
@@ -73,12 +81,13 @@ static void read_field(sn_ctx *cx, const sn_dict *config, const field *f, void *
     }
 }
 
-static sn_module *from_options(sn_ctx *cx, sn_lm_opts o, bool blank)
+sn_module *sn_lm_of_options(sn_ctx *cx, sn_lm_opts o, bool blank)
 {
     sn_plan stack;
-    sn_module *model = sn_family_stack(cx, &o, &stack)
-                           ? sn_lm_build(cx, (sn_plans){.at = &stack, .count = 1}, blank)
-                           : NULL;
+    sn_head_plan head;
+    if (!sn_plan_family(cx, &o, &stack, &head))
+        return NULL;
+    sn_module *model = sn_lm_build(cx, (sn_plans){.at = &stack, .count = 1}, head, blank);
     for (const field *f = fields; model && f < fields + SN_LENGTH(fields); f++)
         write_field(cx, sn_module_config(cx, model), f, (const char *)&o + f->offset);
     return model;
@@ -102,19 +111,15 @@ static sn_module *from_json(sn_ctx *cx, const char *json, int64_t length, bool b
         sn_fail(cx, SN_ERR_ARGUMENT,
                 "[0].position_encoding_config: a language model needs its vocab_size and seq_len");
 
-    sn_module *model = sn_lm_build(cx, stacks, blank);
+    sn_module *model = sn_lm_build(cx, stacks, (sn_head_plan){0}, blank);
     sn_dict *config = sn_module_config(cx, model);
     sn_describe_stacks(cx, config, stacks);
     sn_dict_set_text(cx, config, "stack", sn_json_canonical(cx, sn_json_parse(cx, json, length)));
     return model;
 }
 
-static sn_module *from_config(sn_ctx *cx, const sn_dict *config, bool blank)
+sn_lm_opts sn_options_of_config(sn_ctx *cx, const sn_dict *config)
 {
-    if (sn_dict_kind(config, "stack")) {
-        const char *json = sn_dict_text(cx, config, "stack");
-        return json ? from_json(cx, json, (int64_t)strlen(json), blank) : NULL;
-    }
     const char *known[SN_LENGTH(fields) + 1] = {0};
     sn_lm_opts o = {0};
     for (int64_t i = 0; i < SN_LENGTH(fields); i++) {
@@ -123,10 +128,44 @@ static sn_module *from_config(sn_ctx *cx, const sn_dict *config, bool blank)
             read_field(cx, config, &fields[i], (char *)&o + fields[i].offset);
     }
     for (int64_t i = 0; i < sn_dict_count(config); i++)
-        if (sn_name_index(known, sn_dict_name(config, i)) < 0)
+        if (sn_name_index(known, sn_dict_name(config, i)) < 0 &&
+            !sn_starts_with(sn_dict_name(config, i), SN_EXTRAS))
             sn_fail(cx, SN_ERR_UNSUPPORTED, "\"%s\" is no setting of a language model",
                     sn_dict_name(config, i));
-    return from_options(cx, o, blank);
+    return o;
+}
+
+void sn_apply_load_opts(sn_lm_opts *o, const sn_load_opts *load)
+{
+    if (load->dropout == 0)
+        return;
+    o->dropout = sn_dropout_or(load->dropout, 0);
+    o->embedding_dropout = o->attention_dropout = 0;
+}
+
+/* With `load`, the weights are left blank. */
+static sn_module *from_config(sn_ctx *cx, const sn_dict *config, const sn_load_opts *load)
+{
+    if (sn_dict_kind(config, "stack")) {
+        if (load && load->dropout != 0)
+            sn_fail(cx, SN_ERR_ARGUMENT,
+                    "the dropout of a model from an xFormers config cannot be changed");
+        const char *json = sn_dict_text(cx, config, "stack");
+        return json ? from_json(cx, json, (int64_t)strlen(json), load != NULL) : NULL;
+    }
+    sn_lm_opts o = sn_options_of_config(cx, config);
+    if (load)
+        sn_apply_load_opts(&o, load);
+    sn_module *model = sn_lm_of_options(cx, o, load != NULL);
+
+    /* Copies, so that the model does not keep a whole file mapped. */
+    sn_dict *extras = sn_dict_under(cx, config, SN_EXTRAS);
+    for (int64_t i = 0; i < sn_dict_count(extras); i++)
+        if (sn_dict_tensor_at(extras, i))
+            sn_dict_set_tensor(cx, extras, sn_dict_name(extras, i),
+                               sn_clone(cx, sn_dict_tensor_at(extras, i)));
+    sn_dict_merge(cx, sn_module_config(cx, model), SN_EXTRAS, extras);
+    return model;
 }
 
 sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size)
@@ -134,14 +173,14 @@ sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size)
     sn_scope scope = sn_scope_open(cx);
     sn_lm_opts o;
     return SN_READ_OPTS(cx, "model", o, opts, size)
-               ? sn_scope_keep(cx, scope, from_options(cx, o, false))
+               ? sn_scope_keep(cx, scope, sn_lm_of_options(cx, o, false))
                : NULL;
 }
 
 sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config)
 {
     sn_scope scope = sn_scope_open(cx);
-    return SN_GIVEN(cx, "model", config) ? sn_scope_keep(cx, scope, from_config(cx, config, false))
+    return SN_GIVEN(cx, "model", config) ? sn_scope_keep(cx, scope, from_config(cx, config, NULL))
                                          : NULL;
 }
 
@@ -156,9 +195,15 @@ sn_module *sn_lm_open_config(sn_ctx *cx, const char *path)
     return sn_scope_keep(cx, scope, model);
 }
 
-sn_module *sn_lm_load(sn_ctx *cx, const char *path)
+sn_module *sn_lm_load_sized(sn_ctx *cx, const char *path, const sn_load_opts *opts, size_t size)
 {
+    sn_load_opts o;
+    if (!SN_READ_OPTS(cx, "load", o, opts, size) || !SN_GIVEN(cx, "load", path))
+        return NULL;
     sn_scope scope = sn_scope_open(cx);
+    if (sn_exists(sn_path(cx, path, "config.json")) &&
+        !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT)))
+        return sn_scope_keep(cx, scope, sn_hub_import(cx, path, &o));
     path = sn_checkpoint_find(cx, path);
     const sn_dict *content = sn_checkpoint_read(cx, path);
     if (!content)
@@ -168,7 +213,7 @@ sn_module *sn_lm_load(sn_ctx *cx, const char *path)
         sn_fail(cx, SN_ERR_FORMAT,
                 "it holds no language model; the program that wrote it can open it with "
                 "sn_module_load()");
-    sn_module *model = from_config(cx, config, true);
+    sn_module *model = from_config(cx, config, &o);
     sn_module_assign(cx, model, sn_dict_under(cx, content, SN_WEIGHTS_PREFIX));
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, model);

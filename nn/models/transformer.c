@@ -43,6 +43,8 @@ static void check_stack(sn_ctx *cx, const char *what, const sn_plan *s, const sn
                                   : "only a decoder that follows an encoder has cross attention";
     else if (o->reversible && s->has_cross)
         problem = "a decoder with cross attention cannot be reversible";
+    else if (o->parallel && (!o->pre_norm || o->reversible || s->has_cross))
+        problem = "parallel blocks are pre-norm, not reversible, and have no cross attention";
     else if (o->share_projections && s->attention.kind != SN_ATTENTION_LINFORMER)
         problem = "only the Linformer has projections to share";
     else if (!is_left_to_stack(&s->attention, o->width) || !is_left_to_stack(&s->cross, o->width) ||
@@ -91,10 +93,12 @@ static sn_tensor *transformer_forward(sn_ctx *cx, void *state, sn_module *self, 
     (void)state;
     if (opts->target_mask && !opts->target)
         return SN_REFUSE(cx, SN_ERR_ARGUMENT, "a target mask needs a target");
+    if (opts->cache && self->child_count > 1)
+        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED, "an encoder-decoder takes no cache");
     if (opts->target && self->child_count == 1)
         return SN_REFUSE(cx, SN_ERR_ARGUMENT, "only an encoder-decoder takes a target");
-    sn_tensor *y =
-        sn_forward(cx, self->children[0].module, x, &(sn_forward_opts){.mask = opts->mask});
+    sn_tensor *y = sn_forward(cx, self->children[0].module, x,
+                              &(sn_forward_opts){.mask = opts->mask, .cache = opts->cache});
     if (self->child_count == 1)
         return y;
     sn_forward_opts decoding = {.mask = opts->target ? opts->target_mask : opts->mask,

@@ -151,6 +151,8 @@ OP(layer_norm, sn_layer_norm(cx, x[0], x[1], x[2], NULL), normalised(x, i, 1e-5)
 OP(layer_norm_without_bias, sn_layer_norm(cx, x[0], x[1], NULL, &(sn_norm_opts){.eps = 0.5}), normalised(x, i, 0.5) * B,
    GIVES(N, 2, 19), FROM(REAL(N, 2, 19), REAL(19)))
 
+OP(rms_norm, sn_rms_norm(cx, x[0], x[1], NULL), (A) * B / sqrt(SUM(c, 19, pow(X(0, i[0], c), 2)) / 19 + 1e-5), GIVES(N, 19), FROM(REAL(N, 19), REAL(19)))
+
 /* Attention */
 
 static double turned(const array *x, const int64_t *i, sn_rotary_opts o)

@@ -82,6 +82,7 @@ TEST(templates_are_filled_in_and_stay_in_the_folder)
         {"{epoch:02d}-{val/loss:.2f}", "epoch=00-val_loss=0.50.ckpt"},
         {"../%s%n{val/loss}", ".._%s%nval_loss=0.5.ckpt"},
         {"last", "last-v1.ckpt"},
+        {"{yet/to/come}", "yet_to_come=nan.ckpt"},
         {"{val/loss:08.1e}.ckpt", "val_loss=05.0e-01.ckpt"},
     };
     for (int i = 0; i < SN_LENGTH(cases); i++)
@@ -112,7 +113,7 @@ TEST(a_misspelt_monitor_lists_the_metrics_after_the_run_is_saved)
     keep((sn_model_checkpoint_opts){.monitor = "val_loss"}, SCORES(1, 2), 2);
     expect_text(sn_error_message(cx), "or val/loss");
     expect_error(SN_ERR_ARGUMENT, "there is no metric \"val_loss\"; use train/loss");
-    expect(step_in("run/last.ckpt") == 1);
+    expect(step_in("run/last.ckpt") == 2);
 }
 
 TEST(the_file_that_a_run_resumed_from_is_never_deleted)
@@ -127,6 +128,25 @@ TEST(the_file_that_a_run_resumed_from_is_never_deleted)
                         "best.ckpt epoch=0-step=3.ckpt last.ckpt step=1.ckpt");
 }
 
+static void go_back_to_step_1(const double *scores)
+{
+    sn_trainer *trainer = scripted_trainer(
+        (sn_trainer_opts){.steps = 2, .resume = scratch("run/step=1.ckpt")}, scores);
+    sn_trainer_add(cx, trainer, sn_model_checkpoint_new(cx, &BY_LOSS(.dir = scratch("run"))));
+    sn_trainer_fit(cx, trainer);
+}
+
+TEST(going_back_to_an_older_file_loses_neither_the_last_nor_the_best)
+{
+    const double *scores = SCORES(3, 2, 1);
+    keep(BY_LOSS(.keep = SN_KEEP_ALL), scores, 3);
+    go_back_to_step_1(scores);
+    expect_error(SN_ERR_STATE, "last.ckpt is a later state or another run's");
+    write_text("run/last.ckpt", "damaged");
+    go_back_to_step_1(scores);
+    expect(step_in("run/last.ckpt") == 2 && step_in("run/best.ckpt") == 3);
+}
+
 TEST(each_kept_checkpoint_scores_what_it_was_ranked_by)
 {
     sn_trainer *trainer = lm_trainer((sn_trainer_opts){.steps = 12}, 30);
@@ -139,7 +159,7 @@ TEST(each_kept_checkpoint_scores_what_it_was_ranked_by)
     int checked = 0;
     for (const char *const *name = sn_list_folder(cx, scratch("run")); *name; name++)
         if (strtod(*name, NULL) > 0) {
-            sn_module *kept = sn_lm_load(cx, sn_path(cx, scratch("run"), *name));
+            sn_module *kept = sn_lm_load(cx, sn_path(cx, scratch("run"), *name), NULL);
             expect_near(sn_dict_real(cx, sn_evaluate(cx, kept, val, NULL), "loss"),
                         strtod(*name, NULL), 0);
             checked++;

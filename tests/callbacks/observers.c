@@ -113,6 +113,9 @@ TEST(logs_stay_well_formed_with_nan_and_with_names_that_come_late)
     expect_text(csv, "\"'=cmd,\"\"x\"\"\",epoch,step,train/grad_norm,train/loss,train/lr,train/"
                      "tokens_per_second,val/loss\r\n,0,1,5,0,");
     expect_text(csv, ",nan\r\n7,0,2,5,");
+    sn_trainer_fit(cx, logging_trainer(1, NULL, (double[]){1}));
+    assert_string_equal(read_file(scratch("run/metrics.jsonl.1"))->text,
+                        jsonl); /* a new run keeps it */
 }
 
 TEST(after_a_death_at_step_13_each_step_is_logged_once)

@@ -1,5 +1,7 @@
 #include "tests/support/runs.h"
 
+#include <sys/stat.h>
+
 #define TINY "--layers 2 --width 32 --heads 2 --seq 32 --batch 8"
 
 static double number(outcome result, const char *key)
@@ -29,12 +31,12 @@ TEST(train_learns_and_eval_generate_and_inspect_agree_with_it)
     assert_string_equal(
         field(sennit("generate @run --ids 115,112,108,105 --tokens 2 --greedy --json"), "ids"),
         "[99,101]");
-    expect(strlen(sennit("generate @run --prompt the --tokens 100 --slide").out) == 104);
+    expect(strlen(sennit("generate @run --prompt the --tokens 100 --slide --top-k 3").out) == 104);
     expect_text(sennit("generate @run --prompt the --tokens 100").err,
                 "stopped after 30 tokens, at the model's length of 32");
 
     outcome inspected = sennit("inspect @run/last.ckpt --json");
-    sn_module *model = sn_lm_load(cx, scratch("run/last.ckpt"));
+    sn_module *model = sn_lm_load(cx, scratch("run/last.ckpt"), NULL);
     expect(number(inspected, "step") == 150 &&
            number(inspected, "parameters") == (double)sn_module_size(cx, model));
     expect_text(field(inspected, "weights_crc32"),
@@ -95,10 +97,21 @@ TEST(each_failure_is_one_line_that_names_its_cause)
     expect(!sn_exists(scratch("r")));
 }
 
+TEST(a_pipe_is_trained_on_and_validated_on)
+{
+    write_corpus("text", 4000);
+    expect(mkfifo(scratch("pipe"), 0600) == 0);
+    int writer = start_program("/bin/cp", "@text @pipe");
+    const char *piped = field(sennit("train @pipe --out @a " TINY " --steps 2 --json"), "val_loss");
+    await_program(writer);
+    assert_string_equal(
+        piped, field(sennit("train @text --out @b " TINY " --steps 2 --json"), "val_loss"));
+}
+
 TEST(every_command_has_help_with_an_example)
 {
-    for (const char *const *name =
-             SN_NAMES("train", "eval", "generate", "causality", "inspect", "report");
+    for (const char *const *name = SN_NAMES("train", "eval", "generate", "tokenize", "export",
+                                            "causality", "inspect", "report");
          *name; name++) {
         outcome help = sennit("%s --help", *name);
         expect(help.status == 0 && strstr(help.out, "--threads") &&

@@ -67,8 +67,8 @@ TEST(gzip_gives_the_same_data_and_damage_to_it_is_an_error)
     expect_error(SN_ERR_FORMAT, "cut.gz: not a sound gzip file: it is cut short");
     sn_buffer *twice = read_file(scratch("packed"));
     sn_append_bytes(cx, twice, packed->text, packed->length);
-    expect(sn_tensor_count(sn_ids_open(cx, write_file("two.gz", twice->text, twice->length))) ==
-           600000);
+    expect(sn_tensor_count(
+               sn_ids_open(cx, write_file("two.gz", twice->text, twice->length), NULL)) == 600000);
 }
 
 TEST(a_real_series_gives_whole_windows_with_targets_ahead)

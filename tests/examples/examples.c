@@ -30,3 +30,8 @@ TEST(a_callback_of_ones_own_keeps_its_state_through_a_resume)
     expect(strcmp(example("own_callback", "@broken 70").out, unbroken) != 0);
     assert_string_equal(example("own_callback", "@broken").out, unbroken);
 }
+
+TEST(a_completion_streams_from_a_model_folder)
+{
+    expect(strlen(example("generate", "tests/fixtures/hub/gptj Hello").out) > 10);
+}

@@ -242,5 +242,5 @@ TEST(a_language_model_needs_one_causal_stack)
     sn_module_save(cx, model, scratch("m.ckpt"));
     sn_tensor *ids = sn_randint(cx, SN_DIMS(1, 64), 16), *logits = sn_forward(cx, model, ids, NULL);
     expect_shape(logits, 1, 64, 16);
-    expect_same(sn_forward(cx, sn_lm_load(cx, scratch("m.ckpt")), ids, NULL), logits);
+    expect_same(sn_forward(cx, sn_lm_load(cx, scratch("m.ckpt"), NULL), ids, NULL), logits);
 }

@@ -69,12 +69,38 @@ static void top_k(sn_ctx *cx, const sn_dict *in, const char *out)
     sn_trainer_fit(cx, trainer);
 }
 
+static void logits(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_dict *result = sn_dict_new(cx);
+    sn_module *model = sn_lm_load(cx, sn_dict_text(cx, in, "model"), NULL);
+    sn_dict_set_tensor(cx, result, "logits",
+                       sn_forward(cx, model, sn_dict_tensor(cx, in, "ids"), NULL));
+    sn_safetensors_write(cx, out, result);
+}
+
+/* The ids of each part of "text", under its number. */
+static void encode(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_dict *result = sn_dict_new(cx);
+    const sn_tokenizer *tokenizer = sn_tokenizer_open(cx, sn_dict_text(cx, in, "model"));
+    sn_tensor *bytes = sn_dict_tensor(cx, in, "text"), *ends = sn_dict_tensor(cx, in, "ends");
+    char *text = sn_alloc(cx, (size_t)sn_tensor_count(bytes), NULL), name[24];
+    sn_tensor_read(cx, bytes, SN_U8, text, sn_tensor_count(bytes));
+    for (int64_t i = 0, start = 0, end; text && i < sn_tensor_count(ends); i++, start = end) {
+        end = (int64_t)sn_item(cx, sn_select(cx, ends, 0, i));
+        snprintf(name, sizeof name, "%ld", (long)i);
+        sn_dict_set_tensor(cx, result, name,
+                           sn_encode(cx, tokenizer, text + start, end - start, NULL));
+    }
+    sn_safetensors_write(cx, out, result);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(sn_ctx *cx, const sn_dict *in, const char *out);
-    } jobs[] = {{"steps", steps}, {"top_k", top_k}};
+    } jobs[] = {{"steps", steps}, {"top_k", top_k}, {"logits", logits}, {"encode", encode}};
     sn_ctx *cx = sn_ctx_new(NULL);
     for (size_t i = 0; argc == 4 && i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(argv[1], jobs[i].name) == 0) {

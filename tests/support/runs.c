@@ -101,7 +101,7 @@ const char *timeless_log(const char *folder)
 
 int start_program(const char *program, const char *line)
 {
-    char *words[64] = {(char *)sn_path(cx, BUILD_DIR, program)};
+    char *words[64] = {(char *)(*program == '/' ? program : sn_path(cx, BUILD_DIR, program))};
     for (int count = 1; *(line += strspn(line, " ")); line += strcspn(line, " ")) {
         const char *word = sn_format(cx, "%.*s", (int)strcspn(line, " "), line);
         words[count++] = (char *)(*word == '@' ? scratch(word + 1) : word);

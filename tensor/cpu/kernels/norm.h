@@ -1,5 +1,5 @@
 /* Layer norm. With h = (x - mean) / deviation and g = dy gain,
- * dx = (g - mean(g) - h mean(g h)) / deviation. */
+ * dx = (g - mean(g) - h mean(g h)) / deviation. The RMS norm leaves out both plain means. */
 #ifndef SN_KERNELS_NORM_H
 #define SN_KERNELS_NORM_H
 
@@ -15,7 +15,7 @@ static void norm_rows(const void *job, int64_t begin, int64_t end, float *scratc
         vec total = splat(0);
         for (int64_t j = 0; j < width; j += LANES)
             total += vload_n(a.x + i * width + j, width - j);
-        a.moments[2 * i] = vtotal(total) / (float)width;
+        a.moments[2 * i] = a.rms ? 0 : vtotal(total) / (float)width;
     }
     for (int64_t i = begin; i < end; i++) {
         vec squares = splat(0);
@@ -66,7 +66,7 @@ static void norm_input(const sn_norm_args a, int64_t begin, int64_t end)
             sum_g += g;
             sum_gx = vfma(g, vload_n(a.x + i * width + j, width - j) - a.moments[2 * i], sum_gx);
         }
-        mean_g[i - begin] = vtotal(sum_g) / (float)width;
+        mean_g[i - begin] = a.rms ? 0 : vtotal(sum_g) / (float)width;
         mean_gh[i - begin] = vtotal(sum_gx) * a.moments[2 * i + 1] / (float)width;
     }
     for (int64_t i = begin; i < end; i++) {

@@ -1,0 +1,39 @@
+#include "cli/cli.h"
+
+static const flag flags[] = {
+    {"output", HEADING, ONCE, NULL, NULL, NULL},
+    {"dtype", CHOICE, ONCE, "f32|f16|bf16", "f32", ""},
+    {"force", SWITCH, ONCE, NULL, NULL, "replace the model in a destination that is not empty"},
+    {0},
+};
+
+static int run(sn_ctx *cx, args *a)
+{
+    const char *destination = a->operands[1];
+    bool weights_alone = sn_has_extension(destination, ".ckpt");
+    sn_dtype dtype = text_is(cx, a, "dtype", "f16")    ? SN_F16
+                     : text_is(cx, a, "dtype", "bf16") ? SN_BF16
+                                                       : SN_F32;
+    if (weights_alone && dtype != SN_F32)
+        misuse(cx, a, "--dtype is for a folder; a checkpoint is in f32");
+    check_destination(cx, a, destination);
+    sn_module *model = open_model(cx, a->operands[0], NULL);
+    if (weights_alone)
+        sn_module_save(cx, model, destination);
+    else
+        sn_lm_export(cx, model, destination,
+                     &(sn_export_opts){.dtype = dtype, .force = is_given(a, "force")});
+    print_path(cx, a, "path", destination);
+    return 0;
+}
+
+const command export_command = {
+    .name = "export",
+    .operands = "MODEL (FOLDER | FILE.ckpt)",
+    .summary = "Write a Hugging Face folder, or the weights alone as a checkpoint.",
+    .example = "sennit export run tuned --dtype bf16",
+    .least_operands = 2,
+    .most_operands = 2,
+    .flags = flags,
+    .run = run,
+};

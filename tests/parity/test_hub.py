@@ -1,0 +1,119 @@
+"""Real models against transformers. They are downloaded on first use."""
+
+import random
+import unicodedata
+
+import numpy as np
+import torch
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
+from support import Case, sennit
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+MODELS = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+
+
+def download(name):
+    return snapshot_download(
+        name,
+        allow_patterns=["*.json", "merges.txt", "model.safetensors"],
+        ignore_patterns=["onnx/*"],
+    )
+
+
+def random_text(generator, letters):
+    groups = [
+        letters,
+        " \n\t\r\u00a0\u2003\u180e\u3000",
+        "abcdeST'sltvrmd",
+        "0123456789²٣",
+        ["<|endoftext|>", "'ll", "  "],
+    ]
+    return "".join(
+        generator.choice(generator.choice(groups)) for _ in range(generator.randrange(24))
+    )
+
+
+class Hub(Case):
+    def load(self, folder):
+        model, info = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True
+        )
+        self.assertFalse(any(info.values()), info)
+        return model.eval().requires_grad_(False)
+
+    def test_logits_and_greedy_tokens(self):
+        for name in MODELS:
+            folder = download(name)
+            model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+            ids = AutoTokenizer.from_pretrained(folder)(
+                self.text.read_text()[:600], return_tensors="pt"
+            ).input_ids
+            theirs = model(ids).logits.detach()
+            ours = load_file(self.drive("logits", {"ids": ids.int()}, model=folder))["logits"]
+            gap = ((ours - theirs).abs().max() / (theirs.max() - theirs.min())).item()
+            print(f"{name}: logits within {gap:.1e} of their range")
+            self.assertLess(gap, 1e-3)
+
+            greedy = model.generate(
+                ids[:, :20], max_new_tokens=64, do_sample=False, eos_token_id=[], pad_token_id=0
+            )
+            prompt = ",".join(map(str, ids[0, :20].tolist()))
+            result = sennit(
+                "generate", folder, "--ids", prompt, "--tokens", 64, "--greedy", "--ignore-end"
+            )
+            self.assertEqual(result["ids"], greedy[0, 20:].tolist())
+
+    def test_token_ids_of_a_text_and_of_ten_thousand_random_strings(self):
+        # Characters as old as Unicode 3.2, on which both regular expression engines agree, and emoji.
+        old = (chr(code) for code in range(0x20, 0x30000))
+        letters = [c for c in old if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs")] + list(
+            "😀🧶" * 2000
+        )
+        generator = random.Random(0)
+        texts = [random_text(generator, letters) for _ in range(10000)]
+        ends = np.cumsum([len(text.encode()) for text in texts])
+        job = {
+            "text": torch.tensor(list("".join(texts).encode()), dtype=torch.uint8),
+            "ends": torch.tensor(ends),
+        }
+        for name in MODELS:
+            folder = download(name)
+            tokenizer = AutoTokenizer.from_pretrained(folder)
+            sennit("tokenize", folder, self.text, "--out", self.folder / "ids.npy", "--force")
+            ours = np.load(self.folder / "ids.npy").tolist()
+            print(f"{name}: {len(ours)} ids")
+            self.assertTrue(ours == tokenizer(self.text.read_text(), verbose=False).input_ids)
+            each = load_file(self.drive("encode", job, model=folder))
+            for i, ids in enumerate(tokenizer(texts).input_ids):
+                self.assertEqual(each[str(i)].tolist(), ids, repr(texts[i]))
+
+    def check_export(self, *flags, dtype="f32"):
+        run, out, sample = (
+            self.folder / f"{name}{len(list(self.folder.iterdir()))}"
+            for name in ["run", "out", "sample"]
+        )
+        sample.write_bytes(self.text.read_bytes()[:2000].decode(errors="ignore").encode())
+        sennit("train", sample, "--out", run, "--steps", 3, "--batch", 2, "--seq", 64, *flags)
+        sennit("export", run, out, "--dtype", dtype)
+        model = self.load(out)
+        ids = AutoTokenizer.from_pretrained(out)(
+            sample.read_text(), return_tensors="pt", verbose=False
+        ).input_ids[0]
+        pairs = zip(ids[:-1].split(64), ids[1:].split(64), strict=True)
+        total = sum(
+            torch.nn.functional.cross_entropy(model(x[None]).logits[0], y, reduction="sum")
+            for x, y in pairs
+        )
+        ours = sennit("eval", run if dtype == "f32" else out, sample, "--seq", 64)
+        self.assertEqual(ours["tokens"], len(ids) - 1)
+        self.assertAlmostEqual(ours["loss"], total.item() / ours["tokens"], delta=1e-4)
+
+    def test_transformers_computes_our_loss_after_tuning_and_export(self):
+        for name in MODELS:
+            self.check_export("--init", download(name))
+
+    def test_transformers_loads_every_family_in_every_dtype_with_its_byte_tokenizer(self):
+        for arch in ["gpt2", "gptj", "llama"]:
+            for dtype in ["f32", "f16", "bf16"]:
+                self.check_export("--arch", arch, "--layers", 2, "--width", 64, dtype=dtype)
