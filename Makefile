@@ -13,11 +13,17 @@ LAYERS := base tensor autograd ckpt data nn train callbacks
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-LIB_SOURCES := $(call sources,$(LAYERS))
+# MPI is used if pkg-config finds it, and `make MPI=` leaves it out.
+MPI ?= ompi-c
+MPI_LIBS := $(if $(MPI),$(shell pkg-config --libs $(MPI) 2>/dev/null))
+MPI_CFLAGS := $(patsubst -I%,-isystem %,$(if $(MPI_LIBS),$(shell pkg-config --cflags $(MPI))))
+MPI_SOURCES := nn/parallel/mpi.c
+
+LIB_SOURCES := $(filter-out $(MPI_SOURCES),$(call sources,$(LAYERS)))
 ifeq ($(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),)
 LIB_SOURCES := $(filter-out tensor/cpu/avx%,$(LIB_SOURCES))
 endif
-CLI_SOURCES := $(call sources,cli)
+CLI_SOURCES := $(filter-out cli/launch_%,$(call sources,cli))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
@@ -26,21 +32,34 @@ SN_CFLAGS = -std=c11 -D_GNU_SOURCE -Iinclude -I. -pthread -fPIC -fvisibility=hid
     -ffp-contract=off -fno-math-errno $(WARNINGS) $(FLAGS_$(basename $(notdir $<)))
 FLAGS_avx2 := -mavx2 -mfma
 FLAGS_avx512 := -mavx512f -mavx512dq -mfma
+FLAGS_mpi = $(MPI_CFLAGS)
+FLAGS_launch_mpi = $(MPI_CFLAGS)
+FLAGS_worker = $(MPI_CFLAGS)
 FLAGS_blas = $(shell pkg-config --cflags openblas 2>/dev/null)
 LIBS := -lopenblas -ljansson -lpcre2-8 -lz -lm -pthread
 
 .PHONY: all
 all: $(BUILD)/sennit $(BUILD)/libsennit.a $(BUILD)/libsennit.so $(EXAMPLES) ## the command, the libraries and the examples
 
-# `make deps test` must finish installing before it compiles, also in parallel.
-AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+# In `make deps test`, make starts over once the packages are there, so that it finds them.
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+ifeq ($(MAKE_RESTARTS),)
+.PHONY: FORCE
+include $(BUILD)/deps.mk
+$(BUILD)/deps.mk: FORCE
+	@tools/deps.sh $(if $(filter lint sanitize format,$(MAKECMDGOALS)),--lint)
+	@mkdir -p $(@D) && touch $@
+endif
+endif
 
-$(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
+$(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	@echo "cc $<"
 	@$(CC) $(SN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/libsennit.a: $(call objects,$(LIB_SOURCES))
+$(BUILD)/libsennit_mpi.a: $(call objects,$(MPI_SOURCES))
+$(BUILD)/libsennit.a $(BUILD)/libsennit_mpi.a:
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
@@ -49,8 +68,18 @@ LINK = @mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 $(BUILD)/libsennit.so: $(call objects,$(LIB_SOURCES))
 	$(LINK) -shared -Wl,--no-undefined $(LIBS)
 
-$(BUILD)/sennit: $(call objects,$(CLI_SOURCES)) $(BUILD)/libsennit.a
-	$(LINK) $(LIBS)
+$(BUILD)/libsennit_mpi.so: $(call objects,$(MPI_SOURCES)) | $(BUILD)/libsennit.so
+	$(LINK) -shared -L$(BUILD) -lsennit $(MPI_LIBS)
+
+ifneq ($(MPI_LIBS),)
+all: $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit_mpi.so
+LAUNCH := $(call objects,cli/launch_mpi.c) $(BUILD)/libsennit_mpi.a
+else
+LAUNCH := $(call objects,cli/launch_alone.c)
+endif
+
+$(BUILD)/sennit: $(call objects,$(CLI_SOURCES)) $(LAUNCH) $(BUILD)/libsennit.a
+	$(LINK) $(MPI_LIBS) $(LIBS)
 
 # Examples link with the shared library, which proves that the public API is enough for them.
 $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o | $(BUILD)/libsennit.so
@@ -58,7 +87,7 @@ $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o | $(BUILD)/libsennit.so
 
 .PHONY: deps demo clean help
 deps: ## install the packages that are missing
-	@tools/deps.sh $(if $(filter lint sanitize format,$(MAKECMDGOALS)),--lint)
+	@:
 
 demo: $(BUILD)/sennit ## train for under a minute and print a sample; DATA=file picks the text
 	@tools/demo.sh $(BUILD) $(if $(DATA),"$(DATA)")

@@ -1,5 +1,6 @@
 #include "base/os.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 #include <limits.h>
@@ -74,6 +75,20 @@ int64_t sn_usable_cores(void)
         cores = CPU_COUNT(&allowed);
 #endif
     return sn_most(1, sn_least(cores, own_quota_cores()));
+}
+
+uint64_t sn_cores_identity(void)
+{
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    uint64_t identity = sn_hash_text(0, host);
+#ifdef __linux__
+    cpu_set_t allowed;
+    bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    for (size_t core = 0; known && core < CPU_SETSIZE; core++)
+        identity = CPU_ISSET(core, &allowed) ? sn_hash(identity, core) : identity;
+#endif
+    return identity;
 }
 
 static double read_clock(clockid_t clock)

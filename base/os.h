@@ -13,6 +13,9 @@ int64_t sn_usable_cores(void);
  * either version of cgroups. INT64_MAX if there is none. */
 int64_t sn_quota_cores(const char *root, const char *group);
 
+/* Equal in two processes if they are on one host and may use the same cores. */
+uint64_t sn_cores_identity(void);
+
 double sn_seconds(void);      /* a clock that never goes back */
 double sn_wall_seconds(void); /* since 1970 */
 

@@ -111,11 +111,16 @@ void sn_append_bytes(sn_ctx *cx, sn_buffer *buffer, const void *bytes, int64_t c
 sn_digits sn_real_digits(double value)
 {
     sn_digits digits = {"nan"};
-    double back = NAN;
-    for (int precision = 15; precision <= 17 && back != value && !isnan(value); precision++) {
-        sn_print(digits.text, sizeof digits.text, "%.*g", precision, value);
-        sn_parse_real(digits.text, &back);
+    locale_t previous = enter_c_locale();
+    if (!isnan(value) && snprintf(digits.text, sizeof digits.text, "%.17g", value) > 15) {
+        /* A run of zeros or nines is what the rounding of a short decimal leaves. */
+        sn_digits brief = digits;
+        if (strstr(digits.text, "000") || strstr(digits.text, "999"))
+            snprintf(brief.text, sizeof brief.text, "%.15g", value);
+        if (strcmp(brief.text, digits.text) != 0 && strtod(brief.text, NULL) == value)
+            digits = brief;
     }
+    leave_c_locale(previous);
     return digits;
 }
 

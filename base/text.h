@@ -26,7 +26,8 @@ sn_buffer *sn_buffer_new(sn_ctx *cx);
 void sn_append(sn_ctx *cx, sn_buffer *buffer, const char *format, ...) SN_PRINTF(3, 4);
 void sn_append_bytes(sn_ctx *cx, sn_buffer *buffer, const void *bytes, int64_t count);
 
-/* The shortest decimal that reads back as the same double; "nan", "inf" or "-inf" if none does. */
+/* A decimal that reads back as the same double, and is short if that is; or "nan", "inf", "-inf".
+ */
 typedef struct sn_digits {
     char text[32];
 } sn_digits;

@@ -20,3 +20,7 @@ bench-peers: $(BUILD)/bench/step ## training steps beside PyTorch's; PYTHON=... 
 
 bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside transformers; DATA=file
 	@$(PYTHON) bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"
+
+.PHONY: bench-ranks
+bench-ranks: $(BUILD)/sennit ## two MPI ranks against one process
+	@$(PYTHON) bench/ranks.py $(BUILD)

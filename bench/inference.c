@@ -5,9 +5,22 @@
 
 #include <sennit/sennit.h>
 
-#include <sys/resource.h>
+#include <stdlib.h>
 
 #define TOKENS 64
+
+/* getrusage() would count the process that started this one. */
+static double peak_bytes(void)
+{
+    FILE *status = fopen("/proc/self/status", "r");
+    double peak = 0;
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        if (sn_starts_with(line, "VmHWM:"))
+            peak = 1024 * strtod(line + 6, NULL);
+    if (status)
+        fclose(status);
+    return peak;
+}
 
 int main(int argc, char **argv)
 {
@@ -15,8 +28,7 @@ int main(int argc, char **argv)
         return fputs("usage: inference MODEL TEXT\n", stderr), 2;
     sn_ctx *cx = sn_ctx_new(NULL);
     sn_module *model = sn_lm_load(cx, argv[1], NULL);
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
+    double peak = peak_bytes();
 
     const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
     const sn_mapping *text = sn_map_path(cx, argv[2]);
@@ -33,8 +45,8 @@ int main(int argc, char **argv)
         return fprintf(stderr, "%s\n", sn_error_message(cx)), 1;
     printf(
         "{\"load_over_weights\":%.3f,\"tokens_per_second\":%.1f,\"megabytes_per_second\":%.1f}\n",
-        1024.0 * (double)usage.ru_maxrss / (4.0 * (double)sn_module_size(cx, model)),
-        TOKENS / (sn_seconds() - began), 1e-6 * (double)text->size / encoding);
+        peak / (4.0 * (double)sn_module_size(cx, model)), TOKENS / (sn_seconds() - began),
+        1e-6 * (double)text->size / encoding);
     sn_ctx_free(cx);
     return 0;
 }

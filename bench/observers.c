@@ -34,7 +34,7 @@ static void add_observers(sn_ctx *cx, sn_trainer *trainer)
     sn_trainer_add(
         cx, trainer,
         sn_callback_new(cx, &(sn_callback_class){.name = "enter", .event = enter}, NULL));
-    sn_trainer_add(cx, trainer, sn_grad_norms_new(cx, NULL));
+    sn_trainer_add(cx, trainer, sn_norm_tracker_new(cx, NULL));
     sn_trainer_add(cx, trainer, sn_fdiff_new(cx, &(sn_fdiff_opts){.train = true}));
     sn_trainer_add(cx, trainer, sn_jsonl_logger_new(cx, folder));
     sn_trainer_add(cx, trainer, sn_csv_logger_new(cx, folder));

@@ -63,7 +63,8 @@ static void load(sn_ctx *cx, void *state, const sn_dict *saved)
 sn_callback *sn_early_stopping_new_sized(sn_ctx *cx, const sn_early_stopping_opts *opts,
                                          size_t size)
 {
-    static const sn_callback_class type = {"early_stopping", on_event, save, load, sn_release};
+    static const sn_callback_class type = {"early_stopping", on_event,          save, load,
+                                           sn_release,       .lead_only = false};
     sn_early_stopping_opts o;
     if (!SN_READ_OPTS(cx, type.name, o, opts, size) ||
         !sn_check_range(cx, type.name, "patience", o.patience, 0, INT64_MAX) ||

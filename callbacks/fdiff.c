@@ -43,7 +43,8 @@ static void load(sn_ctx *cx, void *state, const sn_dict *saved)
 
 sn_callback *sn_fdiff_new_sized(sn_ctx *cx, const sn_fdiff_opts *opts, size_t size)
 {
-    static const sn_callback_class type = {"fdiff", on_event, save, load, sn_release};
+    static const sn_callback_class type = {"fdiff", on_event,   save,
+                                           load,    sn_release, .lead_only = false};
     fdiff *f = sn_alloc(cx, sizeof *f, destroy_fdiff);
     if (!f || !SN_READ_OPTS(cx, type.name, f->opts, opts, size))
         return NULL;

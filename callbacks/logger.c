@@ -35,8 +35,11 @@ static void before_save(sn_ctx *cx, void *state, sn_dict *saved)
 
 sn_callback *sn_logger_new_sized(sn_ctx *cx, const sn_logger_class *type, size_t size, void *state)
 {
-    static const sn_callback_class wrapper = {
-        .name = "logger", .event = on_event, .save = before_save, .destroy = sn_release};
+    static const sn_callback_class wrapper = {.name = "logger",
+                                              .event = on_event,
+                                              .save = before_save,
+                                              .destroy = sn_release,
+                                              .lead_only = true};
     logger draft = {.state = state}, *l = NULL;
     if (SN_READ_OPTS(cx, wrapper.name, draft.type, type, size) &&
         SN_CHECK(cx, draft.type.log, SN_ERR_ARGUMENT, "logger: it needs a log function"))

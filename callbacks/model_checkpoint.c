@@ -289,7 +289,8 @@ static bool settle_options(sn_ctx *cx, const char *what, sn_model_checkpoint_opt
 sn_callback *sn_model_checkpoint_new_sized(sn_ctx *cx, const sn_model_checkpoint_opts *opts,
                                            size_t size)
 {
-    static const sn_callback_class type = {"model_checkpoint", on_event, save, load, sn_release};
+    static const sn_callback_class type = {"model_checkpoint", on_event,         save, load,
+                                           sn_release,         .lead_only = true};
     sn_model_checkpoint_opts o;
     if (!SN_READ_OPTS(cx, type.name, o, opts, size) || !settle_options(cx, type.name, &o))
         return NULL;

@@ -124,7 +124,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
 sn_callback *sn_progress_bar_new_sized(sn_ctx *cx, const sn_progress_bar_opts *opts, size_t size)
 {
     static const sn_callback_class type = {
-        .name = "progress_bar", .event = on_event, .destroy = sn_release};
+        .name = "progress_bar", .event = on_event, .destroy = sn_release, .lead_only = true};
     sn_progress_bar_opts o;
     if (!SN_READ_OPTS(cx, type.name, o, opts, size) ||
         !sn_check_magnitude(cx, type.name, "interval", o.interval))

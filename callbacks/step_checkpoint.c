@@ -57,7 +57,8 @@ static void load(sn_ctx *cx, void *state, const sn_dict *saved)
 sn_callback *sn_step_checkpoint_new_sized(sn_ctx *cx, const sn_step_checkpoint_opts *opts,
                                           size_t size)
 {
-    static const sn_callback_class type = {"step_checkpoint", on_event, save, load, sn_release};
+    static const sn_callback_class type = {"step_checkpoint", on_event,         save, load,
+                                           sn_release,        .lead_only = true};
     sn_step_checkpoint_opts o;
     if (!SN_READ_OPTS(cx, type.name, o, opts, size) ||
         !SN_CHECK(cx, o.dir, SN_ERR_ARGUMENT, "%s: dir is NULL", type.name) ||

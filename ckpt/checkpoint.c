@@ -23,12 +23,20 @@ static const char *header_crc(sn_ctx *cx, const char *header, int64_t size)
     return sn_format(cx, "%08" PRIx32, crc);
 }
 
+static uint32_t whole_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
+{
+    sn_scope scope = sn_scope_open(cx);
+    so_far = sn_checksum(cx, so_far, sn_whole(cx, t));
+    sn_scope_close(cx, scope);
+    return so_far;
+}
+
 uint32_t sn_dict_crc32(sn_ctx *cx, const sn_dict *dict)
 {
     sn_scope scope = sn_scope_open(cx);
     uint32_t crc = 0;
     for (const char **name = sn_tensor_names(cx, dict); *name; name++)
-        crc = sn_checksum(cx, crc, sn_dict_tensor(cx, dict, *name));
+        crc = whole_checksum(cx, crc, sn_dict_tensor(cx, dict, *name));
     sn_scope_close(cx, scope);
     return crc;
 }
@@ -90,7 +98,7 @@ static const char *tensor_crcs(sn_ctx *cx, const sn_dict *tensors)
     sn_buffer *list = sn_buffer_new(cx);
     for (const char **name = sn_tensor_names(cx, tensors); *name; name++)
         sn_append(cx, list, "%08" PRIx32 " ",
-                  sn_checksum(cx, 0, sn_dict_tensor(cx, tensors, *name)));
+                  whole_checksum(cx, 0, sn_dict_tensor(cx, tensors, *name)));
     return list ? list->text : "";
 }
 
@@ -116,7 +124,7 @@ sn_status sn_checkpoint_write(sn_ctx *cx, const char *path, const sn_dict *conte
     if (crc && sn_ok(cx))
         memcpy(header->text + CRC_OFFSET, crc, CRC_DIGITS);
     sn_error_within(cx, path);
-    sn_safetensors_commit(cx, path, header, content, NULL, NULL);
+    sn_safetensors_commit(cx, sn_own_path(cx, path, content), header, content, NULL, NULL);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }
@@ -163,7 +171,7 @@ sn_dict *sn_checkpoint_read(sn_ctx *cx, const char *path)
         if (sn_name_index(reserved, name) < 0)
             decode(cx, content, name, sn_dict_text(cx, metadata, name));
     }
-    sn_dict_merge(cx, content, "", tensors);
+    sn_merge_aligned(cx, content, tensors);
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, content);
 }

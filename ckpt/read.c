@@ -129,6 +129,13 @@ int64_t sn_safetensors_parse(sn_ctx *cx, sn_mapping *file, sn_dict *tensors, sn_
     return start;
 }
 
+void sn_merge_aligned(sn_ctx *cx, sn_dict *content, const sn_dict *tensors)
+{
+    for (int64_t i = 0; i < sn_dict_count(tensors); i++)
+        sn_dict_set_tensor(cx, content, sn_dict_name(tensors, i),
+                           sn_aligned(cx, sn_dict_tensor_at(tensors, i)));
+}
+
 sn_dict *sn_safetensors_read(sn_ctx *cx, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
@@ -137,7 +144,7 @@ sn_dict *sn_safetensors_read(sn_ctx *cx, const char *path)
         return NULL;
     sn_dict *tensors = sn_dict_new(cx), *content = sn_dict_new(cx);
     sn_safetensors_parse(cx, file, tensors, content);
-    sn_dict_merge(cx, content, "", tensors); /* a tensor wins over metadata of the same name */
+    sn_merge_aligned(cx, content, tensors); /* a tensor wins over metadata of the same name */
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, content);
 }

@@ -2,11 +2,11 @@
 
 #include "tensor/dtype.h"
 #include "tensor/mapped.h"
+#include "tensor/ranks.h"
 
 #include <string.h>
 
-/* Two entries agree if their descriptions do. */
-static const char *describe(sn_ctx *cx, const sn_dict *dict, const char *name)
+const char *sn_describe_entry(sn_ctx *cx, const sn_dict *dict, const char *name)
 {
     switch (sn_dict_kind(dict, name)) {
     case SN_KIND_ABSENT: return "missing";
@@ -18,7 +18,7 @@ static const char *describe(sn_ctx *cx, const sn_dict *dict, const char *name)
     }
     const sn_tensor *t = sn_dict_tensor(cx, dict, name);
     return sn_format(cx, "%s%s", sn_is_real(sn_tensor_dtype(t)) ? "" : "integer ",
-                     SN_SHOW(sn_tensor_shape(t)));
+                     SN_SHOW(sn_tensor_whole_shape(t)));
 }
 
 bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const char *exempt)
@@ -27,7 +27,8 @@ bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const
     for (int64_t i = 0; i < sn_dict_count(live) + sn_dict_count(saved) && sn_ok(cx); i++) {
         const char *name = i < sn_dict_count(live) ? sn_dict_name(live, i)
                                                    : sn_dict_name(saved, i - sn_dict_count(live));
-        const char *here = describe(cx, live, name), *there = describe(cx, saved, name);
+        const char *here = sn_describe_entry(cx, live, name),
+                   *there = sn_describe_entry(cx, saved, name);
         size_t same = 0;
         while (here[same] && here[same] == there[same])
             same++;
@@ -46,7 +47,8 @@ void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
         const char *name = sn_dict_name(live, i);
         if (sn_dict_kind(live, name) != SN_KIND_TENSOR)
             continue;
-        sn_tensor *target = sn_dict_tensor_at(live, i), *source = sn_dict_tensor(cx, saved, name);
+        sn_tensor *target = sn_dict_tensor_at(live, i),
+                  *source = sn_matching_part(cx, sn_dict_tensor(cx, saved, name), target);
         if (source && !source->storage->mapped)
             sn_assign(cx, target, source);
         else if (sn_begin_write(cx, name, target))

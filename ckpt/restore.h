@@ -4,6 +4,9 @@
 
 #include <sennit/dict.h>
 
+/* A value as text, or a tensor's whole shape. Two entries agree if their descriptions do. */
+const char *sn_describe_entry(sn_ctx *cx, const sn_dict *dict, const char *name);
+
 /* Checks that `saved` has exactly the entries of `live`: tensors of the same shapes, real where
  * those are real, and equal values. The one that `exempt` names, if any, may differ. */
 bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const char *exempt);

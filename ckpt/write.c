@@ -66,12 +66,13 @@ sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_di
     int64_t offset = 0;
     for (const char **name = file_order(cx, tensors); *name; name++) {
         const sn_tensor *t = sn_dict_tensor(cx, tensors, *name);
+        int64_t bytes = t ? sn_whole_count(t) * (int64_t)sn_dtype_size(t->dtype) : 0;
         append_key(cx, header, *name);
         sn_append(cx, header,
                   "{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%" PRId64 ",%" PRId64 "]}",
-                  sn_safetensors_dtype(sn_tensor_dtype(t)), SN_SHOW(sn_tensor_shape(t)), offset,
-                  offset + sn_bytes_of(t));
-        offset += sn_bytes_of(t);
+                  sn_safetensors_dtype(sn_tensor_dtype(t)), SN_SHOW(sn_tensor_whole_shape(t)),
+                  offset, offset + bytes);
+        offset += bytes;
     }
     if (!sn_ok(cx))
         return NULL;
@@ -87,18 +88,27 @@ sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_di
 void sn_safetensors_commit(sn_ctx *cx, const char *path, const sn_buffer *header,
                            const sn_dict *tensors, sn_producer *produce, void *state)
 {
-    sn_draft *draft = sn_draft_new(cx, path);
-    if (!draft)
-        return;
-    sn_draft_write(cx, draft, header->text, header->length);
+    sn_draft *draft = path && header ? sn_draft_new(cx, path) : NULL;
+    if (draft)
+        sn_draft_write(cx, draft, header->text, header->length);
     for (const char **name = file_order(cx, tensors); *name; name++) {
         sn_scope scope = sn_scope_open(cx);
         sn_tensor *t = sn_dict_tensor(cx, tensors, *name);
-        t = sn_packed(cx, produce && t ? produce(cx, state, *name, t) : t);
-        sn_draft_write(cx, draft, sn_floats(t), sn_bytes_of(t));
+        t = sn_packed(cx, produce && t ? produce(cx, state, *name, t) : sn_whole(cx, t));
+        if (draft)
+            sn_draft_write(cx, draft, sn_floats(t), sn_bytes_of(t));
         sn_scope_close(cx, scope);
     }
-    sn_draft_commit(cx, draft);
+    if (draft)
+        sn_draft_commit(cx, draft);
+}
+
+const char *sn_own_path(const sn_ctx *cx, const char *path, const sn_dict *tensors)
+{
+    for (int64_t i = 0; i < sn_dict_count(tensors) && sn_rank(cx, SN_GROUP_WORLD) != 0; i++)
+        if (sn_is_slice(sn_dict_tensor_at(tensors, i)))
+            return NULL;
+    return path;
 }
 
 sn_status sn_safetensors_write(sn_ctx *cx, const char *path, const sn_dict *content)
@@ -118,7 +128,7 @@ sn_status sn_safetensors_write(sn_ctx *cx, const char *path, const sn_dict *cont
     }
     sn_buffer *header = sn_safetensors_header(cx, content, metadata);
     sn_error_within(cx, path);
-    sn_safetensors_commit(cx, path, header, content, NULL, NULL);
+    sn_safetensors_commit(cx, sn_own_path(cx, path, content), header, content, NULL, NULL);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }

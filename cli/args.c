@@ -10,6 +10,8 @@ static const flag common_flags[] = {
     {"json", SWITCH, ONCE, NULL, NULL, "print the result as one line of JSON"},
     {"threads", POSITIVE, ONCE, "N", NULL, "default: all the cores that may be used"},
     {"kernels", TEXT, ONCE, "NAME", NULL, "avx512, avx2 or portable; default: the fastest"},
+    {"tensor-parallel", POSITIVE, ONCE, "N", "1",
+     "under mpirun: the ranks that share each copy of the model"},
     {"help", SWITCH, ONCE, NULL, NULL, "print this"},
     {0},
 };

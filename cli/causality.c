@@ -132,5 +132,6 @@ const command causality_command = {
     .example = "sennit causality --config examples/configs/encoder.json",
     .most_operands = 1,
     .flags = flags,
+    .ranked = true,
     .run = run,
 };

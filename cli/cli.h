@@ -48,6 +48,7 @@ typedef struct args args;
 typedef struct command {
     const char *name, *operands, *summary, *example;
     int least_operands, most_operands;
+    bool ranked;       /* all ranks of a launch take part; otherwise rank 0 runs it alone */
     const flag *flags; /* they end with one that has no name */
     int (*run)(sn_ctx *cx, args *a);
 } command;

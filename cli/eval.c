@@ -50,5 +50,6 @@ const command eval_command = {
     .least_operands = 2,
     .most_operands = 2,
     .flags = flags,
+    .ranked = true,
     .run = run,
 };

@@ -17,6 +17,7 @@ static int run(sn_ctx *cx, args *a)
     if (weights_alone && dtype != SN_F32)
         misuse(cx, a, "--dtype is for a folder; a checkpoint is in f32");
     check_destination(cx, a, destination);
+    sn_agree(cx); /* before rank 0 writes there */
     sn_module *model = open_model(cx, a->operands[0], NULL);
     if (weights_alone)
         sn_module_save(cx, model, destination);
@@ -35,5 +36,6 @@ const command export_command = {
     .least_operands = 2,
     .most_operands = 2,
     .flags = flags,
+    .ranked = true,
     .run = run,
 };

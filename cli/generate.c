@@ -140,5 +140,6 @@ const command generate_command = {
     .least_operands = 1,
     .most_operands = 1,
     .flags = flags,
+    .ranked = true,
     .run = run,
 };

@@ -153,7 +153,7 @@ static void add_callbacks(sn_ctx *cx, const args *a, sn_trainer *trainer, bool v
                            cx, &(sn_early_stopping_opts){.patience = int_of(cx, a, "patience"),
                                                          .stopped = gave_up}));
     if (has_value(a, "track-norms"))
-        sn_trainer_add(cx, trainer, sn_grad_norms_new(cx, NULL));
+        sn_trainer_add(cx, trainer, sn_norm_tracker_new(cx, NULL));
     if (has_value(a, "fdiff"))
         sn_trainer_add(cx, trainer, sn_fdiff_new(cx, &(sn_fdiff_opts){.train = true}));
     if (has_value(a, "causality-every"))
@@ -255,6 +255,7 @@ static int run(sn_ctx *cx, args *a)
         .batch = int_of(cx, a, "batch"),
         .accumulate = int_of(cx, a, "accumulate"),
         .clip = real_of(cx, a, "clip"),
+        .loss_scale = real_of(cx, a, "loss-scale"),
         .log_every = int_of(cx, a, "log-every"),
         .stop_after = int_of(cx, a, "stop-after"),
         .resume = origin && is_given(a, "resume") ? text_of(cx, a, "out") : origin,
@@ -292,5 +293,6 @@ const command train_command = {
     .example = "sennit train corpus.txt --out run",
     .most_operands = 1,
     .flags = train_flags,
+    .ranked = true,
     .run = run,
 };

@@ -43,6 +43,7 @@ const flag train_flags[] = {
     {"lr", REAL, FLEXIBLE, "RATE", NULL, "the peak rate; default: by optimizer and width"},
     {"weight-decay", REAL, FIXED, "D", NULL, "on matrices; default 0.1, or 0 with sgd"},
     {"clip", REAL, FIXED, "NORM", "1", "the gradients' largest norm; 0 for none"},
+    {"loss-scale", REAL, FIXED, "S", NULL, "multiplies the backward pass, and is divided out"},
     {"schedule", CHOICE, FLEXIBLE, "trapezoid|cosine|linear|constant", "trapezoid", ""},
     {"warmup", NATURAL, FLEXIBLE, "N", NULL, "steps of warm-up; default: 5% of all"},
 

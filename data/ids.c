@@ -26,7 +26,7 @@ static sn_tensor *rest_as_ids(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_d
         return SN_REFUSE(cx, SN_ERR_FORMAT,
                          "its %" PRId64 " bytes of data are not %" PRId64 " ids of %s", bytes,
                          count, sn_dtype_name(dtype));
-    return sn_mapped(cx, file, offset, dtype, SN_DIMS(count));
+    return sn_aligned(cx, sn_mapped(cx, file, offset, dtype, SN_DIMS(count)));
 }
 
 /* What follows a key of the header, which is a Python literal. */

@@ -61,7 +61,7 @@ static void add_token(sn_ctx *cx, sn_buffer *list, sn_dict *seen, const char *co
     sn_dict_set_int(cx, seen, content, id);
     sn_append(cx, list,
               "%s{\"id\":%" PRId64 ",\"special\":%s,\"single_word\":false,\"lstrip\":false,"
-                                   "\"rstrip\":false,\"normalized\":false,\"content\":",
+              "\"rstrip\":false,\"normalized\":false,\"content\":",
               list->length ? "," : "", id, special ? "true" : "false");
     sn_append_json_text(cx, list, content);
     sn_append(cx, list, "}");

@@ -26,6 +26,12 @@ static sn_tensor *compress(sn_ctx *cx, sn_tensor *projection, sn_tensor *x, sn_t
                      sn_zero_padding(cx, x, mask));
 }
 
+/* Every rank has all of E and F, and its heads' part of their gradients. */
+static sn_tensor *shared(sn_ctx *cx, const attention *a, sn_tensor *projection)
+{
+    return a->q->split ? sn_enter_split(cx, projection) : projection;
+}
+
 static sn_tensor *mix(sn_ctx *cx, const attention *a, sn_tensor *q, sn_tensor *k, sn_tensor *v,
                       sn_tensor *mask, sn_cache *cache)
 {
@@ -55,7 +61,7 @@ static sn_tensor *mix(sn_ctx *cx, const attention *a, sn_tensor *q, sn_tensor *k
     }
     sn_tensor *no_slots = a->e ? NULL : sn_empty(cx, SN_F32, SN_DIMS(0, sn_tensor_dim(k, 2)));
     return sn_causal_linformer(
-        cx, q, k, v, a->e ? a->e : no_slots, a->f ? a->f : no_slots,
+        cx, q, k, v, a->e ? shared(cx, a, a->e) : no_slots, a->f ? shared(cx, a, a->f) : no_slots,
         &(sn_linformer_opts){.window = o->window, .mask = mask, .dropout = o->dropout});
 }
 
@@ -92,8 +98,11 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
     sn_tensor *q = project(cx, a, a->q, h);
     sn_tensor *k = project(cx, a, a->k, source);
     sn_tensor *v = project(cx, a, a->v, source);
-    sn_tensor *joined =
-        sn_reshape(cx, sn_transpose(cx, mix(cx, a, q, k, v, mask, opts->cache), 1, 2), x->shape);
+    cx->mode.first_part = sn_first_output(a->q) / (a->opts.width / a->opts.heads);
+    sn_tensor *heads = sn_transpose(cx, mix(cx, a, q, k, v, mask, opts->cache), 1, 2);
+    cx->mode.first_part = 0;
+    sn_tensor *joined = sn_reshape(
+        cx, heads, sn_with_axis(x->shape, 2, sn_tensor_dim(heads, 2) * sn_tensor_dim(heads, 3)));
     return sn_branch_leave(cx, &a->branch, x, sn_scope_keep(cx, scope, joined));
 }
 
@@ -142,11 +151,11 @@ static sn_tensor *add_projection(sn_ctx *cx, sn_module *layer, const sn_attentio
 {
     sn_module *holder = sn_module_new(cx, layer, name, NULL, NULL);
     if (!o->projections)
-        return sn_weight_new(cx, holder, o->rank, o->seq, 0);
-    sn_tensor *shared = sn_module_param(cx, sn_module_child(cx, o->projections, name), "weight");
-    if (SN_SHAPED(cx, "projections", shared, SN_F32, SN_DIMS(o->rank, o->seq)))
-        sn_module_add_param(cx, holder, "weight", shared);
-    return shared;
+        return sn_weight_new(cx, holder, o->rank, o->seq, 0, SN_UNCUT);
+    sn_tensor *weight = sn_module_param(cx, sn_module_child(cx, o->projections, name), "weight");
+    if (SN_SHAPED(cx, "projections", weight, SN_F32, SN_DIMS(o->rank, o->seq)))
+        sn_module_add_param(cx, holder, "weight", weight);
+    return weight;
 }
 
 sn_module *sn_attention_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
@@ -162,17 +171,22 @@ sn_module *sn_attention_layer_new_sized(sn_ctx *cx, sn_module *parent, const cha
     if (!layer)
         return NULL;
 
+    int64_t ranks = layer->split ? sn_ranks(cx, SN_GROUP_TENSOR) : 1;
+    if (o.key_heads % ranks != 0)
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT,
+                         "%s: %" PRId64 " tensor ranks do not divide the %" PRId64 " %sheads", what,
+                         ranks, o.key_heads, o.key_heads < o.heads ? "key " : "");
     attention *a = layer->state;
     sn_linear_layer_opts square = {
         .in = o.width, .out = o.width, .deviation = o.deviation, .no_bias = o.no_bias};
     sn_branch_build(cx, what, &a->branch, layer, (sn_norm_layer_opts){o.width, o.eps, o.rms});
-    a->q = sn_linear_layer_new(cx, layer, "q", &square);
+    a->q = sn_cut_linear_new(cx, layer, "q", square, SN_BY_ROWS);
     sn_linear_layer_opts narrow = square;
     narrow.out = o.width / o.heads * o.key_heads;
-    a->k = sn_linear_layer_new(cx, layer, "k", &narrow);
-    a->v = sn_linear_layer_new(cx, layer, "v", &narrow);
+    a->k = sn_cut_linear_new(cx, layer, "k", narrow, SN_BY_ROWS);
+    a->v = sn_cut_linear_new(cx, layer, "v", narrow, SN_BY_ROWS);
     square.deviation = o.out_deviation;
-    a->branch.last = sn_linear_layer_new(cx, layer, "out", &square);
+    a->branch.last = sn_cut_linear_new(cx, layer, "out", square, SN_BY_COLUMNS);
     if (o.rank) {
         a->e = add_projection(cx, layer, &o, "E");
         a->f = add_projection(cx, layer, &o, "F");

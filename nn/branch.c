@@ -13,7 +13,8 @@ void sn_branch_build(sn_ctx *cx, const char *what, sn_branch *branch, sn_module 
 
 sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x)
 {
-    return branch->place == SN_NORM_BEFORE ? sn_forward(cx, branch->norm, x, NULL) : x;
+    x = branch->place == SN_NORM_BEFORE ? sn_forward(cx, branch->norm, x, NULL) : x;
+    return branch->last->split ? sn_enter_split(cx, x) : x;
 }
 
 sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden)

@@ -4,10 +4,12 @@
 #include <math.h>
 
 sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t columns,
-                         double deviation)
+                         double deviation, sn_cut cut)
 {
     sn_param_opts init = {.normal = deviation,
                           .uniform = deviation != 0 ? 0 : sqrt(6 / (double)(rows + columns))};
+    init.split = cut && layer && layer->split;
+    init.split_axis = cut == SN_BY_COLUMNS;
     return sn_param_new(cx, layer, "weight", SN_DIMS(rows, columns), &init);
 }
 
@@ -16,9 +18,19 @@ typedef struct linear {
     sn_activation activation;
 } linear;
 
+int64_t sn_first_output(const sn_module *layer)
+{
+    return ((const linear *)layer->state)->weight->slice.first;
+}
+
 sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *addend)
 {
     const linear *l = layer->state;
+    if (l->weight->slice.axis == 1) { /* the bias and the addend come once, after the sum */
+        sn_tensor *y = sn_leave_split(cx, sn_linear(cx, x, l->weight, NULL, NULL));
+        y = l->bias ? sn_add(cx, y, l->bias) : y;
+        return addend ? sn_add(cx, addend, y) : y;
+    }
     return sn_linear(cx, x, l->weight, l->bias,
                      &(sn_linear_opts){.addend = addend, .activation = l->activation});
 }
@@ -30,14 +42,12 @@ static sn_tensor *linear_forward(sn_ctx *cx, void *state, sn_module *self, sn_te
     return sn_linear_layer_add(cx, self, x, NULL);
 }
 
-sn_module *sn_linear_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
-                                     const sn_linear_layer_opts *opts, size_t size)
+sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,
+                             sn_linear_layer_opts o, sn_cut cut)
 {
     static const sn_module_class type = {.forward = linear_forward};
     const char *what = "linear layer";
-    sn_linear_layer_opts o;
-    if (!SN_READ_OPTS(cx, what, o, opts, size) ||
-        !sn_check_range(cx, what, "in", o.in, 1, SN_MAX_WIDTH) ||
+    if (!sn_check_range(cx, what, "in", o.in, 1, SN_MAX_WIDTH) ||
         !sn_check_range(cx, what, "out", o.out, 1, SN_MAX_WIDTH) ||
         !sn_check_range(cx, what, "activation", o.activation, 0, SN_ACTIVATION_SILU))
         return NULL;
@@ -46,30 +56,69 @@ sn_module *sn_linear_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *
     if (!layer)
         return NULL;
     linear *l = layer->state;
-    l->weight = sn_weight_new(cx, layer, o.out, o.in, o.deviation);
-    l->bias = o.no_bias ? NULL : sn_param_new(cx, layer, "bias", SN_DIMS(o.out), NULL);
+    l->weight = sn_weight_new(cx, layer, o.out, o.in, o.deviation, cut);
+    l->bias = o.no_bias
+                  ? NULL
+                  : sn_param_new(cx, layer, "bias", SN_DIMS(o.out),
+                                 &(sn_param_opts){.split = cut == SN_BY_ROWS && layer->split});
     return sn_ok(cx) ? layer : NULL;
+}
+
+sn_module *sn_linear_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
+                                     const sn_linear_layer_opts *opts, size_t size)
+{
+    sn_linear_layer_opts o;
+    return SN_READ_OPTS(cx, "linear layer", o, opts, size)
+               ? sn_cut_linear_new(cx, parent, name, o, SN_UNCUT)
+               : NULL;
+}
+
+/* Each rank gives the rows that it has, and zeros for the ids of the others. */
+static sn_tensor *split_embedding(sn_ctx *cx, sn_tensor *table, sn_tensor *ids)
+{
+    sn_tensor *own = sn_clone(
+        cx, sn_checked_index(cx, "embedding", "the vocabulary", ids, table->slice.whole, NULL));
+    sn_dims column = ids->shape;
+    column.at[column.rank++] = 1;
+    sn_tensor *here = sn_empty(cx, SN_F32, column);
+    for (int64_t i = 0; i < sn_tensor_count(here); i++) {
+        int32_t *id = (int32_t *)own->data + i;
+        *id -= (int32_t)table->slice.first;
+        sn_floats(here)[i] = *id >= 0 && *id < table->shape.at[0] ? 1 : 0;
+        *id = sn_floats(here)[i] > 0 ? *id : 0;
+    }
+    return sn_leave_split(cx, sn_where(cx, here, sn_embedding(cx, table, own), sn_scalar(cx, 0)));
 }
 
 static sn_tensor *embedding_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *ids,
                                     const sn_forward_opts *opts)
 {
     (void)state, (void)opts;
-    return sn_embedding(cx, sn_module_param(cx, self, "weight"), ids);
+    sn_tensor *table = sn_module_param(cx, self, "weight");
+    bool split = sn_is_slice(table) && ids->dtype == SN_I32 && ids->shape.rank < SN_MAX_RANK;
+    return split ? split_embedding(cx, table, ids) : sn_embedding(cx, table, ids);
+}
+
+sn_module *sn_cut_embedding_new(sn_ctx *cx, sn_module *parent, const char *name,
+                                sn_embedding_layer_opts o, sn_cut cut)
+{
+    static const sn_module_class type = {.forward = embedding_forward};
+    const char *what = "embedding layer";
+    if (!sn_check_range(cx, what, "vocab", o.vocab, 1, SN_MAX_WIDTH) ||
+        !sn_check_range(cx, what, "width", o.width, 1, SN_MAX_WIDTH))
+        return NULL;
+    sn_module *layer = sn_module_new(cx, parent, name, &type, NULL);
+    return sn_weight_new(cx, layer, o.vocab, o.width, sn_real_or(o.deviation, 0.02), cut) ? layer
+                                                                                          : NULL;
 }
 
 sn_module *sn_embedding_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
                                         const sn_embedding_layer_opts *opts, size_t size)
 {
-    static const sn_module_class type = {.forward = embedding_forward};
-    const char *what = "embedding layer";
     sn_embedding_layer_opts o;
-    if (!SN_READ_OPTS(cx, what, o, opts, size) ||
-        !sn_check_range(cx, what, "vocab", o.vocab, 1, SN_MAX_WIDTH) ||
-        !sn_check_range(cx, what, "width", o.width, 1, SN_MAX_WIDTH))
-        return NULL;
-    sn_module *layer = sn_module_new(cx, parent, name, &type, NULL);
-    return sn_weight_new(cx, layer, o.vocab, o.width, sn_real_or(o.deviation, 0.02)) ? layer : NULL;
+    return SN_READ_OPTS(cx, "embedding layer", o, opts, size)
+               ? sn_cut_embedding_new(cx, parent, name, o, SN_UNCUT)
+               : NULL;
 }
 
 typedef struct norm {

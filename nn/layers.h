@@ -4,9 +4,26 @@
 
 #include "nn/module.h"
 
+/* How a matrix is cut, in a model that is split over tensor ranks. */
+typedef enum sn_cut {
+    SN_UNCUT,
+    SN_BY_ROWS,
+    SN_BY_COLUMNS
+} sn_cut;
+
 /* The matrix "weight" of a layer; see the note on `deviation` in the public header. */
 sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t columns,
-                         double deviation);
+                         double deviation, sn_cut cut);
+
+/* Cut by rows, the layer gives each rank some of the outputs. Cut by columns, it takes some of the
+ * inputs from each, and leaves the split region. */
+sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,
+                             sn_linear_layer_opts o, sn_cut cut);
+sn_module *sn_cut_embedding_new(sn_ctx *cx, sn_module *parent, const char *name,
+                                sn_embedding_layer_opts o, sn_cut cut);
+
+/* Where this rank's outputs start among all of a linear layer's. */
+int64_t sn_first_output(const sn_module *layer);
 
 /* Runs a linear layer, with something added to its result in the same pass. */
 sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *addend);

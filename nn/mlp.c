@@ -14,7 +14,10 @@ static sn_tensor *mlp_forward(sn_ctx *cx, void *state, sn_module *self, sn_tenso
     sn_tensor *h = sn_branch_enter(cx, &m->branch, x), *hidden = sn_forward(cx, m->up, h, NULL);
     if (m->gate)
         hidden = sn_mul(cx, sn_forward(cx, m->gate, h, NULL), hidden);
-    return sn_branch_leave(cx, &m->branch, x, sn_dropout(cx, hidden, m->dropout));
+    cx->mode.first_part = sn_first_output(m->up);
+    hidden = sn_dropout(cx, hidden, m->dropout);
+    cx->mode.first_part = 0;
+    return sn_branch_leave(cx, &m->branch, x, hidden);
 }
 
 sn_module *sn_mlp_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
@@ -44,13 +47,14 @@ sn_module *sn_mlp_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *nam
                                      .activation = o.activation,
                                      .no_bias = o.no_bias};
     if (o.gated) {
-        m->gate = sn_linear_layer_new(cx, layer, "gate", &widening);
+        m->gate = sn_cut_linear_new(cx, layer, "gate", widening, SN_BY_ROWS);
         widening.activation = SN_ACTIVATION_NONE;
     }
-    m->up = sn_linear_layer_new(cx, layer, "up", &widening);
-    m->branch.last = sn_linear_layer_new(
+    m->up = sn_cut_linear_new(cx, layer, "up", widening, SN_BY_ROWS);
+    m->branch.last = sn_cut_linear_new(
         cx, layer, "down",
-        &(sn_linear_layer_opts){
-            .in = hidden, .out = o.width, .deviation = o.out_deviation, .no_bias = o.no_bias});
+        (sn_linear_layer_opts){
+            .in = hidden, .out = o.width, .deviation = o.out_deviation, .no_bias = o.no_bias},
+        SN_BY_COLUMNS);
     return sn_ok(cx) ? layer : NULL;
 }

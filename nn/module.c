@@ -82,7 +82,8 @@ sn_status sn_module_add_param(sn_ctx *cx, sn_module *module, const char *name, s
 sn_module *sn_module_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
                                const sn_module_class *type, size_t size, void *state)
 {
-    sn_module draft = {.state = state, .blank = parent && parent->blank};
+    sn_module draft = {
+        .state = state, .blank = parent && parent->blank, .split = parent && parent->split};
     SN_READ_OPTS(cx, "module", draft.type, type, size);
     sn_module *module = sn_alloc(cx, sizeof *module, destroy_module);
     if (!module) {

@@ -6,6 +6,7 @@
 
 #include "autograd/ops/ops.h"
 #include "base/text.h"
+#include "tensor/ranks.h"
 
 #define SN_MAX_WIDTH ((int64_t)1 << 24) /* of any one axis of a layer's weights */
 
@@ -32,6 +33,8 @@ struct sn_module {
 
     uint64_t key; /* of its initial values */
     bool blank;   /* it gets none, because its weights are about to be loaded */
+
+    bool split; /* its layers are split over the tensor ranks */
 
     sn_stack_kind stack;
     sn_activations activations;
@@ -67,6 +70,10 @@ sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn
 /* A module's config and weights under the names that they have in a checkpoint. */
 #define SN_CONFIG_PREFIX "config."
 #define SN_WEIGHTS_PREFIX "model."
+
+/* Writes a state that is the same in every copy of the model, once, and agrees on the outcome. */
+void sn_save_once(sn_ctx *cx, const char *path, const sn_dict *state);
+
 sn_dict *sn_module_state(sn_ctx *cx, sn_module *module);
 
 #endif

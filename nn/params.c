@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "ckpt/restore.h"
+#include "ckpt/safetensors.h"
 #include "nn/module.h"
 
 sn_tensor *sn_param_new_sized(sn_ctx *cx, sn_module *module, const char *name, sn_dims shape,
@@ -15,7 +16,8 @@ sn_tensor *sn_param_new_sized(sn_ctx *cx, sn_module *module, const char *name, s
         !SN_CHECK(cx, (o.normal != 0) + (o.uniform != 0) + (o.constant != 0) <= 1, SN_ERR_ARGUMENT,
                   "parameter: set only one of normal, uniform and constant"))
         return NULL;
-    sn_tensor *param = sn_require_grad(cx, sn_empty(cx, SN_F32, shape), true);
+    sn_tensor *param = sn_require_grad(
+        cx, o.split ? sn_empty_slice(cx, shape, o.split_axis) : sn_empty(cx, SN_F32, shape), true);
     if (sn_module_add_param(cx, module, name, param) != SN_OK)
         return NULL;
     if (module->blank)
@@ -66,7 +68,7 @@ int64_t sn_module_size(sn_ctx *cx, sn_module *module)
     const sn_dict *params = sn_module_params(cx, module);
     int64_t size = 0;
     for (int64_t i = 0; i < sn_dict_count(params); i++)
-        size += sn_tensor_count(sn_dict_tensor_at(params, i));
+        size += sn_whole_count(sn_dict_tensor_at(params, i));
     sn_scope_close(cx, scope);
     return size;
 }
@@ -97,10 +99,18 @@ sn_dict *sn_module_state(sn_ctx *cx, sn_module *module)
     return state;
 }
 
+void sn_save_once(sn_ctx *cx, const char *path, const sn_dict *state)
+{
+    bool lends_slices = sn_rank(cx, SN_GROUP_DATA) == 0 && !sn_own_path(cx, path, state);
+    if (sn_rank(cx, SN_GROUP_WORLD) == 0 || lends_slices)
+        sn_checkpoint_write(cx, path, state);
+    sn_agree(cx);
+}
+
 sn_status sn_module_save(sn_ctx *cx, sn_module *module, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
-    sn_checkpoint_write(cx, path, sn_module_state(cx, module));
+    sn_save_once(cx, path, sn_module_state(cx, module));
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }

@@ -29,6 +29,7 @@ static void apply_options(sn_ctx *cx, const sn_ctx_opts *o)
         sn_fail(cx, SN_ERR_ARGUMENT, "context: allocate and deallocate must be set together");
     if (o->kernels)
         choose_kernels(cx, o->kernels);
+    cx->threads_given = o->threads != 0;
     cx->pool.unpooled = o->unpooled;
     cx->keep_blas_threads = o->keep_blas_threads;
     sn_set_seed(cx, o->seed);
@@ -56,6 +57,8 @@ void sn_ctx_free(sn_ctx *cx)
     if (!cx)
         return;
     sn_scope_close(cx, 0);
+    for (int i = 0; i < SN_LENGTH(cx->groups); i++)
+        sn_release(cx->groups[i]);
     sn_release(cx->workers);
     sn_pool_drain(&cx->pool);
     cx->pool.deallocate(cx->pool.state, cx, sizeof *cx);

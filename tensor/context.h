@@ -11,6 +11,7 @@ typedef struct sn_mode {
     uint64_t random;
     int64_t first_sample; /* the place of row 0 in the whole batch, however that was cut up */
     bool training;
+    int64_t first_part; /* the place of head 0 or column 0, in a layer that is split over ranks */
 } sn_mode;
 
 struct sn_ctx {
@@ -18,7 +19,9 @@ struct sn_ctx {
     const struct sn_kernels *kernels;
     struct sn_workers *workers; /* started by the first job that can use them */
     int64_t threads;
-    bool keep_blas_threads;
+    bool threads_given, keep_blas_threads;
+    struct sn_comm *groups[3]; /* by sn_group */
+    bool known_to[2];          /* the whole world, or the tensor group, has heard of the error */
 
     sn_status status;
     char message[1024];

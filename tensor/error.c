@@ -17,7 +17,7 @@ void sn_error_clear(sn_ctx *cx)
         return;
     cx->status = SN_OK;
     cx->message[0] = '\0';
-    cx->located = false;
+    cx->located = cx->known_to[0] = cx->known_to[1] = false;
 }
 
 const char *sn_status_name(sn_status status)

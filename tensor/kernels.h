@@ -107,13 +107,24 @@ typedef struct sn_loss_args {
     float *losses, *hits; /* [rows]; `hits` may be NULL */
     float *slopes;        /* if set, `scale` times each loss's gradient; may be `logits` */
     float scale;
+
+    /* If set, the logits are those of the classes from `first` on. Each row then gets its summary
+     * and no loss, and its slopes are e^(logit - top). */
+    struct sn_logit_summary *summaries;
+    int64_t first;
 } sn_loss_args;
+
+typedef struct sn_logit_summary {
+    float top, total, sum; /* the largest, the sum of e^(logit - top), and the plain sum */
+    float target;          /* its logit, or 0 if it is not among these */
+    float hit;             /* 1 if the target is the first largest of these */
+} sn_logit_summary;
 
 /* Which elements a dropout keeps. A sample's mask is a function of the key and its place in the
  * whole batch. */
 typedef struct sn_drop {
     uint64_t key;
-    int64_t first_sample;
+    int64_t first_sample, first_part; /* see sn_mode */
     float rate;
 } sn_drop;
 

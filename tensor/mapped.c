@@ -3,6 +3,7 @@
 #include "base/gzip.h"
 #include "tensor/kernels.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,14 +13,27 @@ sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtyp
 {
     if (!sn_ok(cx))
         return NULL;
-    if (offset % (int64_t)sn_dtype_size(dtype) != 0)
-        return sn_tensor_new(cx, dtype, shape, file->bytes + offset);
-    sn_tensor *t = sn_tensor_wrap(
-        cx, dtype, shape, (void *)(file->bytes + offset),
-        &(sn_wrap_opts){.release = sn_release, .owner = sn_retain(file), .read_only = true});
-    if (t)
+    sn_wrap_opts terms = {.release = sn_release, .owner = sn_retain(file), .read_only = true};
+    sn_tensor *t = sn_tensor_wrap(cx, dtype, shape, (void *)file->bytes, &terms);
+    if (t) {
+        t->data = (char *)t->data + offset;
         t->storage->mapped = file->size > 0;
+    }
     return t;
+}
+
+sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t)
+{
+    if (!t || (uintptr_t)t->data % sn_dtype_size(t->dtype) == 0)
+        return t;
+    sn_tensor *copy = sn_tensor_new(cx, SN_U8, SN_DIMS(sn_extent(t)), t->data);
+    if (copy) {
+        copy->dtype = t->dtype;
+        copy->shape = t->shape;
+        memcpy(copy->stride, t->stride, sizeof t->stride);
+    }
+    sn_evict(t);
+    return copy;
 }
 
 sn_tensor *sn_mapped_bytes(sn_ctx *cx, const char *path)
@@ -55,18 +69,21 @@ void sn_evict(const sn_tensor *t)
         evict_bytes(t, 0, sn_extent(t));
 }
 
-void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, const sn_tensor *from)
+/* The pieces are cut along the axis that is outermost in the file. */
+void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from)
 {
-    int64_t rows = sn_tensor_dim(from, 0);
-    if (rows == 0 || !sn_ok(cx)) {
-        sn_copy(cx, to, from);
+    if (sn_tensor_count(from) <= 1 || !sn_ok(cx)) {
+        sn_copy(cx, to, sn_aligned(cx, from));
         return;
     }
+    int64_t axis = from->shape.rank > 1 && from->stride[1] > from->stride[0],
+            rows = from->shape.at[axis];
     int64_t piece = sn_ceil_div(PIECE_BYTES, sn_most(sn_extent(from) / rows, 1));
     sn_scope scope = sn_scope_open(cx);
     for (int64_t first = 0; first < rows; first += piece, sn_scope_close(cx, scope)) {
-        const sn_tensor *part = sn_view_slice(cx, from, 0, first, sn_least(piece, rows - first), 1);
-        sn_copy(cx, sn_view_slice(cx, to, 0, first, sn_least(piece, rows - first), 1), part);
+        int64_t count = sn_least(piece, rows - first);
+        sn_tensor *part = sn_view_slice(cx, from, axis, first, count, 1);
+        sn_copy(cx, sn_view_slice(cx, to, axis, first, count, 1), sn_aligned(cx, part));
         sn_evict(part);
     }
 }

@@ -5,14 +5,17 @@
 #include "base/mapping.h"
 #include "tensor/tensor.h"
 
-/* A read-only tensor over bytes of a mapped file, which it keeps mapped. If they are not aligned
- * for the dtype, it is a copy. */
+/* A read-only tensor over bytes of a mapped file, which it keeps mapped.
+ * They may not be aligned for the dtype; then only the calls of this header may read them. */
 sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype, sn_dims shape);
+
+/* t, or if it is not aligned a copy with the same strides. */
+sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t);
 
 sn_tensor *sn_mapped_bytes(sn_ctx *cx, const char *path); /* a whole file, as u8 [N] */
 
 /* sn_copy() of the same shapes, which holds only a few of the source's pages at a time. */
-void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, const sn_tensor *from);
+void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from);
 
 /* Continues a CRC-32 over t's elements, in row-major order. */
 uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t);

@@ -9,11 +9,17 @@ typedef struct draw {
     void *values;
     uint64_t key;
     double offset, scale;
+    int64_t first, run, period; /* a slice is runs of the whole, one in each period */
 } draw;
+
+static uint64_t whole_index(const draw *d, int64_t i)
+{
+    return (uint64_t)(d->run ? i / d->run * d->period + d->first + i % d->run : i);
+}
 
 static double uniform_at(const draw *d, int64_t index)
 {
-    return d->offset + d->scale * sn_unit_interval(sn_hash(d->key, (uint64_t)index));
+    return d->offset + d->scale * sn_unit_interval(sn_hash(d->key, whole_index(d, index)));
 }
 
 static void draw_uniform(const void *job, int64_t begin, int64_t end, float *scratch)
@@ -32,27 +38,37 @@ static void draw_integers(const void *job, int64_t begin, int64_t end, float *sc
         ((int32_t *)d->values)[i] = (int32_t)uniform_at(d, i);
 }
 
-/* Box and Muller's transform gives elements 2n and 2n + 1 from hash n. Tasks start at even ones. */
+/* Box and Muller's transform gives elements 2n and 2n + 1 from hash n. */
 static void draw_normal(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
     const draw *d = job;
-    float *values = d->values;
-    for (int64_t i = begin; i < end; i += 2) {
-        uint64_t bits = sn_hash(d->key, (uint64_t)i / 2);
-        float above_zero = ((float)(bits >> 32) + 0.5f) * 0x1p-32f;
-        float radius = (float)d->scale * sqrtf(-2 * logf(above_zero));
-        float angle = (float)(uint32_t)bits * (float)(2 * M_PI * 0x1p-32);
-        values[i] = radius * cosf(angle);
-        if (i + 1 < end)
-            values[i + 1] = radius * sinf(angle);
+    float pair[2] = {0};
+    uint64_t drawn = UINT64_MAX;
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t index = whole_index(d, i);
+        if (index / 2 != drawn) {
+            uint64_t bits = sn_hash(d->key, drawn = index / 2);
+            float above_zero = ((float)(bits >> 32) + 0.5f) * 0x1p-32f;
+            float radius = (float)d->scale * sqrtf(-2 * logf(above_zero));
+            float angle = (float)(uint32_t)bits * (float)(2 * M_PI * 0x1p-32);
+            pair[0] = radius * cosf(angle);
+            pair[1] = radius * sinf(angle);
+        }
+        ((float *)d->values)[i] = pair[index % 2];
     }
 }
 
 static sn_tensor *fill(sn_ctx *cx, sn_tensor *t, sn_task *task, uint64_t key, double offset,
                        double scale)
 {
-    draw d = {sn_floats(t), key, offset, scale};
+    draw d = {.values = sn_floats(t), .key = key, .offset = offset, .scale = scale};
+    if (t && t->slice.whole) {
+        int64_t inner = sn_product(t->shape, t->slice.axis + 1, t->shape.rank);
+        d.first = t->slice.first * inner;
+        d.run = t->shape.at[t->slice.axis] * inner;
+        d.period = t->slice.whole * inner;
+    }
     sn_parallel(cx, task, &d, sn_tensor_count(t), 4096, 0);
     return sn_ok(cx) ? t : NULL;
 }

@@ -27,6 +27,7 @@ sn_tensor *sn_alias(sn_ctx *cx, const sn_tensor *t)
     *alias = *t;
     alias->node = NULL;
     alias->port = 0;
+    alias->slice = (sn_slicing){0};
     sn_retain(alias->storage);
     return sn_scope_adopt(cx, alias);
 }

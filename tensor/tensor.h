@@ -9,6 +9,12 @@
 
 #define SN_MAX_ELEMENTS ((int64_t)1 << 48)
 
+/* Where a rank's slice lies in the whole tensor. `whole` is that axis's size, or 0 if it is no
+ * slice. */
+typedef struct sn_slicing {
+    int64_t axis, first, whole;
+} sn_slicing;
+
 /* Memory that tensors share. Unless it is foreign, the elements follow this header. */
 typedef struct sn_storage {
     _Alignas(SN_ALIGNMENT) uint64_t version; /* counts the writes in place */
@@ -26,6 +32,7 @@ struct sn_tensor {
     sn_dtype dtype;
     sn_dims shape;
     int64_t stride[SN_MAX_RANK];
+    sn_slicing slice; /* of a parameter or a moment; its views have none */
 
     /* A tracked tensor is output `port` of `node`, or the leaf that `node` stands for. */
     sn_node *node;
@@ -71,7 +78,7 @@ sn_tensor *sn_copy_as(sn_ctx *cx, const sn_tensor *t, sn_dtype dtype);
 /* t itself if it is contiguous or NULL, and otherwise a copy. */
 sn_tensor *sn_packed(sn_ctx *cx, sn_tensor *t);
 
-/* Fill a contiguous f32 tensor. Element i depends on `key` and i alone. */
+/* Fill a contiguous f32 tensor. An element depends on `key` and its index in the whole alone. */
 void sn_fill_uniform(sn_ctx *cx, sn_tensor *t, uint64_t key, double low, double high);
 void sn_fill_normal(sn_ctx *cx, sn_tensor *t, uint64_t key, double deviation);
 

@@ -1,6 +1,6 @@
 # Each file under tests/, outside support/ and parity/, is one program. ONLY=nn/ picks by path.
 TEST_SUPPORT := $(call sources,tests/support)
-TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/%,$(call sources,tests)))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/% tests/mpi/worker.c $(if $(MPI_LIBS),,tests/mpi/%),$(call sources,tests)))
 TEST_RUNS := $(addsuffix .run,$(filter $(BUILD)/tests/$(ONLY)%,$(TEST_PROGRAMS)))
 TEST_DEFINES := -DBUILD_DIR='"$(BUILD)"'
 
@@ -14,6 +14,14 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,$(TEST_SUPPORT)) $(BUILD
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(BUILD)/sennit $(EXAMPLES)
 	@$< >$<.log 2>&1; status=$$?; grep -v '^\[ RUN' $<.log; exit $$status
+
+$(BUILD)/tests/mpi/worker: $(BUILD)/obj/tests/mpi/worker.o $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit.a
+	$(LINK) $(MPI_LIBS) $(LIBS)
+
+$(BUILD)/tests/sennit_alone: $(call objects,$(CLI_SOURCES) cli/launch_alone.c) $(BUILD)/libsennit.a
+	$(LINK) $(LIBS)
+
+$(BUILD)/tests/mpi/ranks.run: $(BUILD)/tests/mpi/worker $(BUILD)/tests/sennit_alone
 
 .PHONY: test sanitize parity
 test: $(TEST_RUNS) ## build and run the tests

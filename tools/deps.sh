@@ -3,7 +3,8 @@
 # linters too. Where there is no apt, it names them.
 set -eu
 
-packages="gcc make libc6-dev pkg-config libopenblas-dev libjansson-dev libpcre2-dev zlib1g-dev libcmocka-dev"
+packages="gcc make libc6-dev pkg-config libopenblas-dev libjansson-dev zlib1g-dev libcmocka-dev"
+packages="$packages libpcre2-dev libopenmpi-dev openmpi-bin"
 if [ "${1:-}" = --lint ]; then
     packages="$packages clang clang-format clang-tidy libclang-rt-dev python3-venv"
 fi

@@ -1,5 +1,5 @@
 C_FILES := $(sort $(shell find include $(LAYERS) cli examples bench tests -name '*.[ch]'))
-PRODUCT_SOURCES := $(LIB_SOURCES) $(CLI_SOURCES) $(call sources,examples bench)
+PRODUCT_SOURCES := $(LIB_SOURCES) $(MPI_SOURCES) $(call sources,cli examples bench)
 ALL_SOURCES := $(PRODUCT_SOURCES) $(call sources,tests)
 HEADERS := $(filter %.h,$(C_FILES))
 PYTHON_TOOLS := $(BUILD)/lint/venv/bin
@@ -8,24 +8,24 @@ PYTHON_TOOLS := $(BUILD)/lint/venv/bin
 lint: lint-format lint-layers lint-python ## formatting, clang-tidy, strict warnings and the folder order
 lint: $(PRODUCT_SOURCES:%=$(BUILD)/lint/%.warnings) $(ALL_SOURCES:%=$(BUILD)/lint/%.tidy)
 
-lint-format: | $(AFTER_DEPS)
+lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
 
 lint-layers:
 	@tools/check-layers.sh $(LAYERS)
 
-$(BUILD)/lint/%.warnings: % $(HEADERS) | $(AFTER_DEPS)
+$(BUILD)/lint/%.warnings: % $(HEADERS)
 	@mkdir -p $(@D)
-	@gcc $(SN_CFLAGS) -O1 -Werror -c $< -o /dev/null
-	@clang $(SN_CFLAGS) -Werror -fsyntax-only $<
+	@gcc $(SN_CFLAGS) $(MPI_CFLAGS) -O1 -Werror -c $< -o /dev/null
+	@clang $(SN_CFLAGS) $(MPI_CFLAGS) -Werror -fsyntax-only $<
 	@touch $@
 
-$(BUILD)/lint/%.tidy: % $(HEADERS) .clang-tidy | $(AFTER_DEPS)
+$(BUILD)/lint/%.tidy: % $(HEADERS) .clang-tidy
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(SN_CFLAGS) $(TEST_DEFINES) 2>$@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(SN_CFLAGS) $(MPI_CFLAGS) $(TEST_DEFINES) 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
 
-$(PYTHON_TOOLS)/mypy: | $(AFTER_DEPS)
+$(PYTHON_TOOLS)/mypy:
 	python3 -m venv $(@D)/.. && $(@D)/pip install -q ruff==0.14.0 mypy==1.18.2
 
 lint-python: $(PYTHON_TOOLS)/mypy

@@ -2,21 +2,39 @@
 
 #include <math.h>
 
-double sn_grad_norm(sn_ctx *cx, const sn_dict *params)
+sn_tensor *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
 {
-    double squares = 0;
-    for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
-        const sn_tensor *grad = sn_tensor_grad(sn_dict_tensor_at(params, i));
+    int64_t count = sn_dict_count(params);
+    sn_tensor *norms = sn_empty(cx, SN_F64, SN_DIMS(count));
+    double *squares = norms ? norms->data : NULL;
+    for (int64_t i = 0; squares && i < count; i++) {
+        const sn_tensor *param = sn_dict_tensor_at(params, i), *grad = sn_tensor_grad(param);
         float norm = 0;
-        if (grad)
+        if (grad &&
+            (sn_is_slice(param) || sn_rank(cx, SN_GROUP_TENSOR) == 0)) /* a copy counts once */
             cx->kernels->sum(cx, &(sn_sum_args){.axis = {1, sn_tensor_count(grad), 1},
                                                 .x = grad->data,
                                                 .y = &norm,
                                                 .norm = true});
+        squares[i] = (double)norm * norm;
+    }
+    if (!sn_all_reduce(cx, SN_GROUP_TENSOR, squares, count, SN_F64, SN_COMBINE_SUM) || !squares)
+        return NULL;
+    for (int64_t i = 0; i < count; i++)
+        squares[i] = sqrt(squares[i]);
+    return norms;
+}
+
+double sn_grad_norm(sn_ctx *cx, const sn_dict *params)
+{
+    const sn_tensor *norms = sn_grad_norms(cx, params);
+    double squares = 0;
+    for (int64_t i = 0; i < sn_tensor_count(norms); i++) {
+        double norm = ((const double *)norms->data)[i];
         if (!isfinite(norm))
             sn_fail(cx, SN_ERR_NUMERIC, "the gradient of %s is not finite",
                     sn_dict_name(params, i));
-        squares += (double)norm * norm;
+        squares += norm * norm;
     }
     return sn_ok(cx) ? sqrt(squares) : NAN;
 }

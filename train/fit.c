@@ -13,7 +13,7 @@ void sn_emit(sn_ctx *cx, sn_trainer *t, sn_event_type type, const char *name,
         const sn_callback *callback = t->callbacks.at[i].object;
         uint64_t key = sn_hash(sn_hash_text(cx->seed, t->callbacks.at[i].name), (uint64_t)t->step);
         cx->mode = (sn_mode){.random = sn_hash(key, type)};
-        if (callback->type.event)
+        if (callback->type.event && sn_runs_here(cx, callback))
             callback->type.event(cx, callback->state, t, &event);
         cx->recording = true;
         sn_scope_close(cx, scope);
@@ -54,10 +54,10 @@ static void validate(sn_ctx *cx, sn_trainer *t)
     }
 }
 
-static bool is_over(const sn_trainer *t)
+static bool is_over(sn_ctx *cx, const sn_trainer *t)
 {
     return t->step >= t->opts.steps || (t->opts.stop_after && t->step >= t->opts.stop_after) ||
-           (atomic_load(&t->requests) & SN_REQUEST_STOP);
+           sn_any_rank(cx, atomic_load(&t->requests) & SN_REQUEST_STOP);
 }
 
 /* From the beginning of a step to its update. If that fails, the step does not count. */
@@ -70,6 +70,10 @@ static sn_dict *train(sn_ctx *cx, sn_trainer *t)
     if (new_epoch)
         sn_emit(cx, t, SN_EVENT_EPOCH_BEGIN, NULL, NULL);
     sn_emit(cx, t, SN_EVENT_STEP_BEGIN, NULL, NULL);
+    for (sn_request request = SN_REQUEST_VALIDATION; request <= SN_REQUEST_LOG; request *= 2)
+        if (sn_any_rank(cx, atomic_load(&t->requests) &
+                                request)) /* so that all expect the same logging */
+            sn_trainer_request(t, request);
     sn_dict *results = sn_ok(cx) ? sn_take_step(cx, t) : NULL;
     if (t->stepping) {
         char where[32];
@@ -86,13 +90,13 @@ static void run_step(sn_ctx *cx, sn_trainer *t)
     sn_emit(cx, t, SN_EVENT_STEP_END, "train", train(cx, t));
     if (t->step % sn_trainer_progress(t, SN_PROGRESS_STEPS_PER_EPOCH) == 0)
         sn_emit(cx, t, SN_EVENT_EPOCH_END, NULL, NULL);
-    if (take_request(t, SN_REQUEST_VALIDATION) || t->step == t->opts.steps)
+    if (sn_any_rank(cx, take_request(t, SN_REQUEST_VALIDATION)) || t->step == t->opts.steps)
         validate(cx, t);
 
-    if (sn_trainer_progress(t, SN_PROGRESS_LOGGING))
+    if (sn_any_rank(cx, sn_trainer_progress(t, SN_PROGRESS_LOGGING)))
         sn_emit(cx, t, SN_EVENT_LOG, NULL, NULL);
     take_request(t, SN_REQUEST_LOG);
-    t->stopping = is_over(t);
+    t->stopping = is_over(cx, t);
     sn_emit(cx, t, SN_EVENT_CHECKPOINT, NULL, NULL);
     sn_write_saves(cx, t);
 }
@@ -101,7 +105,7 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
 {
     if (!SN_GIVEN(cx, "fit", trainer) ||
         !SN_CHECK(cx, !trainer->fitting, SN_ERR_STATE, "fit: the trainer is running already"))
-        return sn_error(cx);
+        return sn_agree(cx);
     sn_trainer *t = trainer;
     sn_scope scope = sn_scope_open(cx);
     sn_mode mode = cx->mode;
@@ -110,9 +114,10 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     t->stopping = false;
 
     sn_resume(cx, t);
+    sn_agree_on_run(cx, t);
     sn_emit(cx, t, SN_EVENT_FIT_BEGIN, NULL, NULL);
     sn_write_saves(cx, t);
-    for (t->stopping = is_over(t); !t->stopping && sn_ok(cx); sn_scope_close(cx, scope))
+    for (t->stopping = is_over(cx, t); !t->stopping && sn_ok(cx); sn_scope_close(cx, scope))
         run_step(cx, t);
     sn_emit(cx, t, SN_EVENT_FIT_END, NULL, NULL);
     sn_write_saves(cx, t);
@@ -123,5 +128,5 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     cx->mode = mode;
     sn_set_recording(cx, recording);
     sn_scope_close(cx, scope);
-    return sn_error(cx);
+    return sn_agree(cx);
 }

@@ -54,6 +54,8 @@ static sn_optim *new_optim(sn_ctx *cx, const char *name, sn_module *model, doubl
         for (int64_t j = 0; moments[j]; j++) {
             sn_tensor *moment = optim->moments[2 * i + j] =
                 sn_zeros(cx, sn_dict_tensor_at(optim->params, i)->shape);
+            if (moment)
+                moment->slice = sn_dict_tensor_at(optim->params, i)->slice;
             sn_dict_set_tensor(cx, optim->state,
                                sn_format(cx, "%s.%s", moments[j], sn_dict_name(optim->params, i)),
                                moment);

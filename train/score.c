@@ -16,7 +16,7 @@ sn_tally sn_tally_new(sn_ctx *cx, sn_module *model, sn_loss_fn *loss, void *loss
     return tally;
 }
 
-static void add_sum(sn_ctx *cx, sn_dict *sums, const char *name, double value)
+void sn_add_sum(sn_ctx *cx, sn_dict *sums, const char *name, double value)
 {
     sn_dict_set_real(cx, sums, name,
                      value + (sn_dict_kind(sums, name) ? sn_dict_real(cx, sums, name) : 0));
@@ -38,8 +38,8 @@ sn_tensor *sn_tally_add(sn_ctx *cx, sn_tally *tally, sn_data *data, const int64_
                  "loss: it is %s, but must be one sum over the batch", SN_SHOW(loss->shape))) {
         sn_dict_set_real(cx, sums, "loss", sn_item(cx, loss));
         for (int64_t i = 0; i < sn_dict_count(sums) && *weight > 0; i++)
-            add_sum(cx, tally->sums, sn_dict_name(sums, i),
-                    sn_dict_real(cx, sums, sn_dict_name(sums, i)));
+            sn_add_sum(cx, tally->sums, sn_dict_name(sums, i),
+                       sn_dict_real(cx, sums, sn_dict_name(sums, i)));
         tally->weight += *weight;
     }
     return sn_scope_keep(cx, scope, loss);
@@ -72,7 +72,8 @@ static void score_evenly(sn_ctx *cx, sn_tally *tally, sn_data *data, int64_t sam
             carry = (length + carry) % samples;
         }
         double weight;
-        sn_tally_add(cx, tally, data, indices, count, &weight);
+        if (done / batch % sn_ranks(cx, SN_GROUP_DATA) == sn_rank(cx, SN_GROUP_DATA))
+            sn_tally_add(cx, tally, data, indices, count, &weight);
         sn_scope_close(cx, scope);
     }
 }
@@ -85,7 +86,7 @@ sn_dict *sn_evaluate_sized(sn_ctx *cx, sn_module *model, sn_data *data,
     if (!SN_READ_OPTS(cx, what, o, opts, size) || !sn_check_loss(cx, what, model, o.loss) ||
         !SN_GIVEN(cx, what, data) || !sn_check_range(cx, what, "batch", o.batch, 0, INT64_MAX) ||
         !sn_check_range(cx, what, "samples", o.samples, 0, INT64_MAX))
-        return NULL;
+        return sn_agree(cx), NULL;
     sn_scope scope = sn_scope_open(cx);
     sn_tally tally = sn_tally_new(cx, model, o.loss, o.loss_state);
     int64_t samples = sn_least(sn_data_length(data), sn_int_or(o.samples, INT64_MAX));
@@ -94,7 +95,9 @@ sn_dict *sn_evaluate_sized(sn_ctx *cx, sn_module *model, sn_data *data,
     sn_set_recording(cx, recording);
     sn_set_training(cx, training);
 
+    sn_tally_reduce(cx, &tally);
     sn_dict *results = sn_tally_means(cx, &tally, NAN);
     sn_dict_set_real(cx, results, "weight", tally.weight);
+    sn_agree(cx);
     return sn_scope_keep(cx, scope, results);
 }

@@ -21,6 +21,11 @@ sn_tally sn_tally_new(sn_ctx *cx, sn_module *model, sn_loss_fn *loss, void *loss
 sn_tensor *sn_tally_add(sn_ctx *cx, sn_tally *tally, sn_data *data, const int64_t *indices,
                         int64_t count, double *weight);
 
+void sn_add_sum(sn_ctx *cx, sn_dict *sums, const char *name, double value);
+
+/* Adds up the tallies of the data ranks. */
+void sn_tally_reduce(sn_ctx *cx, sn_tally *tally);
+
 /* The means, and what the model derives from them. With no weight they are `if_empty`. */
 sn_dict *sn_tally_means(sn_ctx *cx, const sn_tally *tally, double if_empty);
 

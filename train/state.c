@@ -3,6 +3,7 @@
 
 #include "base/draft.h"
 #include "ckpt/restore.h"
+#include "tensor/mapped.h"
 #include "train/trainer.h"
 
 #include <string.h>
@@ -35,6 +36,32 @@ static bool is_same_run(sn_ctx *cx, const sn_trainer *t, const sn_dict *saved)
            sn_check_saved(cx, course_of(cx, t), sn_dict_under(cx, saved, "course."), NULL);
 }
 
+static void agree_on_entries(sn_ctx *cx, const sn_dict *dict)
+{
+    sn_agree_on(cx, "the kind of their run", sn_format(cx, "%" PRId64, sn_dict_count(dict)));
+    for (int64_t i = 0; i < sn_dict_count(dict); i++)
+        sn_agree_on(cx, sn_dict_name(dict, i), sn_describe_entry(cx, dict, sn_dict_name(dict, i)));
+}
+
+void sn_agree_on_run(sn_ctx *cx, const sn_trainer *t)
+{
+    if (sn_ranks(cx, SN_GROUP_WORLD) == 1)
+        return;
+    const sn_trainer_opts *o = &t->opts;
+    agree_on_entries(cx, sn_module_config(cx, o->model));
+    agree_on_entries(cx, course_of(cx, t));
+    sn_agree_on(cx, "their schedules",
+                sn_format(cx, "%" PRId64 " %" PRId64 " %" PRId64 " %a", o->steps, o->stop_after,
+                          o->log_every, o->optim->rate));
+    uint32_t crc = 0; /* of the weights that every rank has whole, which tells checkpoints apart */
+    for (int64_t i = 0; i < sn_dict_count(t->params); i++)
+        crc = sn_is_slice(sn_dict_tensor_at(t->params, i))
+                  ? crc
+                  : sn_checksum(cx, crc, sn_dict_tensor_at(t->params, i));
+    sn_agree_on(cx, "the checkpoint or weights that they start from",
+                sn_format(cx, "%" PRId64 " %" PRIu32, t->step, crc));
+}
+
 static const char *callback_prefix(sn_ctx *cx, const sn_trainer *t, int64_t i)
 {
     return sn_format(cx, "callback.%s.", t->callbacks.at[i].name);
@@ -58,7 +85,7 @@ static sn_dict *state_of(sn_ctx *cx, const sn_trainer *t)
     for (int64_t i = 0; i < t->callbacks.count; i++) {
         const sn_callback *callback = t->callbacks.at[i].object;
         sn_dict *saved = sn_dict_new(cx);
-        if (saved && callback->type.save)
+        if (saved && callback->type.save && sn_runs_here(cx, callback))
             callback->type.save(cx, callback->state, saved);
         sn_dict_merge(cx, state, callback_prefix(cx, t, i), saved);
     }
@@ -70,9 +97,9 @@ sn_status sn_trainer_save(sn_ctx *cx, sn_trainer *trainer, const char *path)
     if (!SN_GIVEN(cx, "save", trainer) ||
         !SN_CHECK(cx, !trainer->stepping, SN_ERR_STATE,
                   "save: a step is under way; use sn_trainer_request_save()"))
-        return sn_error(cx);
+        return sn_agree(cx);
     sn_scope scope = sn_scope_open(cx);
-    sn_checkpoint_write(cx, path, state_of(cx, trainer));
+    sn_save_once(cx, path, state_of(cx, trainer));
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }
@@ -96,12 +123,12 @@ void sn_write_saves(sn_ctx *cx, sn_trainer *t)
 {
     sn_list saves = t->saves;
     t->saves = (sn_list){0};
-    for (int64_t i = 0; i < saves.count; i++)
-        if (i == 0)
-            sn_trainer_save(cx, t, saves.at[0].name);
-        else
-            sn_write_twin(cx, saves.at[i].name, saves.at[0].name);
-    if (saves.count > 0)
+    bool lead = sn_rank(cx, SN_GROUP_WORLD) == 0, due = sn_any_rank(cx, lead && saves.count > 0);
+    if (due)
+        sn_trainer_save(cx, t, saves.count ? saves.at[0].name : "");
+    for (int64_t i = 1; lead && i < saves.count; i++)
+        sn_write_twin(cx, saves.at[i].name, saves.at[0].name);
+    if (due)
         sn_emit(cx, t, SN_EVENT_SAVED, NULL, NULL);
     sn_list_clear(&saves);
 }
@@ -143,7 +170,7 @@ sn_status sn_trainer_claim(sn_ctx *cx, sn_trainer *trainer, const char *folder)
 {
     if (!SN_GIVEN(cx, "claim", trainer) || !SN_GIVEN(cx, "claim", folder) ||
         !SN_CHECK(cx, trainer->fitting, SN_ERR_STATE, "claim: the trainer is not running") ||
-        holds(trainer, folder))
+        sn_rank(cx, SN_GROUP_WORLD) != 0 || holds(trainer, folder))
         return sn_error(cx);
     sn_trainer *t = trainer;
     lock(cx, t, folder);
@@ -193,7 +220,7 @@ static void restore(sn_ctx *cx, sn_trainer *t, const sn_dict *saved)
     for (int64_t i = 0; i < t->callbacks.count; i++) {
         const sn_callback *callback = t->callbacks.at[i].object;
         const sn_dict *own = sn_dict_under(cx, saved, callback_prefix(cx, t, i));
-        if (sn_dict_count(own) > 0 && callback->type.load) {
+        if (sn_dict_count(own) > 0 && callback->type.load && sn_runs_here(cx, callback)) {
             callback->type.load(cx, callback->state, own);
             sn_error_within(cx, callback->type.name);
         }
@@ -214,10 +241,10 @@ void sn_resume(sn_ctx *cx, sn_trainer *t)
     if (sn_exists(path) ? sn_is_folder(path) : !strstr(sn_base_name(path), ".ckpt")) {
         const char *folder = path;
         path = sn_path(cx, folder, SN_LAST_CHECKPOINT);
-        if (sn_exists(path))
-            lock(cx, t, folder); /* before reading, so that no live run moves on from it */
-        else
+        if (!sn_exists(path))
             path = NULL;
+        else if (sn_rank(cx, SN_GROUP_WORLD) == 0)
+            lock(cx, t, folder); /* before reading, so that no live run moves on from it */
     }
     const sn_dict *saved = path ? sn_checkpoint_read(cx, path) : NULL;
     if (saved) {

@@ -25,28 +25,35 @@ static int64_t *samples_of_step(sn_ctx *cx, const sn_trainer *t, int64_t *count)
     return indices;
 }
 
-/* Leaves the gradient of the step's mean loss. The whole weight is known only at the end, so the
- * first micro-batch gives an estimate of it, which is exact unless their weights differ. */
+/* Leaves the gradient of the step's mean loss. The whole weight is known only at the end, so a
+ * rank's first micro-batch gives it an estimate, which is exact unless their weights differ. */
 static void accumulate(sn_ctx *cx, sn_trainer *t, sn_tally *tally)
 {
-    int64_t count, *indices = samples_of_step(cx, t, &count),
-                   parts = sn_least(t->opts.accumulate, count);
-    double estimate = 0;
+    int64_t count, *indices = samples_of_step(cx, t, &count), rank = sn_rank(cx, SN_GROUP_DATA);
+    int64_t start = sn_share_start(cx, SN_GROUP_DATA, count, rank),
+            own = sn_share_start(cx, SN_GROUP_DATA, count, rank + 1) - start;
+    int64_t parts = sn_least(t->opts.accumulate, own);
+    double estimate = 0, scale = sn_real_or(t->opts.loss_scale, 1);
     sn_scope scope = sn_scope_open(cx);
     for (int64_t part = 0; part < parts && sn_ok(cx); part++) {
-        int64_t first = count * part / parts, samples = count * (part + 1) / parts - first;
-        cx->mode = (sn_mode){sn_hash(sn_hash(cx->seed, STEPS), (uint64_t)t->step), first, true};
+        int64_t first = start + own * part / parts,
+                samples = start + own * (part + 1) / parts - first;
+        cx->mode = (sn_mode){.random = sn_hash(sn_hash(cx->seed, STEPS), (uint64_t)t->step),
+                             .first_sample = first,
+                             .training = true};
         double weight;
         sn_tensor *loss = sn_tally_add(cx, tally, t->opts.data, indices + first, samples, &weight);
         if (estimate == 0)
             estimate = weight * (double)count / (double)samples;
         if (loss && weight > 0)
             sn_backward(cx, loss,
-                        &(sn_backward_opts){.seed = sn_full(cx, loss->shape, 1 / estimate)});
+                        &(sn_backward_opts){.seed = sn_full(cx, loss->shape, scale / estimate)});
         sn_scope_close(cx, scope);
     }
+    sn_tally_reduce(cx, tally);
     if (tally->weight > 0)
-        sn_scale_grads(cx, t->params, estimate / tally->weight);
+        sn_scale_grads(cx, t->params, estimate / tally->weight / scale);
+    sn_reduce_grads(cx, t->params);
 }
 
 sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
@@ -75,6 +82,7 @@ sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
     sn_trainer_log(cx, t, "train/lr", o->optim->rate * factor);
     sn_trainer_log(cx, t, "train/grad_norm", norm);
     sn_trainer_log(cx, t, "epoch", (double)sn_trainer_progress(t, SN_PROGRESS_EPOCH));
+    sn_agree(cx); /* all ranks step, or none */
     sn_optim_update(cx, o->optim, factor, o->clip > 0 ? sn_clip_factor(norm, o->clip) : 1);
     t->stepping = !sn_ok(cx);
     sn_trainer_log(cx, t, SN_TIMING_METRIC, tally.weight / (seconds + sn_seconds() - began));

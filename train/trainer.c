@@ -42,6 +42,10 @@ static bool settle_options(sn_ctx *cx, sn_trainer_opts *o)
            SN_CHECK(cx, o->accumulate <= o->batch, SN_ERR_ARGUMENT,
                     "%s: a batch of %" PRId64 " cannot be cut into %" PRId64 " micro-batches", what,
                     o->batch, o->accumulate) &&
+           SN_CHECK(cx, o->batch >= sn_ranks(cx, SN_GROUP_DATA), SN_ERR_ARGUMENT,
+                    "%s: a batch of %" PRId64 " is too small for %" PRId64 " data ranks", what,
+                    o->batch, sn_ranks(cx, SN_GROUP_DATA)) &&
+           sn_check_magnitude(cx, what, "loss_scale", o->loss_scale) &&
            sn_check_magnitude(cx, what, "clip", o->clip) &&
            sn_check_range(cx, what, "val_samples", o->val_samples, 0, INT64_MAX) &&
            sn_check_range(cx, what, "log_every", o->log_every, 1, INT64_MAX) &&

@@ -54,6 +54,16 @@ void sn_log_results(sn_ctx *cx, sn_trainer *t, const char *name, const sn_dict *
 /* Makes update number t->step, and returns its results. */
 sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t);
 
+void sn_reduce_grads(sn_ctx *cx, const sn_dict *params); /* sums them over the data ranks */
+
+/* Checks that all ranks are about to run the same thing. */
+void sn_agree_on_run(sn_ctx *cx, const sn_trainer *t);
+
+static inline bool sn_runs_here(const sn_ctx *cx, const sn_callback *callback)
+{
+    return !callback->type.lead_only || sn_rank(cx, SN_GROUP_WORLD) == 0;
+}
+
 void sn_resume(sn_ctx *cx, sn_trainer *t);
 void sn_write_saves(sn_ctx *cx, sn_trainer *t);
 

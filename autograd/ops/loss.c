@@ -1,6 +1,9 @@
 /* Cross-entropy, alone and fused with the head. Both find their gradients in the forward pass,
  * while the logits are in cache, and the backward rule only scales them. */
 #include "autograd/ops/ops.h"
+#include "tensor/ranks.h"
+
+#include <math.h>
 
 /* The head takes this many rows at a time, or more if their logits fit in HEAD_LOGITS. */
 #define HEAD_ROWS 256
@@ -11,7 +14,8 @@ typedef struct scoring {
     sn_tensor *targets, *losses, *hits;
     int32_t ignore;
     int64_t classes, scored;
-    float scale; /* of the saved gradients: that of a mean, the commonest by far */
+    sn_slicing slice; /* of the classes, if the head is split over ranks */
+    float scale;      /* of the saved gradients: that of a mean, the commonest by far */
 } scoring;
 
 static bool begin_scoring(sn_ctx *cx, const char *op, scoring *s, sn_dims logits,
@@ -36,23 +40,76 @@ static bool begin_scoring(sn_ctx *cx, const char *op, scoring *s, sn_dims logits
     return true;
 }
 
+/* One row's loss from every rank's summary, which are `stride` apart. Returns the log of its sum.
+ */
+static double join_summaries(sn_ctx *cx, const scoring *s, int64_t row, const sn_logit_summary *all,
+                             int64_t stride)
+{
+    const sn_logit_summary *best = all, *end = all + stride * sn_ranks(cx, SN_GROUP_TENSOR);
+    for (const sn_logit_summary *each = all; each < end; each += stride)
+        best = each->top > best->top ? each : best;
+    double total = 0, expected = 0, smoothing = s->opts.smoothing;
+    for (const sn_logit_summary *each = all; each < end; each += stride) {
+        total += each->total * exp((double)each->top - best->top);
+        expected += (1 - smoothing) * each->target + smoothing * each->sum / (double)s->classes;
+    }
+    sn_floats(s->losses)[row] = (float)(best->top + log(total) - expected);
+    if (s->hits)
+        sn_floats(s->hits)[row] = best->hit;
+    return best->top + log(total);
+}
+
+/* The ranks exchange five numbers for each row, and never the logits. */
+static void score_split(sn_ctx *cx, const scoring *s, int64_t first, sn_loss_args args,
+                        sn_tensor *slopes)
+{
+    args.first = s->slice.first;
+    args.summaries = sn_array(cx, args.rows, sizeof *args.summaries);
+    sn_tensor *factors = sn_zeros(cx, SN_DIMS(args.rows, 1)),
+              *spread = sn_zeros(cx, SN_DIMS(args.rows, 1));
+    cx->kernels->cross_entropy(cx, &args);
+    const sn_logit_summary *all =
+        sn_all_gather(cx, SN_GROUP_TENSOR, args.summaries, args.rows * (int64_t)sizeof *all);
+    for (int64_t i = 0; all && i < args.rows; i++)
+        if (args.targets[i] != s->ignore) {
+            sn_floats(factors)[i] =
+                (float)(s->scale * exp(args.summaries[i].top -
+                                       join_summaries(cx, s, first + i, all + i, args.rows)));
+            sn_floats(spread)[i] = s->scale * args.smoothing / (float)s->classes;
+        }
+    if (!slopes || !all)
+        return;
+    sn_map_into(cx, cx->kernels->mul, slopes, SN_TENSORS(slopes, factors), SN_CONSTANTS(0));
+    if (args.smoothing > 0)
+        sn_map_into(cx, cx->kernels->sub, slopes, SN_TENSORS(slopes, spread), SN_CONSTANTS(0));
+    for (int64_t i = 0; i < args.rows; i++) {
+        int64_t target = args.targets[i] - args.first;
+        if (args.targets[i] != s->ignore && target >= 0 && target < args.width)
+            args.slopes[i * args.width + target] -= s->scale * (1 - args.smoothing);
+    }
+}
+
 /* Scores the contiguous logits of the rows from `first` on. `slopes` may be NULL or the logits. */
 static void score(sn_ctx *cx, const scoring *s, int64_t first, sn_tensor *logits, sn_tensor *slopes)
 {
     if (!sn_ok(cx))
         return;
-    cx->kernels->cross_entropy(cx, &(sn_loss_args){
-                                       .rows = sn_product(logits->shape, 0, logits->shape.rank - 1),
-                                       .width = s->classes,
-                                       .logits = logits->data,
-                                       .targets = (const int32_t *)s->targets->data + first,
-                                       .ignore = s->ignore,
-                                       .smoothing = (float)s->opts.smoothing,
-                                       .losses = sn_floats(s->losses) + first,
-                                       .hits = s->hits ? sn_floats(s->hits) + first : NULL,
-                                       .slopes = sn_floats(slopes),
-                                       .scale = s->scale,
-                                   });
+    sn_loss_args args = {
+        .rows = sn_product(logits->shape, 0, logits->shape.rank - 1),
+        .width = sn_tensor_dim(logits, -1),
+        .logits = logits->data,
+        .targets = (const int32_t *)s->targets->data + first,
+        .ignore = s->ignore,
+        .smoothing = (float)s->opts.smoothing,
+        .losses = sn_floats(s->losses) + first,
+        .hits = s->hits ? sn_floats(s->hits) + first : NULL,
+        .slopes = sn_floats(slopes),
+        .scale = s->scale,
+    };
+    if (s->slice.whole)
+        score_split(cx, s, first, args, slopes);
+    else
+        cx->kernels->cross_entropy(cx, &args);
 }
 
 /* The saved tensors are the gradients of the inputs for an incoming gradient of `assumed`. */
@@ -134,9 +191,15 @@ sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_te
     sn_scope scope = sn_scope_open(cx);
     scoring s = {0};
     if (!SN_READ_OPTS(cx, op, s.opts, opts, size) || !sn_check_linear(cx, op, x, weight, bias) ||
-        !begin_scoring(cx, op, &s, sn_with_axis(x->shape, -1, weight->shape.at[0]), targets))
+        !begin_scoring(cx, op, &s, sn_with_axis(x->shape, -1, sn_tensor_whole_shape(weight).at[0]),
+                       targets))
         return sn_scope_keep(cx, scope, NULL);
 
+    s.slice = weight->slice;
+    if (s.slice.axis != 0)
+        sn_fail(cx, SN_ERR_SHAPE, "%s: the weight can be split only by rows", op);
+    if (s.slice.whole && !(x = sn_enter_split(cx, x)))
+        return sn_scope_keep(cx, scope, NULL);
     sn_tensor *dx = sn_needs_grad(cx, x) ? sn_empty(cx, SN_F32, x->shape) : NULL;
     head h = {
         .x = sn_view_rows(cx, x),

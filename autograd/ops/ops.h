@@ -6,6 +6,9 @@
 
 #include "autograd/graph.h"
 
+/* The rule that hands the gradient to the one input, summed back if that was broadcast. */
+void sn_pass_back(sn_ctx *cx, sn_node *node);
+
 /* Gives fn of the operands as an input's gradient, and computes nothing if that is not wanted. */
 void sn_give_map(sn_ctx *cx, sn_node *node, int64_t input, sn_map_fn *fn, sn_tensors operands);
 

@@ -128,13 +128,12 @@ sn_status sn_split(sn_ctx *cx, sn_tensor *x, int64_t axis, int64_t count, const 
     return sn_error(cx);
 }
 
-/* Giving sums a broadcast back by itself. */
-static void pass_back(sn_ctx *cx, sn_node *node)
+void sn_pass_back(sn_ctx *cx, sn_node *node)
 {
     sn_node_give(cx, node, 0, sn_node_grad(node, 0));
 }
 
-static const sn_op expand_op = {"expand", pass_back, 0}, clone_op = {"clone", pass_back, 0};
+static const sn_op expand_op = {"expand", sn_pass_back, 0}, clone_op = {"clone", sn_pass_back, 0};
 
 sn_tensor *sn_expand(sn_ctx *cx, sn_tensor *x, sn_dims shape)
 {

@@ -63,17 +63,17 @@ static inline sn_callback *sn_fdiff_new(sn_ctx *cx, const sn_fdiff_opts *opts)
     return sn_fdiff_new_sized(cx, opts, sizeof *opts);
 }
 
-typedef struct sn_grad_norms_opts {
+typedef struct sn_norm_tracker_opts {
     bool mean_square; /* in place of the L2 norm */
-} sn_grad_norms_opts;
+} sn_norm_tracker_opts;
 
 /* Logs "grad_norm.<parameter>" and "grad_norm.total", before clipping, at the steps that are
  * logged. */
-SN_API sn_callback *sn_grad_norms_new_sized(sn_ctx *cx, const sn_grad_norms_opts *opts,
-                                            size_t size);
-static inline sn_callback *sn_grad_norms_new(sn_ctx *cx, const sn_grad_norms_opts *opts)
+SN_API sn_callback *sn_norm_tracker_new_sized(sn_ctx *cx, const sn_norm_tracker_opts *opts,
+                                              size_t size);
+static inline sn_callback *sn_norm_tracker_new(sn_ctx *cx, const sn_norm_tracker_opts *opts)
 {
-    return sn_grad_norms_new_sized(cx, opts, sizeof *opts);
+    return sn_norm_tracker_new_sized(cx, opts, sizeof *opts);
 }
 
 typedef struct sn_progress_bar_opts {

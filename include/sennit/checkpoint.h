@@ -2,7 +2,8 @@
  *
  * A file is written whole or not at all, is durable when the call returns, and is streamed from the
  * tensors where they lie. A name that ends in ".gz" goes through gzip. Tensors that are read are
- * read-only views of the mapped file: sn_clone() or sn_assign() them to get ones to change. */
+ * read-only views of the mapped file: sn_clone() or sn_assign() them to get ones to change.
+ * If some tensors are slices, all tensor ranks make the call, and rank 0 writes them whole. */
 #ifndef SENNIT_CHECKPOINT_H
 #define SENNIT_CHECKPOINT_H
 

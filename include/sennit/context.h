@@ -102,7 +102,8 @@ SN_API void sn_set_random_state(sn_ctx *cx, uint64_t state);
     X(SN_ERR_MEMORY)      /* no memory, or over the limit */       \
     X(SN_ERR_FILE)        /* the system refused a file call */     \
     X(SN_ERR_FORMAT)      /* a file's content is wrong */          \
-    X(SN_ERR_UNSUPPORTED) /* valid, but not offered */
+    X(SN_ERR_UNSUPPORTED) /* valid, but not offered */             \
+    X(SN_ERR_COMM)        /* the communicator failed */
 
 #define SN_STATUS_ENUMERATOR(name) name,
 typedef enum sn_status {

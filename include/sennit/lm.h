@@ -3,7 +3,8 @@
  * Their forward pass takes i32 ids [B, T], or f32 [B, T, width] in place of what the embedding
  * would give, and returns logits [B, T, vocab]. Their loss takes a batch of "inputs" and "targets",
  * and reports "accuracy" and "perplexity". Their config has "vocab", "seq" and "width" among
- * others. */
+ * others. Over several tensor ranks a model is split, and each rank gets the logits of its own ids.
+ */
 #ifndef SENNIT_LM_H
 #define SENNIT_LM_H
 

@@ -64,11 +64,15 @@ static inline sn_tensor *sn_forward(sn_ctx *cx, sn_module *module, sn_tensor *x,
     return sn_forward_sized(cx, module, x, opts, sizeof *opts);
 }
 
-/* At most one may be set; with none, the parameter is zero. */
+/* At most one of the first three may be set; with none, the parameter is zero. */
 typedef struct sn_param_opts {
     double normal;   /* the deviation of a normal distribution */
     double uniform;  /* the bound of a uniform one, on either side */
     double constant; /* the value of every element */
+
+    /* Each tensor rank holds a slice along this axis, with the values that the whole would have. */
+    int64_t split_axis;
+    bool split;
 } sn_param_opts;
 
 /* Adds a parameter, which is an f32 leaf. The result is borrowed from the module. */
@@ -93,7 +97,7 @@ SN_API sn_tensor *sn_module_param(sn_ctx *cx, sn_module *module, const char *pat
 
 /* Every parameter by its path: a module's own, then its children's. A tied one appears once. */
 SN_API sn_dict *sn_module_params(sn_ctx *cx, sn_module *module);
-SN_API int64_t sn_module_size(sn_ctx *cx, sn_module *module); /* their elements, in all */
+SN_API int64_t sn_module_size(sn_ctx *cx, sn_module *module); /* their elements, over all ranks */
 SN_API void sn_module_clear_grads(sn_module *module);
 
 /* Copies values into the parameters, from tensors of any real dtype under the same paths. If one is

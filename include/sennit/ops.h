@@ -237,7 +237,8 @@ static inline sn_tensor *sn_cross_entropy(sn_ctx *cx, sn_tensor *logits, sn_tens
 }
 
 /* sn_cross_entropy() of sn_linear(), holding the logits of one block of rows at a time. It finds
- * the gradients in the same pass, so SN_REDUCE_NONE is refused when an input needs one. */
+ * the gradients in the same pass, so SN_REDUCE_NONE is refused when an input needs one. If the
+ * weight and the bias are split by rows over tensor ranks, the logits stay split too. */
 SN_API sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
                                      sn_tensor *targets, const sn_loss_opts *opts, size_t size);
 static inline sn_tensor *sn_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,

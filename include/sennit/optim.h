@@ -52,6 +52,10 @@ SN_API sn_status sn_optim_restore(sn_ctx *cx, sn_optim *optim, const sn_dict *st
  * Returns the norm before. If that is not finite it is an error that names the parameter. */
 SN_API double sn_clip_grad_norm(sn_ctx *cx, sn_module *model, double limit);
 
+/* The L2 norm of each parameter's whole gradient, over all ranks, as f64 [count]; 0 if it has none.
+ */
+SN_API sn_tensor *sn_grad_norms(sn_ctx *cx, const sn_dict *params);
+
 typedef struct sn_schedule sn_schedule;
 
 typedef enum sn_decay {

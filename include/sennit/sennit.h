@@ -15,6 +15,7 @@
 #include <sennit/module.h>
 #include <sennit/ops.h>
 #include <sennit/optim.h>
+#include <sennit/parallel.h>
 #include <sennit/tensor.h>
 #include <sennit/tokenizer.h>
 #include <sennit/trainer.h>

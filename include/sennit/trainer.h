@@ -34,11 +34,13 @@ typedef struct sn_trainer_opts {
     sn_data *data;
     int64_t steps; /* the length of the schedule */
 
-    int64_t batch;         /* samples in a step; default 8. An epoch's last step may have fewer */
+    int64_t batch; /* samples in a step, over all ranks; default 8. An epoch's last step may have
+                      fewer */
     int64_t accumulate;    /* micro-batches that a step is cut into; default 1 */
     sn_schedule *schedule; /* see sn_schedule_factor() for the default */
     double clip;           /* the most that the gradients' joint norm may be; default: no limit */
-    sn_loss_fn *loss;      /* default: the model's own */
+    double loss_scale; /* multiplies the backward pass, and is divided out after it; default 1 */
+    sn_loss_fn *loss;  /* default: the model's own */
     void *loss_state;
 
     sn_data *val;        /* the evaluator "val" */
@@ -107,6 +109,10 @@ typedef struct sn_callback_class {
     void (*save)(sn_ctx *cx, void *state, sn_dict *saved);
     void (*load)(sn_ctx *cx, void *state, const sn_dict *saved); /* unless it saved nothing */
     void (*destroy)(void *state); /* also called if sn_callback_new() fails */
+
+    /* It runs on rank 0 alone, as one that writes or prints must. The others run on every rank, and
+     * may use the model. A request from any rank counts. */
+    bool lead_only;
 } sn_callback_class;
 
 SN_API sn_callback *sn_callback_new_sized(sn_ctx *cx, const sn_callback_class *type, size_t size,

@@ -44,9 +44,9 @@ void sn_body_build(sn_ctx *cx, sn_body *body, sn_module *owner, const sn_plan *s
                       .seq = first->seq,
                       .dropout = first->embedding_dropout};
     if (first->vocab)
-        body->tokens = sn_embedding_layer_new(
+        body->tokens = sn_cut_embedding_new(
             cx, owner, "tokens",
-            &(sn_embedding_layer_opts){.vocab = first->vocab, .width = first->width});
+            (sn_embedding_layer_opts){.vocab = first->vocab, .width = first->width}, SN_BY_ROWS);
     if (first->positions == SN_POSITIONS_LEARNED)
         body->table = sn_embedding_layer_new(
             cx, owner, "positions",

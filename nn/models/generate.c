@@ -5,6 +5,8 @@
 #include "nn/models/lm.h"
 #include "nn/models/sample.h"
 
+#include <math.h>
+
 typedef struct row {
     int32_t *ids; /* the prompt and what has been added */
     int64_t given, length, capacity;
@@ -50,9 +52,11 @@ static sn_tensor *feed(sn_ctx *cx, generation *g)
             ((int32_t *)ids->data)[i * longest + r->fed - was.fed] = r->ids[r->fed];
             ((int32_t *)mask->data)[i * longest + r->fed - was.fed] = 1;
         }
-    return mask ? sn_lm_next_logits(cx, g->model, ids,
-                                    &(sn_forward_opts){.mask = mask, .cache = g->cache})
-                : NULL;
+    sn_tensor *logits = mask
+                            ? sn_lm_next_logits(cx, g->model, ids,
+                                                &(sn_forward_opts){.mask = mask, .cache = g->cache})
+                            : NULL;
+    return g->opts.greedy ? logits : sn_whole(cx, logits); /* sampling needs them all */
 }
 
 static bool is_end(const sn_tensor *end_ids, int32_t id)
@@ -63,17 +67,41 @@ static bool is_end(const sn_tensor *end_ids, int32_t id)
     return false;
 }
 
-static void extend(sn_ctx *cx, generation *g, int64_t index, const float *logits, int64_t vocab)
+typedef struct champion {
+    float logit;
+    int32_t id;
+} champion;
+
+/* Each rank puts up the best of its own ids, and the first of the best wins. */
+static int32_t greedy_over_ranks(sn_ctx *cx, const generation *g, const sn_tensor *logits,
+                                 int64_t index)
+{
+    const float *own = sn_floats(logits) + index * logits->shape.at[1];
+    int64_t count = sn_least(logits->shape.at[1], g->known_ids - logits->slice.first);
+    int32_t local = sn_sample(cx, own, count, &g->opts, 0);
+    champion mine = {count > 0 ? own[local] : -INFINITY, (int32_t)logits->slice.first + local};
+    const champion *all = sn_all_gather(cx, SN_GROUP_TENSOR, &mine, sizeof mine), *best = all;
+    for (int64_t i = 1; all && i < sn_ranks(cx, SN_GROUP_TENSOR); i++)
+        best = all[i].logit > best->logit ? &all[i] : best;
+    return best ? best->id : 0;
+}
+
+static void extend(sn_ctx *cx, generation *g, int64_t index, const sn_tensor *logits)
 {
     const sn_generate_opts *o = &g->opts;
     row *r = &g->rows[index];
+    int64_t vocab = logits->shape.at[1];
     uint64_t random = sn_hash(sn_hash(g->key, (uint64_t)index), (uint64_t)r->length);
-    int32_t id = sn_sample(cx, logits, sn_least(vocab, g->known_ids), o, random);
+    int32_t id = sn_is_slice(logits) ? greedy_over_ranks(cx, g, logits, index)
+                                     : sn_sample(cx, sn_floats(logits) + index * vocab,
+                                                 sn_least(vocab, g->known_ids), o, random);
     if (!sn_ok(cx) || !sn_reserve(cx, &r->ids, &r->capacity, r->length + 1, sizeof id))
         return;
     r->ids[r->length++] = id;
-    r->ended = (o->on_token && !o->on_token(cx, o->state, index, id)) || is_end(o->end_ids, id) ||
-               r->length - r->given == o->tokens || (!o->slide && r->length > g->seq);
+    int32_t stopped = o->on_token && !o->on_token(cx, o->state, index, id);
+    sn_all_reduce(cx, SN_GROUP_TENSOR, &stopped, 1, SN_I32, SN_COMBINE_MAX);
+    r->ended = stopped || is_end(o->end_ids, id) || r->length - r->given == o->tokens ||
+               (!o->slide && r->length > g->seq);
 }
 
 static void take_prompt(sn_ctx *cx, generation *g, sn_tensor *prompt)
@@ -123,16 +151,16 @@ sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn
     if (!SN_READ_OPTS(cx, what, o, opts, size) || !SN_GIVEN(cx, what, model) ||
         !sn_check_sampling(cx, &o) || !sn_check_range(cx, what, "tokens", o.tokens, 1, INT64_MAX) ||
         !sn_check_range(cx, what, "the number of prompts", prompts.count, 1, INT32_MAX))
-        return sn_error(cx);
+        return sn_agree(cx);
 
     sn_scope outer = sn_scope_open(cx);
     generation *g = begin(cx, model, prompts, o);
     bool recording = sn_set_recording(cx, false), training = sn_set_training(cx, false);
     sn_scope scope = sn_scope_open(cx);
     for (const sn_tensor *logits; g && (logits = feed(cx, g)); sn_scope_close(cx, scope))
-        for (int64_t i = 0, vocab = logits->shape.at[1]; i < g->count; i++)
+        for (int64_t i = 0; i < g->count; i++)
             if (!g->rows[i].ended)
-                extend(cx, g, i, sn_floats(logits) + i * vocab, vocab);
+                extend(cx, g, i, logits);
     sn_set_recording(cx, recording);
     sn_set_training(cx, training);
 
@@ -142,5 +170,5 @@ sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn
         results[i] = sn_tensor_new(cx, SN_I32, SN_DIMS(g->rows[i].length - g->rows[i].given),
                                    g->rows[i].ids + g->rows[i].given);
     sn_release(g);
-    return sn_error(cx);
+    return sn_agree(cx);
 }

@@ -14,7 +14,9 @@ typedef struct lm {
 
 static sn_tensor *logits_of(sn_ctx *cx, const lm *m, sn_tensor *hidden)
 {
-    return sn_linear(cx, sn_forward(cx, m->norm, hidden, NULL), m->head, m->bias, NULL);
+    hidden = sn_forward(cx, m->norm, hidden, NULL);
+    return sn_linear(cx, sn_is_slice(m->head) ? sn_enter_split(cx, hidden) : hidden, m->head,
+                     m->bias, NULL);
 }
 
 static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
@@ -37,7 +39,10 @@ sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
     for (int64_t row = 0; row < sn_tensor_count(lasts); row++)
         ((int32_t *)lasts->data)[row] =
             (int32_t)(row * ids->shape.at[1] + sn_most(opts->cache->taking[row] - 1, 0));
-    return logits_of(cx, m, sn_embedding(cx, hidden, lasts));
+    sn_tensor *logits = logits_of(cx, m, sn_embedding(cx, hidden, lasts));
+    if (logits && sn_is_slice(m->head))
+        logits->slice = (sn_slicing){1, m->head->slice.first, m->head->slice.whole};
+    return logits;
 }
 
 static sn_tensor *lm_loss(sn_ctx *cx, void *state, sn_module *self, sn_dict *batch, double *weight,
@@ -79,14 +84,17 @@ sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blan
         return NULL;
     lm *m = model->state;
     model->blank = blank;
+    model->split = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
     sn_body_build(cx, &m->body, model, stacks.at, stacks.count);
     head.norm.width = m->body.width;
     m->norm = sn_norm_layer_new(cx, model, "norm", &head.norm);
     int64_t vocab = stacks.at->opts.vocab;
     sn_module *own = head.untied || head.bias ? sn_module_new(cx, model, "head", NULL, NULL) : NULL;
-    m->head = head.untied ? sn_weight_new(cx, own, vocab, m->body.width, 0.02)
+    m->head = head.untied ? sn_weight_new(cx, own, vocab, m->body.width, 0.02, SN_BY_ROWS)
                           : sn_module_param(cx, m->body.tokens, "weight");
-    m->bias = head.bias ? sn_param_new(cx, own, "bias", SN_DIMS(vocab), NULL) : NULL;
+    m->bias = head.bias
+                  ? sn_param_new(cx, own, "bias", SN_DIMS(vocab), &(sn_param_opts){.split = true})
+                  : NULL;
     return sn_ok(cx) ? model : NULL;
 }
 

@@ -32,7 +32,8 @@ void sn_apply_load_opts(sn_lm_opts *opts, const sn_load_opts *load);
 sn_module *sn_lm_of_options(sn_ctx *cx, sn_lm_opts opts, bool blank);
 sn_lm_opts sn_options_of_config(sn_ctx *cx, const sn_dict *config);
 
-/* The logits [B, vocab] that follow each row's last new id. The options have a cache. */
+/* The logits [B, vocab] that follow each row's last new id, or this rank's slice of them. The
+ * options have a cache. */
 sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
                              const sn_forward_opts *opts);
 

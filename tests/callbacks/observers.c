@@ -50,8 +50,9 @@ TEST(a_gradient_of_3_and_4_has_norm_5_or_mean_square_12_5_before_clipping)
     for (int mean_square = 0; mean_square < 2; mean_square++) {
         sn_trainer *trainer =
             scripted_trainer((sn_trainer_opts){.steps = 1, .clip = 1}, (double[]){1});
-        sn_trainer_add(cx, trainer,
-                       sn_grad_norms_new(cx, &(sn_grad_norms_opts){.mean_square = mean_square}));
+        sn_trainer_add(
+            cx, trainer,
+            sn_norm_tracker_new(cx, &(sn_norm_tracker_opts){.mean_square = mean_square}));
         const sn_dict *records = record_metrics(trainer);
         sn_trainer_fit(cx, trainer);
         expect_near(recorded(records, "grad_norm.w", 1), mean_square ? 12.5 : 5, 0);

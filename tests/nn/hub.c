@@ -89,6 +89,20 @@ TEST(shards_bare_names_old_buffers_and_a_repeated_head_load_as_the_plain_file_do
     expect_error(SN_ERR_FORMAT, "\"../a\" is not a file of this folder");
 }
 
+TEST(an_older_file_whose_tensors_are_not_aligned_loads_too)
+{
+    sn_buffer *file = read_file(fixture("gpt2", "model.safetensors")), *shifted = sn_buffer_new(cx);
+    uint64_t length;
+    memcpy(&length, file->text, 8);
+    sn_append_bytes(cx, shifted, &(uint64_t){length + 1}, 8);
+    sn_append(cx, shifted, " ");
+    sn_append_bytes(cx, shifted, file->text + 8, file->length - 8);
+    const char *folder = folder_with("gpt2", "{}", NULL);
+    write_file(sn_format(cx, "%s/model.safetensors", sn_base_name(folder)), shifted->text,
+               shifted->length);
+    expect_same_dicts(params_in(folder), params_in(fixture("gpt2", "")));
+}
+
 TEST(what_cannot_be_loaded_is_refused_by_name)
 {
     const char *configs[][3] = {

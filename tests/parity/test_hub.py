@@ -8,6 +8,7 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from support import Case, sennit
+from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODELS = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
@@ -85,8 +86,11 @@ class Hub(Case):
             print(f"{name}: {len(ours)} ids")
             self.assertTrue(ours == tokenizer(self.text.read_text(), verbose=False).input_ids)
             each = load_file(self.drive("encode", job, model=folder))
-            for i, ids in enumerate(tokenizer(texts).input_ids):
-                self.assertEqual(each[str(i)].tolist(), ids, repr(texts[i]))
+            # The file itself is the reference: transformers 5 drops SmolLM2's splitting of digits.
+            for i, theirs in enumerate(
+                Tokenizer.from_file(f"{folder}/tokenizer.json").encode_batch(texts)
+            ):
+                self.assertEqual(each[str(i)].tolist(), theirs.ids, repr(texts[i]))
 
     def check_export(self, *flags, dtype="f32"):
         run, out, sample = (

@@ -21,7 +21,7 @@ static sn_trainer *watched_run(const char *name, int64_t steps, int64_t stop_aft
     sn_trainer_add(cx, t, sn_validate_every_new(cx, 3));
     sn_trainer_add(cx, t, sn_causality_monitor_new(cx, &(sn_causality_opts){.every = 7}));
     sn_trainer_add(cx, t, sn_fdiff_new(cx, &(sn_fdiff_opts){.train = true}));
-    sn_trainer_add(cx, t, sn_grad_norms_new(cx, NULL));
+    sn_trainer_add(cx, t, sn_norm_tracker_new(cx, NULL));
     sn_trainer_add(cx, t, sn_early_stopping_new(cx, &(sn_early_stopping_opts){.patience = 50}));
     sn_trainer_add(cx, t, sn_jsonl_logger_new(cx, dir));
     sn_trainer_add(cx, t, sn_csv_logger_new(cx, dir));

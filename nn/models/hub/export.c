@@ -51,11 +51,9 @@ static sn_tensor *produce(sn_ctx *cx, void *state, const char *name, sn_tensor *
     const exporter *e = state;
     sn_tensor *whole = sn_empty(cx, e->dtype, outline->shape);
     for (int64_t i = 0; i < sn_dict_count(e->params) && whole; i++)
-        if (sn_name_index(SN_NAMES(e->names[i].theirs), name) == 0) {
-            sn_tensor *theirs = whole, *ours = sn_dict_tensor_at(e->params, i);
-            sn_hub_align(cx, e->names[i], &theirs, &ours);
-            sn_copy(cx, theirs, ours);
-        }
+        if (sn_name_index(SN_NAMES(e->names[i].theirs), name) == 0)
+            sn_copy(cx, sn_hub_view(cx, e->names[i], whole),
+                    sn_whole(cx, sn_dict_tensor_at(e->params, i)));
     return whole;
 }
 
@@ -67,7 +65,8 @@ static void write_weights(sn_ctx *cx, exporter *e, const char *path)
     sn_tensor *element = sn_tensor_new(cx, e->dtype, SN_SCALAR, NULL);
     for (int64_t i = 0; i < sn_dict_count(e->params) && sn_ok(cx); i++) {
         e->names[i] = sn_hub_name_of(cx, e->family, sn_dict_name(e->params, i));
-        sn_dims shape = sn_hub_shape(e->names[i], sn_dict_tensor_at(e->params, i)->shape);
+        sn_dims shape =
+            sn_hub_shape(e->names[i], sn_tensor_whole_shape(sn_dict_tensor_at(e->params, i)));
         sn_dict_set_tensor(cx, outlines, e->names[i].theirs, sn_view_expand(cx, element, shape));
     }
     sn_safetensors_commit(cx, path, sn_safetensors_header(cx, outlines, metadata), outlines,
@@ -117,7 +116,7 @@ sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
         !SN_GIVEN(cx, what, folder) ||
         !SN_CHECK(cx, how.dtype == SN_F32 || how.dtype == SN_F16 || how.dtype == SN_BF16,
                   SN_ERR_ARGUMENT, "%s: the dtype must be f32, f16 or bf16", what))
-        return sn_error(cx);
+        return sn_agree(cx);
     sn_scope scope = sn_scope_open(cx);
     sn_lm_opts o = {0};
     const sn_dict *config = sn_module_config(cx, model);
@@ -125,7 +124,10 @@ sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
                   .params = sn_module_params(cx, model),
                   .dtype = how.dtype};
     sn_dict *files = sn_dict_under(cx, config, SN_FILES);
-    sn_draft_folder *draft = sn_draft_folder_new(cx, folder, how.force);
+    sn_draft_folder *draft =
+        sn_rank(cx, SN_GROUP_WORLD) == 0 ? sn_draft_folder_new(cx, folder, how.force) : NULL;
+    if (!draft && sn_rank(cx, SN_GROUP_DATA) == 0)
+        write_weights(cx, &e, NULL);
     if (draft) {
         write_weights(cx, &e, sn_path(cx, draft->temporary, SN_HUB_WEIGHTS));
         write_config(cx, &e, &o, files, sn_path(cx, draft->temporary, "config.json"));
@@ -135,5 +137,5 @@ sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
                                         "added_tokens.json", SN_HUB_COMPANIONS));
     }
     sn_scope_close(cx, scope);
-    return sn_error(cx);
+    return sn_agree(cx);
 }

@@ -54,8 +54,8 @@ sn_hub_name sn_hub_name_of(sn_ctx *cx, const sn_hub_family *family, const char *
 /* Their tensor's shape, for a parameter of this one. */
 sn_dims sn_hub_shape(sn_hub_name name, sn_dims ours);
 
-/* Views of their tensor and of our parameter that have the same shape and correspond. */
-void sn_hub_align(sn_ctx *cx, sn_hub_name name, sn_tensor **theirs, sn_tensor **ours);
+/* The part of their tensor that is our parameter, laid out as that is. */
+sn_tensor *sn_hub_view(sn_ctx *cx, sn_hub_name name, sn_tensor *theirs);
 
 /* The options in a config.json, and the reverse, which sets keys in an object. */
 const sn_hub_family *sn_hub_read_config(sn_fields config, sn_lm_opts *opts);

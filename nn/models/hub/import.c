@@ -1,5 +1,4 @@
-#include <sennit/checkpoint.h>
-
+#include "ckpt/safetensors.h"
 #include "data/tokenizer.h"
 #include "nn/models/hub/hub.h"
 
@@ -8,13 +7,17 @@
 /* Names may come without the family's prefix, and are given it. */
 static void add_file(sn_ctx *cx, sn_dict *tensors, const sn_hub_family *family, const char *path)
 {
-    const sn_dict *file = sn_safetensors_read(cx, path);
+    sn_mapping *mapping = sn_map_path(cx, path);
+    sn_dict *file = sn_dict_new(cx); /* not aligned, which for older files would copy them whole */
+    if (!file)
+        return;
+    sn_safetensors_parse(cx, mapping, file, sn_dict_new(cx));
+    sn_error_within(cx, path);
     for (int64_t i = 0; i < sn_dict_count(file); i++) {
         const char *name = sn_dict_name(file, i);
         if (!sn_starts_with(name, family->prefix) && !sn_starts_with(name, "lm_head."))
             name = sn_format(cx, "%s%s", family->prefix, name);
-        if (sn_dict_tensor_at(file, i) &&
-            SN_CHECK(cx, !sn_dict_kind(tensors, name), SN_ERR_FORMAT, "%s is there twice", name))
+        if (SN_CHECK(cx, !sn_dict_kind(tensors, name), SN_ERR_FORMAT, "%s is there twice", name))
             sn_dict_set_tensor(cx, tensors, name, sn_dict_tensor_at(file, i));
     }
 }
@@ -74,7 +77,7 @@ static void load_param(sn_ctx *cx, sn_hub_name name, sn_tensor *ours, const sn_d
                   name.theirs))
         return;
     sn_tensor *theirs = sn_dict_tensor(cx, tensors, name.theirs);
-    sn_dims shape = sn_hub_shape(name, ours->shape);
+    sn_dims shape = sn_hub_shape(name, sn_tensor_whole_shape(ours));
     if (!sn_same_dims(theirs->shape, shape))
         sn_fail(cx, SN_ERR_FORMAT,
                 "the tensor %s is %s, but config.json makes it %s; correct the config, or download "
@@ -83,8 +86,7 @@ static void load_param(sn_ctx *cx, sn_hub_name name, sn_tensor *ours, const sn_d
     if (!sn_is_real(theirs->dtype))
         sn_fail(cx, SN_ERR_UNSUPPORTED, "the tensor %s is %s; use a model that is not quantised",
                 name.theirs, sn_dtype_name(theirs->dtype));
-    sn_hub_align(cx, name, &theirs, &ours);
-    sn_copy_mapped(cx, ours, theirs);
+    sn_copy_mapped(cx, ours, sn_matching_part(cx, sn_hub_view(cx, name, theirs), ours));
 }
 
 /* A whole name counts, for "c_attn.bias" ends as "attn.bias" does. */

@@ -100,11 +100,10 @@ sn_dims sn_hub_shape(sn_hub_name name, sn_dims ours)
     return name.third ? sn_with_axis(shape, -1, 3 * shape.at[shape.rank - 1]) : shape;
 }
 
-void sn_hub_align(sn_ctx *cx, sn_hub_name name, sn_tensor **theirs, sn_tensor **ours)
+sn_tensor *sn_hub_view(sn_ctx *cx, sn_hub_name name, sn_tensor *theirs)
 {
-    int64_t last = (*ours)->shape.rank - 1, size = (*ours)->shape.at[0];
-    if (name.transposed && last == 1)
-        *ours = sn_view_transpose(cx, *ours);
+    int64_t last = sn_tensor_shape(theirs).rank - 1, third = sn_tensor_dim(theirs, -1) / 3;
     if (name.third)
-        *theirs = sn_view_slice(cx, *theirs, last, (name.third - 1) * size, size, 1);
+        theirs = sn_view_slice(cx, theirs, last, (name.third - 1) * third, third, 1);
+    return name.transposed && last == 1 ? sn_view_transpose(cx, theirs) : theirs;
 }

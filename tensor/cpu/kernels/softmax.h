@@ -102,6 +102,18 @@ static void score_row(const sn_loss_args *a, int64_t row, const float *x, float 
     }
 }
 
+static void summarise_row(const sn_loss_args *a, int64_t row, const float *x, float *slopes)
+{
+    int64_t width = a->width, target = a->targets[row] - a->first;
+    bool here = target >= 0 && target < width;
+    sn_logit_summary *s = &a->summaries[row];
+    s->top = row_max(x, width);
+    s->sum = a->smoothing > 0 ? (float)sum_along(x, width, false) : 0;
+    s->target = here ? x[target] : 0;
+    s->hit = here && x[target] == s->top && row_max(x, target) < s->top ? 1 : 0;
+    s->total = row_exp(slopes, x, width, s->top);
+}
+
 static void cross_entropy_rows(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
@@ -109,7 +121,7 @@ static void cross_entropy_rows(const void *job, int64_t begin, int64_t end, floa
     for (int64_t i = begin; i < end; i++) {
         float *slopes = a->slopes ? a->slopes + i * a->width : NULL;
         if (a->targets[i] != a->ignore) {
-            score_row(a, i, a->logits + i * a->width, slopes);
+            (a->summaries ? summarise_row : score_row)(a, i, a->logits + i * a->width, slopes);
             continue;
         }
         a->losses[i] = 0;

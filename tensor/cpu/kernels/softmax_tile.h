@@ -62,7 +62,7 @@ static queries open_tile(const sn_attention_args *a, int64_t batch, int64_t head
                  .first = first,
                  .count = count,
                  .padded = sn_round_up(a->width, LANES)};
-    t.drop_key = sn_hash(sample_key(a->drop, batch), (uint64_t)head);
+    t.drop_key = sn_hash(sample_key(a->drop, batch), (uint64_t)(a->drop.first_part + head));
     t.top = scratch;
     t.total = t.top + TILE;
     t.scores = t.total + TILE;

@@ -1,0 +1,19 @@
+#include "cli/launch.h"
+
+#include "base/text.h"
+
+#include <unistd.h>
+
+sn_comm *start_ranks(sn_ctx *cx)
+{
+    sn_fail(cx, SN_ERR_UNSUPPORTED,
+            "several ranks were launched, but this build has no MPI; run `make deps all`");
+    return NULL;
+}
+
+/* A launcher ends all ranks when one fails, so the others give rank 0 the time to speak. */
+void end_ranks(void)
+{
+    if (LAUNCHED_RANK > 0)
+        sleep(2);
+}
