@@ -39,7 +39,7 @@ def run(launcher: list[str], command: list[str]) -> tuple[float, float]:
 for name, (shape, tensor_ranks) in CASES.items():
     train = [f"{sys.argv[1]}/sennit", "train", *shape.split()]
     ratios = []
-    for _ in range(3):
+    for _ in range(5):
         one = run([], train)
         two = run(
             ["mpirun", "--allow-run-as-root", "-np", "2"],

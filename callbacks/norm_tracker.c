@@ -17,11 +17,11 @@ static double statistic(const sn_norm_tracker_opts *o, double squares, int64_t c
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
-    if (event->type != SN_EVENT_GRADIENTS || !sn_trainer_progress(trainer, SN_PROGRESS_LOGGING))
+    if (event->type != SN_EVENT_STEP_END || !sn_trainer_progress(trainer, SN_PROGRESS_LOGGING))
         return;
     const sn_dict *params = sn_trainer_params(trainer);
     double *norms = sn_array(cx, sn_dict_count(params), sizeof *norms), squares = 0;
-    sn_tensor_read(cx, sn_grad_norms(cx, params), SN_F64, norms, sn_dict_count(params));
+    sn_tensor_read(cx, sn_trainer_grad_norms(trainer), SN_F64, norms, sn_dict_count(params));
     int64_t total = 0;
     for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
         if (!sn_tensor_grad(sn_dict_tensor_at(params, i)))

@@ -68,7 +68,7 @@ static void draw(sn_ctx *cx, sn_tensor *influence)
         }
         putchar('\n');
     }
-    printf("%8sblank is exactly 0, each shade a factor of 10, and XX a leak\n", "");
+    puts("blank: 0, shade: tenfold, XX: a leak");
 }
 
 static void print_verdict(sn_ctx *cx, const sn_dict *result)

@@ -71,7 +71,7 @@ static double place(axis a, double value, double from, double to)
 static const char *tick_text(sn_ctx *cx, double value)
 {
     return fabs(value) >= 1e6   ? sn_format(cx, "%.4gM", value / 1e6)
-           : fabs(value) >= 1e5 ? sn_format(cx, "%.4gk", value / 1e3)
+           : fabs(value) >= 1e4 ? sn_format(cx, "%.4gk", value / 1e3)
                                 : sn_format(cx, "%.5g", value + 0.0);
 }
 

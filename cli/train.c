@@ -187,9 +187,10 @@ static void announce(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     if (event->type != SN_EVENT_FIT_BEGIN)
         return;
     const sn_trainer_opts *o = state;
-    tell(cx, "%s parameters, %s training sequences, %" PRId64 " threads, %s kernels",
+    int64_t threads = sn_ctx_stat(cx, SN_STAT_THREADS);
+    tell(cx, "%s parameters, %s training sequences, %" PRId64 " thread%s, %s kernels",
          count_text(cx, sn_module_size(cx, o->model)), count_text(cx, sn_data_length(o->data)),
-         sn_ctx_stat(cx, SN_STAT_THREADS), sn_ctx_kernels(cx));
+         threads, threads == 1 ? "" : "s", sn_ctx_kernels(cx));
     if (sn_trainer_resumed_from(trainer))
         tell(cx, "resuming from %s, at step %" PRId64 " of %" PRId64,
              sn_trainer_resumed_from(trainer), sn_trainer_progress(trainer, SN_PROGRESS_STEP),

@@ -25,9 +25,8 @@ sn_tensor *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
     return norms;
 }
 
-double sn_grad_norm(sn_ctx *cx, const sn_dict *params)
+double sn_joint_norm(sn_ctx *cx, const sn_dict *params, const sn_tensor *norms)
 {
-    const sn_tensor *norms = sn_grad_norms(cx, params);
     double squares = 0;
     for (int64_t i = 0; i < sn_tensor_count(norms); i++) {
         double norm = ((const double *)norms->data)[i];
@@ -56,7 +55,7 @@ double sn_clip_grad_norm(sn_ctx *cx, sn_module *model, double limit)
         return NAN;
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *params = sn_module_params(cx, model);
-    double norm = sn_grad_norm(cx, params);
+    double norm = sn_joint_norm(cx, params, sn_grad_norms(cx, params));
     sn_scale_grads(cx, params, sn_clip_factor(norm, limit));
     sn_scope_close(cx, scope);
     return norm;

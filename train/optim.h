@@ -19,8 +19,8 @@ struct sn_optim {
 /* sn_optim_step() with every gradient multiplied by `grad_scale` on the way. */
 void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale);
 
-/* The joint L2 norm of the parameters' gradients. One that is not finite is an error. */
-double sn_grad_norm(sn_ctx *cx, const sn_dict *params);
+/* Joins what sn_grad_norms() gave. One that is not finite is an error. */
+double sn_joint_norm(sn_ctx *cx, const sn_dict *params, const sn_tensor *norms);
 void sn_scale_grads(sn_ctx *cx, const sn_dict *params, double factor);
 
 /* What brings a norm down to the limit. */

@@ -19,6 +19,7 @@ static void destroy_trainer(void *object)
     sn_release(t->params);
     sn_release(t->metrics);
     sn_release(t->latest);
+    sn_release(t->grad_norms);
     sn_list_clear(&t->callbacks);
     sn_list_clear(&t->evaluators);
     sn_list_clear(&t->folders);
@@ -168,6 +169,11 @@ const sn_dict *sn_trainer_params(const sn_trainer *trainer)
 const sn_dict *sn_trainer_metrics(const sn_trainer *trainer)
 {
     return trainer ? trainer->metrics : NULL;
+}
+
+sn_tensor *sn_trainer_grad_norms(const sn_trainer *trainer)
+{
+    return trainer ? trainer->grad_norms : NULL;
 }
 
 const sn_dict *sn_trainer_latest(const sn_trainer *trainer)

@@ -37,6 +37,7 @@ struct sn_trainer {
 
     int64_t step;
     sn_dict *metrics, *latest;
+    sn_tensor *grad_norms;
     int64_t peak_activation_bytes;
     atomic_uint requests;
     bool fitting, validated, stopping;
