@@ -30,9 +30,8 @@ def spread(ratios: list[float]) -> str:
 def training(build: Path, names: list[str], rounds: int) -> None:
     script = Path(__file__).with_name("torch_step.py")
     threads = len(os.sched_getaffinity(0))
-    print(
-        "| Workload | Sennit, ms | PyTorch, ms | Ratio (range) | GFLOP/s | Sennit, MiB | PyTorch, MiB |"
-    )
+    print("| Workload | Sennit, ms | PyTorch, ms | Ratio (range) | GFLOP/s |", end=" ")
+    print("Sennit, MiB | PyTorch, MiB |")
     print("|---|---|---|---|---|---|---|")
     for name in names:
         ours, theirs = [], []

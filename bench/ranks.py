@@ -47,6 +47,7 @@ for name, (shape, tensor_ranks) in CASES.items():
         )
         ratios.append(two[0] / one[0])
     print(
-        f"{name}: {statistics.median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}),",
+        f"{name}: {statistics.median(ratios):.2f} times as fast",
+        f"({min(ratios):.2f} to {max(ratios):.2f}),",
         f"{two[1]:.0f} MiB a rank against {one[1]:.0f} ({two[1] / one[1]:.0%})",
     )

@@ -19,17 +19,16 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
 {
     if (event->type != SN_EVENT_STEP_END || !sn_trainer_progress(trainer, SN_PROGRESS_LOGGING))
         return;
-    const sn_dict *params = sn_trainer_params(trainer);
-    double *norms = sn_array(cx, sn_dict_count(params), sizeof *norms), squares = 0;
-    sn_tensor_read(cx, sn_trainer_grad_norms(trainer), SN_F64, norms, sn_dict_count(params));
+    const sn_dict *params = sn_trainer_params(trainer), *norms = sn_trainer_grad_norms(trainer);
+    double squares = 0;
     int64_t total = 0;
-    for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
-        if (!sn_tensor_grad(sn_dict_tensor_at(params, i)))
-            continue;
-        int64_t count = elements_in(sn_tensor_whole_shape(sn_dict_tensor_at(params, i)));
-        sn_trainer_log(cx, trainer, sn_format(cx, "grad_norm.%s", sn_dict_name(params, i)),
-                       statistic(state, norms[i] * norms[i], count));
-        squares += norms[i] * norms[i];
+    for (int64_t i = 0; i < sn_dict_count(norms); i++) {
+        const char *name = sn_dict_name(norms, i);
+        double norm = sn_dict_real(cx, norms, name);
+        int64_t count = elements_in(sn_tensor_whole_shape(sn_dict_tensor(cx, params, name)));
+        sn_trainer_log(cx, trainer, sn_format(cx, "grad_norm.%s", name),
+                       statistic(state, norm * norm, count));
+        squares += norm * norm;
         total += count;
     }
     sn_trainer_log(cx, trainer, "grad_norm.total", statistic(state, squares, total));

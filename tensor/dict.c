@@ -40,7 +40,10 @@ sn_dict *sn_dict_new(sn_ctx *cx)
 
 static int64_t *bucket(const sn_dict *dict, const char *name)
 {
-    return &dict->entries[sn_hash_text(0, name) % (uint64_t)dict->capacity].head;
+    uint64_t sum = 0; /* mixed once, where sn_hash_text() would mix at every byte */
+    for (; *name; name++)
+        sum = 127 * sum + (unsigned char)*name;
+    return &dict->entries[sn_hash(sum, 0) % (uint64_t)dict->capacity].head;
 }
 
 static void link_entry(sn_dict *dict, int64_t index)

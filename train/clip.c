@@ -2,11 +2,10 @@
 
 #include <math.h>
 
-sn_tensor *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
+sn_dict *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
 {
     int64_t count = sn_dict_count(params);
-    sn_tensor *norms = sn_empty(cx, SN_F64, SN_DIMS(count));
-    double *squares = norms ? norms->data : NULL;
+    double *squares = sn_array(cx, count, sizeof *squares);
     for (int64_t i = 0; squares && i < count; i++) {
         const sn_tensor *param = sn_dict_tensor_at(params, i), *grad = sn_tensor_grad(param);
         float norm = 0;
@@ -20,19 +19,21 @@ sn_tensor *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
     }
     if (!sn_all_reduce(cx, SN_GROUP_TENSOR, squares, count, SN_F64, SN_COMBINE_SUM) || !squares)
         return NULL;
+    sn_dict *norms = sn_dict_new(cx);
     for (int64_t i = 0; i < count; i++)
-        squares[i] = sqrt(squares[i]);
-    return norms;
+        if (sn_tensor_grad(sn_dict_tensor_at(params, i)))
+            sn_dict_set_real(cx, norms, sn_dict_name(params, i), sqrt(squares[i]));
+    return sn_ok(cx) ? norms : NULL;
 }
 
-double sn_joint_norm(sn_ctx *cx, const sn_dict *params, const sn_tensor *norms)
+double sn_joint_norm(sn_ctx *cx, const sn_dict *norms)
 {
     double squares = 0;
-    for (int64_t i = 0; i < sn_tensor_count(norms); i++) {
-        double norm = ((const double *)norms->data)[i];
+    for (int64_t i = 0; i < sn_dict_count(norms); i++) {
+        const char *name = sn_dict_name(norms, i);
+        double norm = sn_dict_real(cx, norms, name);
         if (!isfinite(norm))
-            sn_fail(cx, SN_ERR_NUMERIC, "the gradient of %s is not finite",
-                    sn_dict_name(params, i));
+            sn_fail(cx, SN_ERR_NUMERIC, "the gradient of %s is not finite", name);
         squares += norm * norm;
     }
     return sn_ok(cx) ? sqrt(squares) : NAN;
@@ -55,7 +56,7 @@ double sn_clip_grad_norm(sn_ctx *cx, sn_module *model, double limit)
         return NAN;
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *params = sn_module_params(cx, model);
-    double norm = sn_joint_norm(cx, params, sn_grad_norms(cx, params));
+    double norm = sn_joint_norm(cx, sn_grad_norms(cx, params));
     sn_scale_grads(cx, params, sn_clip_factor(norm, limit));
     sn_scope_close(cx, scope);
     return norm;

@@ -20,7 +20,7 @@ struct sn_optim {
 void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale);
 
 /* Joins what sn_grad_norms() gave. One that is not finite is an error. */
-double sn_joint_norm(sn_ctx *cx, const sn_dict *params, const sn_tensor *norms);
+double sn_joint_norm(sn_ctx *cx, const sn_dict *norms);
 void sn_scale_grads(sn_ctx *cx, const sn_dict *params, double factor);
 
 /* What brings a norm down to the limit. */

@@ -72,7 +72,7 @@ sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
 
     began = sn_seconds();
     SN_HOLD(t->grad_norms, sn_grad_norms(cx, t->params));
-    double norm = sn_joint_norm(cx, t->params, t->grad_norms),
+    double norm = sn_joint_norm(cx, t->grad_norms),
            factor = sn_schedule_factor(o->schedule, t->step - 1, o->steps);
     if (!isfinite(loss) && sn_error(cx) == SN_ERR_NUMERIC)
         sn_error_within(cx, "the loss is not finite");

@@ -171,7 +171,7 @@ const sn_dict *sn_trainer_metrics(const sn_trainer *trainer)
     return trainer ? trainer->metrics : NULL;
 }
 
-sn_tensor *sn_trainer_grad_norms(const sn_trainer *trainer)
+const sn_dict *sn_trainer_grad_norms(const sn_trainer *trainer)
 {
     return trainer ? trainer->grad_norms : NULL;
 }

@@ -36,8 +36,7 @@ struct sn_trainer {
     char *resumed_from;
 
     int64_t step;
-    sn_dict *metrics, *latest;
-    sn_tensor *grad_norms;
+    sn_dict *metrics, *latest, *grad_norms;
     int64_t peak_activation_bytes;
     atomic_uint requests;
     bool fitting, validated, stopping;

@@ -52,9 +52,8 @@ SN_API sn_status sn_optim_restore(sn_ctx *cx, sn_optim *optim, const sn_dict *st
  * Returns the norm before. If that is not finite it is an error that names the parameter. */
 SN_API double sn_clip_grad_norm(sn_ctx *cx, sn_module *model, double limit);
 
-/* The L2 norm of each parameter's whole gradient, over all ranks, as f64 [count]; 0 if it has none.
- */
-SN_API sn_tensor *sn_grad_norms(sn_ctx *cx, const sn_dict *params);
+/* The L2 norm of each gradient, over all ranks, by name. A parameter without one is left out. */
+SN_API sn_dict *sn_grad_norms(sn_ctx *cx, const sn_dict *params);
 
 typedef struct sn_schedule sn_schedule;
 

@@ -150,7 +150,7 @@ SN_API const sn_dict *sn_trainer_latest(const sn_trainer *trainer);    /* each o
 SN_API const char *sn_trainer_resumed_from(const sn_trainer *trainer); /* a file, or NULL */
 
 /* sn_grad_norms() as the latest update found them, before clipping; borrowed. NULL at first. */
-SN_API sn_tensor *sn_trainer_grad_norms(const sn_trainer *trainer);
+SN_API const sn_dict *sn_trainer_grad_norms(const sn_trainer *trainer);
 
 /* Acting on a run */
 

@@ -107,15 +107,16 @@ static void extend(sn_ctx *cx, generation *g, int64_t index, const sn_tensor *lo
 static void take_prompt(sn_ctx *cx, generation *g, sn_tensor *prompt)
 {
     row *r = &g->rows[g->count++];
-    r->given = r->length = sn_tensor_count(prompt);
+    r->given = sn_tensor_count(prompt);
     if (SN_SHAPED(cx, "generate", prompt, SN_I32, SN_DIMS(r->given)) &&
         SN_CHECK(cx, r->given > 0, SN_ERR_ARGUMENT, "generate: a prompt is empty") &&
         SN_CHECK(cx, g->opts.slide || r->given <= g->seq, SN_ERR_SHAPE,
                  "generate: the prompt has %" PRId64 " tokens, but the model takes at most %" PRId64
                  " unless its window slides",
                  r->given, g->seq) &&
-        sn_reserve(cx, &r->ids, &r->capacity, r->given, sizeof *r->ids))
-        sn_tensor_read(cx, prompt, SN_I32, r->ids, r->given);
+        sn_reserve(cx, &r->ids, &r->capacity, r->given, sizeof *r->ids) &&
+        sn_tensor_read(cx, prompt, SN_I32, r->ids, r->given) == SN_OK)
+        r->length = r->given;
 }
 
 static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts o)

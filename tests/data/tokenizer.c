@@ -131,8 +131,8 @@ TEST(a_file_of_several_blocks_gets_the_ids_of_the_whole_text)
     const sn_tokenizer *tokenizer = sn_tokenizer_open(cx, FIXTURES "gpt2");
     sn_buffer *text = jumble(1, 2200000);
     write_file("text", text->text, text->length);
-    expect(sennit("tokenize " FIXTURES "gpt2 @text --out @ids.npy").status == 0 &&
-           sennit("tokenize " FIXTURES "gpt2 @text --out @ids.npy").status == 1);
+    expect(sennit("tokenize " FIXTURES "gpt2 @text --out @ids.npy").status == 0);
+    expect(sennit("tokenize " FIXTURES "gpt2 @text --out @ids.npy").status == 1);
     expect_same(sn_ids_open(cx, scratch("ids.npy"), tokenizer),
                 sn_encode(cx, tokenizer, text->text, text->length, NULL));
     expect_text(sennit("eval " FIXTURES "llama @ids.npy").err, "made with another tokenizer");

@@ -66,7 +66,7 @@ class Hub(Case):
             self.assertEqual(result["ids"], greedy[0, 20:].tolist())
 
     def test_token_ids_of_a_text_and_of_ten_thousand_random_strings(self):
-        # Characters as old as Unicode 3.2, on which both regular expression engines agree, and emoji.
+        # Characters as old as Unicode 3.2, on which both regex engines agree, and emoji.
         old = (chr(code) for code in range(0x20, 0x30000))
         letters = [c for c in old if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs")] + list(
             "😀🧶" * 2000

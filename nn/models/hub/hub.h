@@ -36,10 +36,10 @@ typedef struct sn_hub_setting {
 
 typedef struct sn_hub_family {
     sn_arch arch;
+    bool tied; /* by default */
     const char *model_type, *architecture;
     const char *prefix, *blocks; /* of all names but the head's, and then of the blocks */
     const char *activation_key;
-    bool tied; /* by default */
     const sn_hub_name *names;
     const sn_hub_setting *settings;
     const char *const *refused; /* keys that must be false, null or absent */
@@ -58,7 +58,7 @@ sn_dims sn_hub_shape(sn_hub_name name, sn_dims ours);
 sn_tensor *sn_hub_view(sn_ctx *cx, sn_hub_name name, sn_tensor *theirs);
 
 /* The options in a config.json, and the reverse, which sets keys in an object. */
-const sn_hub_family *sn_hub_read_config(sn_fields config, sn_lm_opts *opts);
+const sn_hub_family *sn_hub_read_config(sn_fields f, sn_lm_opts *o);
 void sn_hub_write_config(sn_ctx *cx, const sn_hub_family *family, const sn_lm_opts *opts,
                          json_t *config);
 

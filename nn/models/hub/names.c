@@ -62,12 +62,12 @@ static const sn_hub_setting llama_settings[] = {
 };
 
 const sn_hub_family sn_hub_families[] = {
-    {SN_ARCH_GPT2, "gpt2", "GPT2LMHeadModel", "transformer.", "h", "activation_function", true,
+    {SN_ARCH_GPT2, true, "gpt2", "GPT2LMHeadModel", "transformer.", "h", "activation_function",
      gpt2_names, gpt2_settings, SN_NAMES("scale_attn_by_inverse_layer_idx", "add_cross_attention"),
      SN_NAMES("attn.bias", "attn.masked_bias")},
-    {SN_ARCH_GPTJ, "gptj", "GPTJForCausalLM", "transformer.", "h", "activation_function", false,
+    {SN_ARCH_GPTJ, false, "gptj", "GPTJForCausalLM", "transformer.", "h", "activation_function",
      gptj_names, gptj_settings, SN_NAMES("add_cross_attention"), SN_NAMES("attn.bias", "attn.masked_bias")},
-    {SN_ARCH_LLAMA, "llama", "LlamaForCausalLM", "model.", "layers", "hidden_act", false,
+    {SN_ARCH_LLAMA, false, "llama", "LlamaForCausalLM", "model.", "layers", "hidden_act",
      llama_names, llama_settings, SN_NAMES("rope_scaling", "rope_interleaved", "attention_bias", "mlp_bias"),
      SN_NAMES("self_attn.rotary_emb.inv_freq")},
     {0},
