@@ -3,6 +3,7 @@
 static const flag flags[] = {
     {"output", HEADING, ONCE, NULL, NULL, NULL},
     {"dtype", CHOICE, ONCE, "f32|f16|bf16", "f32", ""},
+    {"adapter", SWITCH, ONCE, NULL, NULL, "write the LoRA adapter alone, for PEFT"},
     {"force", SWITCH, ONCE, NULL, NULL, "replace the model in a destination that is not empty"},
     {0},
 };
@@ -16,6 +17,8 @@ static int run(sn_ctx *cx, args *a)
                                                        : SN_F32;
     if (weights_alone && dtype != SN_F32)
         misuse(cx, a, "--dtype is for a folder; a checkpoint is in f32");
+    if (weights_alone && is_given(a, "adapter"))
+        misuse(cx, a, "--adapter is for a folder; a checkpoint holds the whole model");
     check_destination(cx, a, destination);
     sn_agree(cx); /* before rank 0 writes there */
     sn_module *model = open_model(cx, a->operands[0], NULL);
@@ -23,7 +26,9 @@ static int run(sn_ctx *cx, args *a)
         sn_module_save(cx, model, destination);
     else
         sn_lm_export(cx, model, destination,
-                     &(sn_export_opts){.dtype = dtype, .force = is_given(a, "force")});
+                     &(sn_export_opts){.dtype = dtype,
+                                       .force = is_given(a, "force"),
+                                       .adapter = is_given(a, "adapter")});
     print_path(cx, a, "path", destination);
     return 0;
 }

@@ -72,6 +72,28 @@ static sn_module *make_model(sn_ctx *cx, args *a, const sn_dict *checkpoint)
     return model;
 }
 
+/* The flags alone decide what trains, so the adapters of an --init model are merged first. */
+static void choose_what_trains(sn_ctx *cx, args *a, sn_module *model, bool resuming)
+{
+    if (!model)
+        return;
+    for (const char *const *name = SN_NAMES("lora-alpha", "lora-targets"); *name; name++)
+        if (has_value(a, *name) && !has_value(a, "lora"))
+            misuse(cx, a, "--%s needs --lora", *name);
+    if (has_value(a, "lora") && !has_value(a, "init"))
+        misuse(cx, a, "--lora needs a trained model, from --init");
+    if (!resuming)
+        sn_lora_merge(cx, model);
+    if (!resuming && has_value(a, "lora"))
+        sn_lora_add(
+            cx, model,
+            &(sn_lora_opts){int_of(cx, a, "lora"), real_of(cx, a, "lora-alpha"),
+                            has_value(a, "lora-targets") ? text_of(cx, a, "lora-targets") : NULL});
+    if (has_value(a, "freeze"))
+        sn_module_freeze(cx, model, text_of(cx, a, "freeze"));
+    a->misused |= sn_error(cx) == SN_ERR_ARGUMENT;
+}
+
 static void set_activations(sn_ctx *cx, args *a, sn_module *model)
 {
     if (!model || !has_value(a, "activations"))
@@ -87,8 +109,9 @@ static sn_optim *make_optimizer(sn_ctx *cx, args *a, sn_module *model)
     double width = (double)setting_of(cx, model, "width");
     if (!has_value(a, "lr"))
         sn_dict_set_real(cx, a->values, "lr",
-                         sgd                   ? 0.1
-                         : is_given(a, "init") ? 1e-4
+                         sgd                    ? 0.1
+                         : has_value(a, "lora") ? 5e-4
+                         : is_given(a, "init")  ? 1e-4
                                                : fmin(4e-3, round(4e-3 * 128 / width * 1e5) / 1e5));
     if (!has_value(a, "weight-decay"))
         sn_dict_set_real(cx, a->values, "weight-decay", sgd ? 0 : 0.1);
@@ -262,6 +285,7 @@ static int run(sn_ctx *cx, args *a)
         .resume = origin && is_given(a, "resume") ? text_of(cx, a, "out") : origin,
     };
     tell_notice(cx, o.model);
+    choose_what_trains(cx, a, o.model, checkpoint != NULL);
     set_activations(cx, a, o.model);
     open_data(cx, a, &o);
     o.optim = make_optimizer(cx, a, o.model);

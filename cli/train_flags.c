@@ -29,6 +29,13 @@ const flag train_flags[] = {
     {"config", TEXT, ONCE, "FILE", NULL, "or an xFormers-style config of one causal stack"},
     {"init", TEXT, FIXED, "MODEL", NULL, "or a trained model, to fine-tune"},
 
+    {"training a part", HEADING, ONCE, NULL, NULL, NULL},
+    {"freeze", TEXT, FIXED, "PATTERNS", NULL, "parameters to leave, such as tokens,blocks.[0-3]"},
+    {"lora", POSITIVE, FIXED, "RANK", NULL, "freeze the model, and train adapters of this rank"},
+    {"lora-alpha", REAL, FIXED, "A", NULL, "they are scaled by A / RANK; default: 2 RANK"},
+    {"lora-targets", TEXT, FIXED, "PATTERNS", NULL,
+     "such as attn.q,attn.v; default: all linear layers"},
+
     {"variants", HEADING, ONCE, NULL, NULL, NULL},
     {"attention", CHOICE, MODEL, "softmax|linformer|window", NULL, "default: the architecture's"},
     {"window", POSITIVE, MODEL, "C", NULL, "the Linformer's chunk; default: --seq / 4, at most 64"},
@@ -78,8 +85,9 @@ void check_train_flags(sn_ctx *cx, args *a)
             if (strcmp(f->name, "dropout") != 0)
                 exclude(cx, a, "init", SN_NAMES(f->name));
         }
-    if (is_given(a, "lr") && real_of(cx, a, "lr") == 0)
-        misuse(cx, a, "--lr must be above 0");
+    for (const char *const *name = SN_NAMES("lr", "lora-alpha"); *name; name++)
+        if (is_given(a, *name) && real_of(cx, a, *name) == 0)
+            misuse(cx, a, "--%s must be above 0", *name);
 }
 
 /* A config has underscores where flags have dashes. */

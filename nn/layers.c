@@ -1,6 +1,8 @@
 /* The layers that are one op and its parameters. */
 #include "nn/layers.h"
 
+#include "nn/tuning.h"
+
 #include <math.h>
 
 sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t columns,
@@ -13,26 +15,24 @@ sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t col
     return sn_param_new(cx, layer, "weight", SN_DIMS(rows, columns), &init);
 }
 
-typedef struct linear {
-    sn_tensor *weight, *bias;
-    sn_activation activation;
-} linear;
-
 int64_t sn_first_output(const sn_module *layer)
 {
-    return ((const linear *)layer->state)->weight->slice.first;
+    return ((const sn_linear_layer *)layer->state)->weight->slice.first;
 }
 
 sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *addend)
 {
-    const linear *l = layer->state;
+    const sn_linear_layer *l = layer->state;
     if (l->weight->slice.axis == 1) { /* the bias and the addend come once, after the sum */
-        sn_tensor *y = sn_leave_split(cx, sn_linear(cx, x, l->weight, NULL, NULL));
+        sn_tensor *y =
+            sn_leave_split(cx, sn_linear(cx, x, l->weight, NULL,
+                                         &(sn_linear_opts){.addend = sn_adapt(cx, l, x, NULL)}));
         y = l->bias ? sn_add(cx, y, l->bias) : y;
         return addend ? sn_add(cx, addend, y) : y;
     }
-    return sn_linear(cx, x, l->weight, l->bias,
-                     &(sn_linear_opts){.addend = addend, .activation = l->activation});
+    return sn_linear(
+        cx, x, l->weight, l->bias,
+        &(sn_linear_opts){.addend = sn_adapt(cx, l, x, addend), .activation = l->activation});
 }
 
 static sn_tensor *linear_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
@@ -40,6 +40,11 @@ static sn_tensor *linear_forward(sn_ctx *cx, void *state, sn_module *self, sn_te
 {
     (void)state, (void)opts;
     return sn_linear_layer_add(cx, self, x, NULL);
+}
+
+sn_linear_layer *sn_as_linear(const sn_module *module)
+{
+    return module && module->type.forward == linear_forward ? module->state : NULL;
 }
 
 sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,
@@ -51,11 +56,12 @@ sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,
         !sn_check_range(cx, what, "out", o.out, 1, SN_MAX_WIDTH) ||
         !sn_check_range(cx, what, "activation", o.activation, 0, SN_ACTIVATION_SILU))
         return NULL;
-    sn_module *layer = sn_layer_new(cx, parent, name, &type, &(linear){.activation = o.activation},
-                                    sizeof(linear));
+    sn_module *layer =
+        sn_layer_new(cx, parent, name, &type, &(sn_linear_layer){.activation = o.activation},
+                     sizeof(sn_linear_layer));
     if (!layer)
         return NULL;
-    linear *l = layer->state;
+    sn_linear_layer *l = layer->state;
     l->weight = sn_weight_new(cx, layer, o.out, o.in, o.deviation, cut);
     l->bias = o.no_bias
                   ? NULL

@@ -15,6 +15,15 @@ typedef enum sn_cut {
 sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t columns,
                          double deviation, sn_cut cut);
 
+typedef struct sn_linear_layer {
+    sn_tensor *weight, *bias;
+    sn_activation activation;
+    sn_tensor *a, *b; /* of its adapter, or NULL */
+    double scale;
+} sn_linear_layer;
+
+sn_linear_layer *sn_as_linear(const sn_module *module); /* NULL for any other module */
+
 /* Cut by rows, the layer gives each rank some of the outputs. Cut by columns, it takes some of the
  * inputs from each, and leaves the split region. */
 sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,

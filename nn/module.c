@@ -5,17 +5,21 @@
 
 #include <string.h>
 
+static void disown(const sn_module *module, sn_child child)
+{
+    if (child.module->parent == module)
+        child.module->parent = NULL;
+    sn_release(child.name);
+    sn_release(child.module);
+}
+
 static void destroy_module(void *object)
 {
     sn_module *module = object;
     if (module->type.destroy)
         module->type.destroy(module->state);
-    for (int64_t i = 0; i < module->child_count; i++) {
-        if (module->children[i].module->parent == module)
-            module->children[i].module->parent = NULL;
-        sn_release(module->children[i].name);
-        sn_release(module->children[i].module);
-    }
+    for (int64_t i = 0; i < module->child_count; i++)
+        disown(module, module->children[i]);
     sn_release(module->children);
     sn_release(module->params);
     sn_release(module->config);
@@ -65,6 +69,17 @@ sn_status sn_module_add_child(sn_ctx *cx, sn_module *module, const char *name, s
         child->name = kept;
     }
     return SN_OK;
+}
+
+void sn_remove_child(sn_module *module, const char *name)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < module->child_count; i++)
+        if (strcmp(module->children[i].name, name) == 0)
+            disown(module, module->children[i]);
+        else
+            module->children[kept++] = module->children[i];
+    module->child_count = kept;
 }
 
 sn_status sn_module_add_param(sn_ctx *cx, sn_module *module, const char *name, sn_tensor *param)

@@ -49,6 +49,8 @@ static inline void *sn_state_of(const sn_module *module)
     return module ? module->state : NULL;
 }
 
+void sn_remove_child(sn_module *module, const char *name);
+
 /* Puts the module's path before the error, if there is one and it has no path yet. */
 void sn_locate_error(sn_ctx *cx, const sn_module *module);
 

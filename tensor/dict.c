@@ -199,3 +199,25 @@ sn_dict *sn_dict_under(sn_ctx *cx, const sn_dict *dict, const char *prefix)
             set(cx, part, dict->entries[i].name + strlen(prefix), dict->entries[i]);
     return sn_ok(cx) ? part : NULL;
 }
+
+void sn_dict_remove_under(sn_dict *dict, const char *prefix)
+{
+    if (!dict || !prefix)
+        return;
+    int64_t kept = 0;
+    for (entry *e = dict->entries; dict->count && e < dict->entries + dict->count; e++) {
+        if (sn_starts_with(e->name, prefix)) {
+            sn_release(e->name);
+            sn_release(e->object);
+        } else {
+            dict->entries[kept++] = *e;
+        }
+    }
+    dict->count = kept;
+    for (int64_t i = 0; i < dict->capacity; i++)
+        dict->entries[i].head = 0;
+    for (int64_t i = kept; i < dict->capacity; i++)
+        dict->entries[i].object = NULL;
+    for (int64_t i = 0; i < kept; i++)
+        link_entry(dict, i);
+}

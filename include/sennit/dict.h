@@ -44,5 +44,8 @@ SN_API sn_status sn_dict_merge(sn_ctx *cx, sn_dict *dict, const char *prefix, co
 /* A new dictionary of the entries whose names start with `prefix`, without it. */
 SN_API sn_dict *sn_dict_under(sn_ctx *cx, const sn_dict *dict, const char *prefix);
 
+/* Removes the entries whose names start with `prefix`. */
+SN_API void sn_dict_remove_under(sn_dict *dict, const char *prefix);
+
 SN_END_DECLS
 #endif

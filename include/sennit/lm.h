@@ -86,6 +86,7 @@ SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
 typedef struct sn_export_opts {
     sn_dtype dtype; /* f32, f16 or bf16 */
     bool force;     /* replace the model in a folder that is not empty, and leave its other files */
+    bool adapter;   /* write the model's adapters alone, for PEFT; otherwise they are merged in */
 } sn_export_opts;
 
 /* Writes a folder that transformers loads. A model that has no equivalent there is refused. */

@@ -20,5 +20,6 @@
 #include <sennit/tokenizer.h>
 #include <sennit/trainer.h>
 #include <sennit/transformer.h>
+#include <sennit/tuning.h>
 
 #endif

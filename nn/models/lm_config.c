@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/mapping.h"
 #include "nn/models/hub/hub.h"
+#include "nn/tuning.h"
 
 #include <string.h>
 
@@ -129,7 +130,8 @@ sn_lm_opts sn_options_of_config(sn_ctx *cx, const sn_dict *config)
     }
     for (int64_t i = 0; i < sn_dict_count(config); i++)
         if (sn_name_index(known, sn_dict_name(config, i)) < 0 &&
-            !sn_starts_with(sn_dict_name(config, i), SN_EXTRAS))
+            !sn_starts_with(sn_dict_name(config, i), SN_EXTRAS) &&
+            !sn_starts_with(sn_dict_name(config, i), SN_LORA_PREFIX))
             sn_fail(cx, SN_ERR_UNSUPPORTED, "\"%s\" is no setting of a language model",
                     sn_dict_name(config, i));
     return o;
@@ -144,7 +146,7 @@ void sn_apply_load_opts(sn_lm_opts *o, const sn_load_opts *load)
 }
 
 /* With `load`, the weights are left blank. */
-static sn_module *from_config(sn_ctx *cx, const sn_dict *config, const sn_load_opts *load)
+static sn_module *base_of(sn_ctx *cx, const sn_dict *config, const sn_load_opts *load)
 {
     if (sn_dict_kind(config, "stack")) {
         if (load && load->dropout != 0)
@@ -166,6 +168,13 @@ static sn_module *from_config(sn_ctx *cx, const sn_dict *config, const sn_load_o
                                sn_clone(cx, sn_dict_tensor_at(extras, i)));
     sn_dict_merge(cx, sn_module_config(cx, model), SN_EXTRAS, extras);
     return model;
+}
+
+static sn_module *from_config(sn_ctx *cx, const sn_dict *config, const sn_load_opts *load)
+{
+    sn_module *model = base_of(cx, config, load);
+    sn_lora_opts lora = sn_lora_of_config(cx, config);
+    return lora.rank == 0 || sn_lora_add(cx, model, &lora) == SN_OK ? model : NULL;
 }
 
 sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size)

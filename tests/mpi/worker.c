@@ -94,9 +94,12 @@ static void keep_gradients(sn_ctx *c, void *kept, sn_trainer *trainer, const sn_
 }
 
 /* Three steps, the last on two samples, from weights that are random throughout. */
-static sn_trainer *trained(sn_ctx *c, const sn_lm_opts *opts, const char *path, sn_dict *grads)
+static sn_trainer *trained(sn_ctx *c, const sn_lm_opts *opts, int64_t lora, const char *path,
+                           sn_dict *grads)
 {
     sn_module *model = sn_lm_new(c, opts);
+    if (lora)
+        sn_lora_add(c, model, &(sn_lora_opts){.rank = lora});
     const sn_dict *params = sn_module_params(c, model);
     for (int64_t i = 0; c == alone && i < sn_dict_count(params); i++)
         sn_accumulate(c, sn_dict_tensor_at(params, i),
@@ -135,11 +138,11 @@ static sn_tensor *greedy_ids(sn_ctx *c, sn_module *model)
     return sn_cast(c, sn_concat(c, (sn_tensors){2, added}, 0), SN_F32);
 }
 
-static void follows_one_process(sn_lm_opts opts, const char *path)
+static void follows_one_process(sn_lm_opts opts, int64_t lora, const char *path)
 {
     sn_dict *ours = sn_dict_new(cx), *theirs = sn_dict_new(alone);
-    sn_trainer *single = trained(alone, &opts, path, theirs),
-               *ranked = trained(cx, &opts, path, ours);
+    sn_trainer *single = trained(alone, &opts, lora, path, theirs),
+               *ranked = trained(cx, &opts, lora, path, ours);
     CHECK(sn_error(cx) == SN_OK && sn_dict_count(ours) == sn_dict_count(theirs) &&
           sn_dict_count(ours) > 0);
     for (int64_t i = 0; i < sn_dict_count(ours); i++)
@@ -208,7 +211,8 @@ int main(int argc, char **argv)
                                  {SHAPE, .arch = SN_ARCH_GPTJ},
                                  {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}};
     for (size_t i = 0; i < sizeof models / sizeof *models; i++)
-        follows_one_process(models[i], path);
+        follows_one_process(models[i], 0, path);
+    follows_one_process(models[3], 2, path);
     failures_reach_every_rank(models[0]);
 
     sn_ctx_free(alone);

@@ -6,6 +6,7 @@ import unicodedata
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
+from peft import PeftModel
 from safetensors.torch import load_file
 from support import Case, sennit
 from tokenizers import Tokenizer
@@ -116,6 +117,21 @@ class Hub(Case):
     def test_transformers_computes_our_loss_after_tuning_and_export(self):
         for name in MODELS:
             self.check_export("--init", download(name))
+
+    def test_peft_loads_our_adapter_and_agrees_with_our_merged_model(self):
+        ids = torch.arange(100, 132)[None]
+        cases = [(MODELS[1], "*"), (MODELS[1], "attn.[qv]"), (MODELS[2], "*")]
+        for i, (name, targets) in enumerate(cases):
+            run, merged, adapter = (self.folder / f"{part}{i}" for part in "rma")
+            flags = ["--lora", 4, "--lora-targets", targets, "--lr", 0.003, "--val-fraction", 0]
+            flags += ["--steps", 3, "--batch", 2, "--seq", 32]
+            sennit("train", self.text, "--init", download(name), "--out", run, *flags)
+            sennit("export", run, merged)
+            sennit("export", run, adapter, "--adapter")
+            base = self.load(download(name))
+            before, ours = base(ids).logits, self.load(merged)(ids).logits
+            theirs = PeftModel.from_pretrained(base, adapter)(ids).logits
+            self.assertLess((ours - theirs).abs().max(), 1e-3 * (ours - before).abs().max())
 
     def test_transformers_loads_every_family_in_every_dtype_with_its_byte_tokenizer(self):
         for arch in ["gpt2", "gptj", "llama"]:

@@ -2,11 +2,15 @@
 #include "ckpt/safetensors.h"
 #include "data/tokenizer.h"
 #include "nn/models/hub/hub.h"
+#include "nn/tuning.h"
+
+#include <string.h>
 
 typedef struct exporter {
     const sn_hub_family *family;
-    const sn_dict *params;
-    sn_hub_name *names; /* of each parameter */
+    sn_module *model;
+    const sn_dict *params; /* but for those of adapters */
+    sn_hub_name *names;    /* of each parameter */
     sn_dtype dtype;
 } exporter;
 
@@ -45,6 +49,15 @@ static const sn_hub_family *family_of(sn_ctx *cx, const sn_dict *config, sn_lm_o
                : NULL;
 }
 
+static sn_dict *base_params(sn_ctx *cx, sn_module *model)
+{
+    sn_dict *all = sn_module_params(cx, model), *base = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_dict_count(all); i++)
+        if (!strstr(sn_dict_name(all, i), "." SN_LORA_PREFIX))
+            sn_dict_set_tensor(cx, base, sn_dict_name(all, i), sn_dict_tensor_at(all, i));
+    return base;
+}
+
 /* Their tensors are made one at a time, as they are written. */
 static sn_tensor *produce(sn_ctx *cx, void *state, const char *name, sn_tensor *outline)
 {
@@ -53,7 +66,7 @@ static sn_tensor *produce(sn_ctx *cx, void *state, const char *name, sn_tensor *
     for (int64_t i = 0; i < sn_dict_count(e->params) && whole; i++)
         if (sn_name_index(SN_NAMES(e->names[i].theirs), name) == 0)
             sn_copy(cx, sn_hub_view(cx, e->names[i], whole),
-                    sn_whole(cx, sn_dict_tensor_at(e->params, i)));
+                    sn_whole(cx, sn_merged_param(cx, e->model, sn_dict_name(e->params, i))));
     return whole;
 }
 
@@ -115,27 +128,36 @@ sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
     if (!SN_READ_OPTS(cx, what, how, opts, size) || !SN_GIVEN(cx, what, model) ||
         !SN_GIVEN(cx, what, folder) ||
         !SN_CHECK(cx, how.dtype == SN_F32 || how.dtype == SN_F16 || how.dtype == SN_BF16,
-                  SN_ERR_ARGUMENT, "%s: the dtype must be f32, f16 or bf16", what))
+                  SN_ERR_ARGUMENT, "%s: the dtype must be f32, f16 or bf16", what) ||
+        !SN_CHECK(cx, !how.adapter || sn_lora_of_config(cx, model->config).rank, SN_ERR_ARGUMENT,
+                  "%s: the model has no adapter", what))
         return sn_agree(cx);
     sn_scope scope = sn_scope_open(cx);
     sn_lm_opts o = {0};
     const sn_dict *config = sn_module_config(cx, model);
     exporter e = {.family = family_of(cx, config, &o),
-                  .params = sn_module_params(cx, model),
+                  .model = model,
+                  .params = base_params(cx, model),
                   .dtype = how.dtype};
     sn_dict *files = sn_dict_under(cx, config, SN_FILES);
     sn_draft_folder *draft =
         sn_rank(cx, SN_GROUP_WORLD) == 0 ? sn_draft_folder_new(cx, folder, how.force) : NULL;
-    if (!draft && sn_rank(cx, SN_GROUP_DATA) == 0)
-        write_weights(cx, &e, NULL);
-    if (draft) {
-        write_weights(cx, &e, sn_path(cx, draft->temporary, SN_HUB_WEIGHTS));
-        write_config(cx, &e, &o, files, sn_path(cx, draft->temporary, "config.json"));
-        write_companions(cx, &o, files, draft->temporary);
-        sn_draft_folder_commit(cx, draft,
-                               SN_NAMES(SN_HUB_INDEX, "tokenizer.json", "vocab.json", "merges.txt",
-                                        "added_tokens.json", SN_HUB_COMPANIONS));
+    const char *target = draft ? draft->temporary : NULL;
+    if (sn_rank(cx, SN_GROUP_DATA) == 0 && how.adapter)
+        sn_hub_write_adapter(cx, e.family, model, e.dtype, target);
+    else if (sn_rank(cx, SN_GROUP_DATA) == 0)
+        write_weights(cx, &e, target ? sn_path(cx, target, SN_HUB_WEIGHTS) : NULL);
+    if (draft && !how.adapter) {
+        write_config(cx, &e, &o, files, sn_path(cx, target, "config.json"));
+        write_companions(cx, &o, files, target);
     }
+    if (draft) /* transformers would apply an adapter that was left beside a model */
+        sn_draft_folder_commit(
+            cx, draft,
+            how.adapter ? SN_NAMES(NULL)
+                        : SN_NAMES(SN_HUB_INDEX, "tokenizer.json", "vocab.json", "merges.txt",
+                                   "added_tokens.json", "adapter_config.json",
+                                   "adapter_model.safetensors", SN_HUB_COMPANIONS));
     sn_scope_close(cx, scope);
     return sn_agree(cx);
 }

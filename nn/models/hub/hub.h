@@ -62,6 +62,10 @@ const sn_hub_family *sn_hub_read_config(sn_fields f, sn_lm_opts *o);
 void sn_hub_write_config(sn_ctx *cx, const sn_hub_family *family, const sn_lm_opts *opts,
                          json_t *config);
 
+/* `folder` is NULL for a rank that only lends its slices. */
+void sn_hub_write_adapter(sn_ctx *cx, const sn_hub_family *family, sn_module *model, sn_dtype dtype,
+                          const char *folder);
+
 sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_load_opts *opts);
 
 #endif
