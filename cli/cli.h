@@ -61,6 +61,7 @@ struct args {
     const char *operands[2];
     sn_dict *given;  /* the flags that were typed, by name without the dashes */
     sn_dict *values; /* those, over what was inherited, over the defaults */
+    bool resuming;   /* values that were left out come from a checkpoint */
     bool misused;    /* the error that is held is one of usage */
 };
 
@@ -119,5 +120,17 @@ void tell_notice(sn_ctx *cx, sn_module *model);
 
 /* --seq, or the model's length, which it may not exceed. */
 int64_t window_length(sn_ctx *cx, args *a, sn_module *model);
+
+/* clang-format off */
+#define RECORD_FLAGS(role) \
+    {"records, in a .jsonl or .json file", HEADING, ONCE, NULL, NULL, NULL}, \
+    {"text-field", TEXT, role, "NAME", NULL, "in place of \"text\""}, \
+    {"prompt-field", TEXT, role, "NAME", NULL, "in place of \"prompt\""}, \
+    {"completion-field", TEXT, role, "NAME", NULL, "in place of \"completion\""}, \
+    {"messages-field", TEXT, role, "NAME", NULL, "in place of \"messages\""}
+/* clang-format on */
+
+/* NULL, with no error, if by its name the file is of another kind. */
+sn_records *open_records(sn_ctx *cx, args *a, sn_module *model, const char *path, int64_t seq);
 
 #endif

@@ -9,6 +9,7 @@ static const flag flags[] = {
     {"seq", POSITIVE, ONCE, "N", NULL, "the length of a window; default: the model's"},
     {"batch", POSITIVE, ONCE, "N", NULL,
      "windows to score at a time; default: 2,048 tokens' worth"},
+    RECORD_FLAGS(ONCE),
     {0},
 };
 
@@ -16,11 +17,13 @@ static int run(sn_ctx *cx, args *a)
 {
     sn_module *model = open_model(cx, a->operands[0], NULL);
     int64_t seq = window_length(cx, a, model);
-    sn_data *data = sn_data_open(cx, a->operands[1],
-                                 &(sn_data_opts){.seq = seq,
-                                                 .vocab = setting_of(cx, model, "vocab"),
-                                                 .tokenizer = sn_lm_tokenizer(cx, model),
-                                                 .allow_short = true});
+    sn_records *records = open_records(cx, a, model, a->operands[1], seq);
+    sn_data *data = records ? sn_records_data(cx, records, 0, 1)
+                            : sn_data_open(cx, a->operands[1],
+                                           &(sn_data_opts){.seq = seq,
+                                                           .vocab = setting_of(cx, model, "vocab"),
+                                                           .tokenizer = sn_lm_tokenizer(cx, model),
+                                                           .allow_short = true});
     int64_t batch =
         sn_int_or(int_of(cx, a, "batch"), sn_ceil_div(TOKENS_PER_BATCH, sn_most(seq, 1)));
     const sn_dict *results = sn_evaluate(cx, model, data, &(sn_evaluate_opts){.batch = batch});

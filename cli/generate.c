@@ -8,6 +8,8 @@ static const flag flags[] = {
     {"prompt", HEADING, ONCE, NULL, NULL, NULL},
     {"prompt", TEXT, ONCE, "TEXT", NULL, "the text to continue"},
     {"ids", TEXT, ONCE, "1,2,3", NULL, "or its ids"},
+    {"chat", SWITCH, ONCE, NULL, NULL, "the prompt is a user's message; print the answer alone"},
+    {"system", TEXT, ONCE, "TEXT", NULL, "the chat's system message; default: the model's"},
     {"tokens", POSITIVE, ONCE, "N", "200", "the most new tokens"},
     {"slide", SWITCH, ONCE, NULL, NULL, "go on past the model's length, by sliding its window"},
     {"ignore-end", SWITCH, ONCE, NULL, NULL, "go on past the model's end token"},
@@ -86,6 +88,9 @@ static void print_result(sn_ctx *cx, sn_tensor *ids, const sn_buffer *text)
 static int run(sn_ctx *cx, args *a)
 {
     exclude(cx, a, "prompt", SN_NAMES("ids"));
+    exclude(cx, a, "chat", SN_NAMES("ids"));
+    if (is_given(a, "system") && !is_given(a, "chat"))
+        misuse(cx, a, "--system needs --chat");
     exclude(cx, a, "greedy", SN_NAMES("temperature", "top-k", "top-p"));
     if (is_given(a, "top-p") && (real_of(cx, a, "top-p") == 0 || real_of(cx, a, "top-p") > 1))
         misuse(cx, a, "--top-p must be above 0, and at most 1");
@@ -112,10 +117,13 @@ static int run(sn_ctx *cx, args *a)
         .greedy = is_given(a, "greedy") ||
                   (is_given(a, "temperature") && real_of(cx, a, "temperature") == 0),
     };
+    if (is_given(a, "chat"))
+        text = sn_chat_prompt(cx, model, is_given(a, "system") ? text_of(cx, a, "system") : NULL,
+                              text);
     prompt = prompt ? prompt : sn_encode(cx, tokenizer, text, (int64_t)strlen(text), NULL);
     if (!prompt || !sn_ok(cx))
         return EXIT_FAILED;
-    if (!p.text && is_given(a, "prompt"))
+    if (!p.text && is_given(a, "prompt") && !is_given(a, "chat"))
         emit(cx, &p, text, (int64_t)strlen(text));
     sn_set_seed(cx, (uint64_t)int_of(cx, a, "seed"));
     sn_generate(cx, model, SN_TENSORS(prompt), &result, &opts);

@@ -9,6 +9,7 @@
 
 /* timeout(1) sends its signal twice, to the process and to its group. */
 #define SAME_INTERRUPT_SECONDS 0.2
+#define RECORD_EPOCHS 2
 
 static sn_trainer *_Atomic running;
 static volatile sig_atomic_t started;
@@ -73,7 +74,7 @@ static sn_module *make_model(sn_ctx *cx, args *a, const sn_dict *checkpoint)
 }
 
 /* The flags alone decide what trains, so the adapters of an --init model are merged first. */
-static void choose_what_trains(sn_ctx *cx, args *a, sn_module *model, bool resuming)
+static void choose_what_trains(sn_ctx *cx, args *a, sn_module *model)
 {
     if (!model)
         return;
@@ -82,9 +83,9 @@ static void choose_what_trains(sn_ctx *cx, args *a, sn_module *model, bool resum
             misuse(cx, a, "--%s needs --lora", *name);
     if (has_value(a, "lora") && !has_value(a, "init"))
         misuse(cx, a, "--lora needs a trained model, from --init");
-    if (!resuming)
+    if (!a->resuming)
         sn_lora_merge(cx, model);
-    if (!resuming && has_value(a, "lora"))
+    if (!a->resuming && has_value(a, "lora"))
         sn_lora_add(
             cx, model,
             &(sn_lora_opts){int_of(cx, a, "lora"), real_of(cx, a, "lora-alpha"),
@@ -135,29 +136,44 @@ static sn_schedule *make_schedule(sn_ctx *cx, const args *a)
     return sn_schedule_new(cx, &o);
 }
 
+/* Cuts a file at `border`, into the parts that are asked for. Returns a sample's usual length. */
+static int64_t open_parts(sn_ctx *cx, args *a, sn_module *model, const char *path, double border,
+                          sn_data **train, sn_data **val)
+{
+    int64_t seq = int_of(cx, a, "seq");
+    sn_records *records = open_records(cx, a, model, path, seq);
+    sn_tensor *ids = records ? NULL : sn_ids_open(cx, path, sn_lm_tokenizer(cx, model));
+    sn_data_opts part = {
+        .seq = seq, .vocab = setting_of(cx, model, "vocab"), .to = border, .name = path};
+    if (train)
+        *train =
+            records ? sn_records_data(cx, records, 0, border) : sn_data_windows(cx, ids, &part);
+    part.from = border;
+    part.to = 1;
+    part.allow_short = true;
+    if (val)
+        *val = records ? sn_records_data(cx, records, border, 1) : sn_data_windows(cx, ids, &part);
+    if (records && train && !is_given(a, "steps") && !a->resuming)
+        sn_dict_set_int(cx, a->values, "steps",
+                        RECORD_EPOCHS *
+                            sn_ceil_div(sn_data_length(*train), int_of(cx, a, "batch")));
+    return records ? sn_records_count(records, SN_RECORDS_TOKENS) /
+                         sn_records_count(records, SN_RECORDS_ALL)
+                   : seq;
+}
+
 static void open_data(sn_ctx *cx, args *a, sn_trainer_opts *o)
 {
-    int64_t seq = window_length(cx, a, o->model);
+    sn_dict_set_int(cx, a->values, "seq", window_length(cx, a, o->model));
     double held_out = has_value(a, "val") ? 0 : real_of(cx, a, "val-fraction");
-    sn_dict_set_int(cx, a->values, "seq", seq);
-    sn_data_opts part = {.seq = seq,
-                         .vocab = setting_of(cx, o->model, "vocab"),
-                         .to = 1 - held_out,
-                         .name = a->operands[0]};
-    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, o->model);
-    sn_tensor *ids = sn_ids_open(cx, part.name, tokenizer); /* once, for it may be a pipe */
-    o->data = sn_data_windows(cx, ids, &part);
-
-    part.from = held_out > 0 ? part.to : 0;
-    part.to = 1;
-    part.name = held_out > 0 ? part.name : text_of(cx, a, "val");
-    part.allow_short = true;
+    int64_t length = open_parts(cx, a, o->model, a->operands[0], 1 - held_out, &o->data,
+                                held_out > 0 ? &o->val : NULL);
     if (has_value(a, "val") && is_given(a, "val-fraction"))
         misuse(cx, a, "--val-fraction does not go with the run's --val");
-    if (has_value(a, "val") || held_out > 0)
-        o->val =
-            sn_data_windows(cx, held_out > 0 ? ids : sn_ids_open(cx, part.name, tokenizer), &part);
-    o->val_samples = sn_most(int_of(cx, a, "val-tokens") / sn_most(seq, 1), 1);
+    if (has_value(a, "val"))
+        length = open_parts(cx, a, o->model, text_of(cx, a, "val"), 0, NULL, &o->val);
+    o->steps = int_of(cx, a, "steps");
+    o->val_samples = sn_most(int_of(cx, a, "val-tokens") / sn_most(length, 1), 1);
     for (const char *const *name = SN_NAMES("val-every", "val-tokens", "patience");
          *name && !o->val; name++)
         if (is_given(a, *name))
@@ -268,6 +284,7 @@ static int run(sn_ctx *cx, args *a)
         is_given(a, "max-time") ? sn_time_limit_new(cx, real_of(cx, a, "max-time")) : NULL;
     const char *origin = sn_ok(cx) ? find_origin(cx, a) : NULL;
     const sn_dict *checkpoint = origin ? sn_checkpoint_read(cx, origin) : NULL;
+    a->resuming = checkpoint != NULL;
     if (checkpoint)
         inherit_flags(cx, a, origin, checkpoint);
     if (!sn_ok(cx) || !a->operands[0])
@@ -275,7 +292,6 @@ static int run(sn_ctx *cx, args *a)
 
     sn_trainer_opts o = {
         .model = make_model(cx, a, checkpoint),
-        .steps = int_of(cx, a, "steps"),
         .batch = int_of(cx, a, "batch"),
         .accumulate = int_of(cx, a, "accumulate"),
         .clip = real_of(cx, a, "clip"),
@@ -285,7 +301,7 @@ static int run(sn_ctx *cx, args *a)
         .resume = origin && is_given(a, "resume") ? text_of(cx, a, "out") : origin,
     };
     tell_notice(cx, o.model);
-    choose_what_trains(cx, a, o.model, checkpoint != NULL);
+    choose_what_trains(cx, a, o.model);
     set_activations(cx, a, o.model);
     open_data(cx, a, &o);
     o.optim = make_optimizer(cx, a, o.model);
@@ -297,6 +313,9 @@ static int run(sn_ctx *cx, args *a)
 
     sn_trainer *trainer = sn_trainer_new(cx, &o);
     running = trainer;
+    baseline base = {.run = &o, .quiet = is_given(a, "quiet")};
+    if (has_value(a, "init") && o.val)
+        sn_trainer_add(cx, trainer, baseline_new(cx, &base));
     bool gave_up = false;
     add_callbacks(cx, a, trainer, o.val != NULL, &gave_up);
     if (limit)

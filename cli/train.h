@@ -19,4 +19,12 @@ sn_dict *flags_to_save(sn_ctx *cx, const args *a);
 /* The model flags that have a value, as a model's config. */
 sn_dict *config_of_flags(sn_ctx *cx, const args *a);
 
+typedef struct baseline {
+    const sn_trainer_opts *run; /* which has data to validate on */
+    bool quiet;
+    double base, best; /* validation losses */
+} baseline;
+
+sn_callback *baseline_new(sn_ctx *cx, baseline *b);
+
 #endif

@@ -6,7 +6,7 @@
 const flag train_flags[] = {
     {"run", HEADING, ONCE, NULL, NULL, NULL},
     {"out", TEXT, ONCE, "RUN", NULL, "the folder for checkpoints and logs; required"},
-    {"steps", POSITIVE, FLEXIBLE, "N", "2000", "the length of the schedule"},
+    {"steps", POSITIVE, FLEXIBLE, "N", "2000", "the length of the schedule (2 epochs of records)"},
     {"batch", POSITIVE, FIXED, "N", "16", "sequences in a step"},
     {"accumulate", POSITIVE, FIXED, "N", "1", "micro-batches that a step is cut into"},
     {"seed", NATURAL, FIXED, "N", "0", ""},
@@ -35,6 +35,8 @@ const flag train_flags[] = {
     {"lora-alpha", REAL, FIXED, "A", NULL, "they are scaled by A / RANK; default: 2 RANK"},
     {"lora-targets", TEXT, FIXED, "PATTERNS", NULL,
      "such as attn.q,attn.v; default: all linear layers"},
+
+    RECORD_FLAGS(FIXED),
 
     {"variants", HEADING, ONCE, NULL, NULL, NULL},
     {"attention", CHOICE, MODEL, "softmax|linformer|window", NULL, "default: the architecture's"},

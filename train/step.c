@@ -1,6 +1,6 @@
 /* One update of the weights. */
 #include "base/os.h"
-#include "train/shuffle.h"
+#include "base/shuffle.h"
 #include "train/trainer.h"
 
 #include <math.h>

@@ -16,6 +16,7 @@
 #include <sennit/ops.h>
 #include <sennit/optim.h>
 #include <sennit/parallel.h>
+#include <sennit/records.h>
 #include <sennit/tensor.h>
 #include <sennit/tokenizer.h>
 #include <sennit/trainer.h>

@@ -107,7 +107,8 @@ static void extend(sn_ctx *cx, generation *g, int64_t index, const sn_tensor *lo
 static void take_prompt(sn_ctx *cx, generation *g, sn_tensor *prompt)
 {
     row *r = &g->rows[g->count++];
-    r->given = sn_tensor_count(prompt);
+    r->given = r->length = sn_tensor_count(prompt);
+    r->ended = true;
     if (SN_SHAPED(cx, "generate", prompt, SN_I32, SN_DIMS(r->given)) &&
         SN_CHECK(cx, r->given > 0, SN_ERR_ARGUMENT, "generate: a prompt is empty") &&
         SN_CHECK(cx, g->opts.slide || r->given <= g->seq, SN_ERR_SHAPE,
@@ -116,7 +117,7 @@ static void take_prompt(sn_ctx *cx, generation *g, sn_tensor *prompt)
                  r->given, g->seq) &&
         sn_reserve(cx, &r->ids, &r->capacity, r->given, sizeof *r->ids) &&
         sn_tensor_read(cx, prompt, SN_I32, r->ids, r->given) == SN_OK)
-        r->length = r->given;
+        r->ended = false;
 }
 
 static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts o)

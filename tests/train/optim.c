@@ -1,6 +1,6 @@
 #include "tests/support/test.h"
 
-#include "train/shuffle.h"
+#include "base/shuffle.h"
 
 enum {
     COUNT = 38,

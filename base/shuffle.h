@@ -1,5 +1,5 @@
-#ifndef SN_TRAIN_SHUFFLE_H
-#define SN_TRAIN_SHUFFLE_H
+#ifndef SN_BASE_SHUFFLE_H
+#define SN_BASE_SHUFFLE_H
 
 #include "base/hash.h"
 

@@ -1,0 +1,174 @@
+/* From a file of JSON records to a model's ids. */
+#include "base/json.h"
+#include "base/mapping.h"
+#include "data/records.h"
+#include "nn/models/chat.h"
+#include "nn/models/lm.h"
+
+#include <string.h>
+
+typedef struct reader {
+    sn_records_opts fields;
+    sn_module *model;
+    const sn_tokenizer *tokenizer;
+    sn_tensor *end; /* one id, or NULL */
+    sn_records *records;
+    sn_buffer *opening; /* the default turn, once a chat has needed it */
+    bool knows_template;
+} reader;
+
+static const char *text_in(sn_ctx *cx, const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    if (!json_is_string(value))
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be a string, but is %s", key,
+                value ? sn_json_kind(value) : "missing");
+    return json_is_string(value) ? json_string_value(value) : "";
+}
+
+static void add_text(sn_ctx *cx, const reader *r, const char *text, bool scored)
+{
+    sn_records_add(cx, r->records, sn_encode(cx, r->tokenizer, text, (int64_t)strlen(text), NULL),
+                   scored);
+}
+
+/* An answer is encoded apart from what leads up to it, as it will be when it is generated. */
+static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
+{
+    const char *opening = r->knows_template ? NULL : sn_default_turn(cx, r->model), *lead = "";
+    if (opening)
+        sn_append(cx, r->opening, "%s", opening);
+    r->knows_template = true;
+    if (json_array_size(messages) == 0)
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be an array of messages", r->fields.messages);
+    for (size_t i = 0; i < json_array_size(messages) && sn_ok(cx); i++) {
+        const char *role = text_in(cx, json_array_get(messages, i), "role"),
+                   *words = text_in(cx, json_array_get(messages, i), "content");
+        if (sn_name_index(SN_NAMES("system", "user", "assistant", "tool"), role) < 0)
+            sn_fail(cx, SN_ERR_FORMAT, "the role \"%s\" is not system, user, assistant or tool",
+                    role);
+        if (i == 0 && strcmp(role, "system") != 0)
+            lead = r->opening->text;
+        if (strcmp(role, "assistant") != 0) {
+            lead = sn_format(cx, "%s" SN_TURN, lead, role, words);
+            continue;
+        }
+        add_text(cx, r, sn_format(cx, "%s" SN_TURN_START "assistant\n", lead), false);
+        add_text(cx, r, sn_format(cx, "%s" SN_TURN_END, words), true);
+        lead = "\n";
+    }
+}
+
+static void add_record(sn_ctx *cx, reader *r, const json_t *record)
+{
+    const sn_records_opts *f = &r->fields;
+    if (json_object_get(record, f->messages)) {
+        add_chat(cx, r, json_object_get(record, f->messages));
+    } else if (json_object_get(record, f->prompt) || json_object_get(record, f->completion)) {
+        add_text(cx, r, text_in(cx, record, f->prompt), false);
+        add_text(cx, r, text_in(cx, record, f->completion), true);
+        sn_records_add(cx, r->records, r->end, true);
+    } else if (json_object_get(record, f->text)) {
+        add_text(cx, r, text_in(cx, record, f->text), true);
+        sn_records_add(cx, r->records, r->end, true);
+    } else {
+        sn_fail(cx, SN_ERR_FORMAT,
+                "a record must be an object with \"%s\", with \"%s\" and \"%s\", or with \"%s\"",
+                f->text, f->prompt, f->completion, f->messages);
+    }
+    sn_records_end(cx, r->records);
+}
+
+static void locate(sn_ctx *cx, const char *unit, int64_t number)
+{
+    char place[32];
+    if (!sn_ok(cx) && sn_print(place, sizeof place, "%s %" PRId64, unit, number))
+        sn_error_within(cx, place);
+}
+
+static const char *skip_blanks(const char *at, const char *end)
+{
+    while (at < end && *at && strchr(" \t\r\n", *at))
+        at++;
+    return at;
+}
+
+static void read_lines(sn_ctx *cx, reader *r, const char *line, const char *end)
+{
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t number = 1; line < end && sn_ok(cx); number++) {
+        const char *newline = memchr(line, '\n', (size_t)(end - line)),
+                   *next = newline ? newline + 1 : end;
+        line += sn_bom_length(line, next - line); /* on any line, for files get joined */
+        if (skip_blanks(line, next) < next) {
+            json_error_t error;
+            json_t *record =
+                json_loadb(line, (size_t)(next - line), JSON_REJECT_DUPLICATES, &error);
+            if (SN_CHECK(cx, record, SN_ERR_FORMAT, "%s", error.text))
+                add_record(cx, r, record);
+            json_decref(record);
+        }
+        locate(cx, "line", number);
+        sn_scope_close(cx, scope);
+        line = next;
+    }
+}
+
+static void read_array(sn_ctx *cx, reader *r, const json_t *array)
+{
+    sn_scope scope = sn_scope_open(cx);
+    for (size_t i = 0; i < json_array_size(array) && sn_ok(cx); i++) {
+        add_record(cx, r, json_array_get(array, i));
+        locate(cx, "record", (int64_t)i + 1);
+        sn_scope_close(cx, scope);
+    }
+}
+
+/* Another name for one kind of record means that the file holds that kind. */
+static sn_records_opts name_fields(sn_records_opts o)
+{
+    bool pairs = o.prompt || o.completion, any = pairs || o.text || o.messages;
+    const char *unmatched = "(none)";
+    o.text = o.text ? o.text : any ? unmatched : "text";
+    o.prompt = o.prompt ? o.prompt : any && !pairs ? unmatched : "prompt";
+    o.completion = o.completion ? o.completion : any && !pairs ? unmatched : "completion";
+    o.messages = o.messages ? o.messages : any ? unmatched : "messages";
+    return o;
+}
+
+sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+                                  const sn_records_opts *opts, size_t size)
+{
+    const char *what = "records";
+    sn_records_opts o;
+    if (!SN_READ_OPTS(cx, what, o, opts, size) || !SN_GIVEN(cx, what, model) ||
+        !SN_GIVEN(cx, what, path))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *config = sn_module_config(cx, model);
+    int64_t most = sn_dict_int(cx, config, "seq");
+    sn_check_range(cx, what, "seq", o.seq, 0, most);
+    reader r = {.fields = name_fields(o),
+                .model = model,
+                .tokenizer = sn_lm_tokenizer(cx, model),
+                .records = sn_records_new(cx, sn_int_or(o.seq, most)),
+                .opening = sn_buffer_new(cx)};
+    if (sn_dict_kind(config, SN_END_IDS))
+        r.end = sn_slice(cx, sn_dict_tensor(cx, config, SN_END_IDS), 0, 0, 1, 1);
+    const sn_mapping *file = sn_map_path(cx, path);
+    if (!file || !r.records || !r.opening)
+        return sn_scope_keep(cx, scope, NULL);
+
+    const char *end = file->bytes + file->size,
+               *first = skip_blanks(file->bytes + sn_bom_length(file->bytes, file->size), end);
+    if (first < end && *first == '[')
+        read_array(cx, &r, sn_json_parse(cx, file->bytes, file->size));
+    else
+        read_lines(cx, &r, file->bytes, end);
+    if (sn_records_count(r.records, SN_RECORDS_ALL) ==
+        sn_records_count(r.records, SN_RECORDS_UNSCORED))
+        sn_fail(cx, SN_ERR_FORMAT, "it has no record with a token to score in its first %" PRId64,
+                sn_int_or(o.seq, most));
+    sn_error_within(cx, path);
+    return sn_scope_keep(cx, scope, sn_ok(cx) ? r.records : NULL);
+}

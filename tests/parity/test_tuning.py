@@ -1,0 +1,46 @@
+"""A real model learns a small task from records, and its export answers in transformers."""
+
+import json
+import random
+
+from support import Case, sennit
+from test_hub import download
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+FRUITS = ["apples", "pears", "plums", "limes", "figs", "dates", "melons", "lemons"]
+NAMES = ["Ada", "Ben", "Cleo", "Dan", "Eve", "Finn", "Gus", "Hana", "Ivo", "June"]
+
+
+def orders():
+    every = [(name, n, fruit) for name in NAMES for n in range(2, 10) for fruit in FRUITS]
+    for name, n, fruit in random.Random(0).sample(every, 190):
+        yield f"{name} wants {n} {fruit}.", f"{fruit};{n};{name}"
+
+
+class Tuning(Case):
+    def test_a_tuned_model_answers_held_out_prompts_and_stops(self):
+        base = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+        data, run, out = (self.folder / name for name in ["chats.jsonl", "run", "out"])
+        pairs = list(orders())
+        with data.open("w") as file:
+            for question, answer in pairs[10:]:
+                turns = [("user", question), ("assistant", answer)]
+                messages = [{"role": role, "content": words} for role, words in turns]
+                print(json.dumps({"messages": messages}), file=file)
+        sennit("train", data, "--init", base, "--lora", 8, "--out", run)
+        sennit("export", run, out)
+
+        model = AutoModelForCausalLM.from_pretrained(out)
+        tokenizer = AutoTokenizer.from_pretrained(out)
+        for question, answer in pairs[:10]:
+            flags = ["--chat", "--prompt", question, "--greedy", "--tokens", 16]
+            self.assertNotEqual(sennit("generate", base, *flags)["text"], answer)
+            self.assertEqual(sennit("generate", run, *flags)["text"], answer)
+            prompt = tokenizer.apply_chat_template(
+                [{"role": "user", "content": question}],
+                add_generation_prompt=True,
+                return_tensors="pt",
+            )
+            ids = model.generate(**prompt, max_new_tokens=16, do_sample=False)
+            added = ids[0, prompt["input_ids"].shape[1] :]
+            self.assertEqual(tokenizer.decode(added), answer + "<|im_end|>")
