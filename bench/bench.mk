@@ -24,3 +24,7 @@ bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside tran
 .PHONY: bench-ranks
 bench-ranks: $(BUILD)/sennit ## two MPI ranks against one process
 	@$(PYTHON) bench/ranks.py $(BUILD)
+
+.PHONY: bench-lora
+bench-lora: $(BUILD)/sennit ## a LoRA step of GPT-2 beside PEFT's
+	@$(PYTHON) bench/lora.py $(BUILD)

@@ -35,3 +35,13 @@ TEST(a_completion_streams_from_a_model_folder)
 {
     expect(strlen(example("generate", "tests/fixtures/hub/gptj Hello").out) > 10);
 }
+
+TEST(a_short_program_tunes_a_model_on_records_and_exports_it)
+{
+    write_text("pairs.jsonl", "{\"prompt\": \"2+2=\", \"completion\": \"four\"}");
+    example("fine_tune", "tests/fixtures/hub/llama @pairs.jsonl @tuned");
+    outcome before = sennit("eval tests/fixtures/hub/llama @pairs.jsonl --json"),
+            after = sennit("eval @tuned @pairs.jsonl --json");
+    expect(after.status == 0 &&
+           strtod(field(after, "loss"), NULL) < strtod(field(before, "loss"), NULL));
+}

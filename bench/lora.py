@@ -1,0 +1,76 @@
+"""A LoRA step of GPT-2 124M beside transformers with PEFT: rank 8 on every linear layer, 4 x 256
+tokens, recomputation and no dropout. Each side has a process of its own, and they alternate."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from peers import TUNED_ALLOCATOR, spread
+
+STEPS = 4  # the first is not timed
+FLAGS = "--lora 8 --batch 4 --seq 256 --activations recompute --dropout 0 --val-fraction 0"
+
+
+def peft_steps(folder: str) -> None:
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    base = AutoModelForCausalLM.from_pretrained(folder, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0)
+    base.gradient_checkpointing_enable()
+    config = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", fan_in_fan_out=True)
+    model = get_peft_model(base, config).train()
+    trained = [p for p in model.parameters() if p.requires_grad]
+    optimizer = torch.optim.AdamW(trained, fused=True)
+    ids = torch.randint(50257, (4, 256))
+    for _ in range(STEPS):
+        began = time.perf_counter()
+        model(ids, labels=ids, use_cache=False).loss.backward()
+        torch.nn.utils.clip_grad_norm_(trained, 1)
+        optimizer.step()
+        optimizer.zero_grad()
+        print(time.perf_counter() - began)
+
+
+def run(words: list[str], env: dict[str, str]) -> tuple[str, float]:
+    """Returns the output and the peak MiB."""
+    process = subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=os.environ | env)
+    output = process.stdout.read() if process.stdout else ""
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{words} failed")
+    return output, usage.ru_maxrss / 1024
+
+
+def compare(build: str) -> None:
+    folder = snapshot_download(
+        "openai-community/gpt2",
+        allow_patterns=["*.json", "model.safetensors"],
+        ignore_patterns=["onnx/*"],
+    )
+    ratios = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as out:
+            text = Path(out, "text")
+            text.write_text(" ".join(map(str, range(20_000))))
+            words = [f"{build}/sennit", "train", str(text), "--init", folder, "--out", out]
+            _, our_mib = run(words + f"{FLAGS} --steps {STEPS} --log-every 1 --quiet".split(), {})
+            lines = Path(out, "metrics.jsonl").read_text().splitlines()[1:]
+        ours = 1024 / statistics.median(json.loads(x)["train/tokens_per_second"] for x in lines)
+        times, their_mib = run([sys.executable, __file__, "--peft", folder], TUNED_ALLOCATOR)
+        theirs = statistics.median(map(float, times.split()[1:]))
+        print(f"Sennit {ours:.2f} s, {our_mib:.0f} MiB; PEFT {theirs:.2f} s, {their_mib:.0f} MiB")
+        ratios.append(theirs / ours)
+    print(f"times as fast: {spread(ratios)}")
+
+
+if sys.argv[1] == "--peft":
+    peft_steps(sys.argv[2])
+else:
+    compare(sys.argv[1])
