@@ -6,7 +6,8 @@
 const flag train_flags[] = {
     {"run", HEADING, ONCE, NULL, NULL, NULL},
     {"out", TEXT, ONCE, "RUN", NULL, "the folder for checkpoints and logs; required"},
-    {"steps", POSITIVE, FLEXIBLE, "N", "2000", "the length of the schedule (2 epochs of records)"},
+    {"steps", POSITIVE, FLEXIBLE, "N", "2000",
+     "the schedule's length; 2 epochs if DATA is records"},
     {"batch", POSITIVE, FIXED, "N", "16", "sequences in a step"},
     {"accumulate", POSITIVE, FIXED, "N", "1", "micro-batches that a step is cut into"},
     {"seed", NATURAL, FIXED, "N", "0", ""},
