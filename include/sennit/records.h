@@ -15,7 +15,7 @@ typedef struct sn_records sn_records;
 
 typedef struct sn_records_opts {
     int64_t seq; /* a longer record is cut to this many inputs; default: the model's length */
-    const char *text, *prompt, *completion, *messages; /* other names for those fields */
+    const char *text, *prompt, *completion, *messages; /* other names; then only these are read */
 } sn_records_opts;
 
 /* Tokenizes the whole file into memory. An error gives the number of the line or record. */

@@ -72,9 +72,13 @@ static void add_record(sn_ctx *cx, reader *r, const json_t *record)
         add_text(cx, r, text_in(cx, record, f->text), true);
         sn_records_add(cx, r->records, r->end, true);
     } else {
-        sn_fail(cx, SN_ERR_FORMAT,
-                "a record must be an object with \"%s\", with \"%s\" and \"%s\", or with \"%s\"",
-                f->text, f->prompt, f->completion, f->messages);
+        const char *names[] = {f->text, f->prompt, f->messages, NULL}, **next = names;
+        for (int i = 0; i < 3; i++)
+            if (names[i])
+                *next++ = names[i];
+        *next = NULL;
+        sn_fail(cx, SN_ERR_FORMAT, "a record must be an object with the field %s",
+                sn_join_names(cx, names));
     }
     sn_records_end(cx, r->records);
 }
@@ -124,15 +128,15 @@ static void read_array(sn_ctx *cx, reader *r, const json_t *array)
     }
 }
 
-/* Another name for one kind of record means that the file holds that kind. */
+/* Once a field is named, only the kinds of record that were named are read; the rest stay NULL. */
 static sn_records_opts name_fields(sn_records_opts o)
 {
-    bool pairs = o.prompt || o.completion, any = pairs || o.text || o.messages;
-    const char *unmatched = "(none)";
-    o.text = o.text ? o.text : any ? unmatched : "text";
-    o.prompt = o.prompt ? o.prompt : any && !pairs ? unmatched : "prompt";
-    o.completion = o.completion ? o.completion : any && !pairs ? unmatched : "completion";
-    o.messages = o.messages ? o.messages : any ? unmatched : "messages";
+    if (!o.text && !o.prompt && !o.completion && !o.messages)
+        return (sn_records_opts){o.seq, "text", "prompt", "completion", "messages"};
+    if (o.prompt || o.completion) {
+        o.prompt = o.prompt ? o.prompt : "prompt";
+        o.completion = o.completion ? o.completion : "completion";
+    }
     return o;
 }
 

@@ -87,6 +87,8 @@ TEST(long_records_are_counted_and_bad_ones_are_located)
     expect_error(SN_ERR_FORMAT, "data.jsonl: line 3: ");
     records_of("[" PAIR ",{\"prompt\":\"a\"}]", (sn_records_opts){0});
     expect_error(SN_ERR_FORMAT, "record 2: \"completion\" must be a string, but is missing");
+    records_of(PAIR, (sn_records_opts){.text = "body"});
+    expect_error(SN_ERR_FORMAT, "line 1: a record must be an object with the field body");
     records_of("\n", (sn_records_opts){0});
     expect_error(SN_ERR_FORMAT, "no record");
 }
