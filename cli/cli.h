@@ -130,7 +130,9 @@ int64_t window_length(sn_ctx *cx, args *a, sn_module *model);
     {"messages-field", TEXT, role, "NAME", NULL, "in place of \"messages\""}
 /* clang-format on */
 
-/* NULL, with no error, if by its name the file is of another kind. */
+bool holds_records(const char *path); /* by its name */
+
+/* NULL, with no error, if the file is of another kind. */
 sn_records *open_records(sn_ctx *cx, args *a, sn_module *model, const char *path, int64_t seq);
 
 #endif

@@ -6,10 +6,15 @@ static const char *field_name(sn_ctx *cx, const args *a, const char *flag_name)
     return has_value(a, flag_name) ? text_of(cx, a, flag_name) : NULL;
 }
 
+bool holds_records(const char *path)
+{
+    return sn_has_extension(path, ".jsonl") || sn_has_extension(path, ".ndjson") ||
+           sn_has_extension(path, ".json");
+}
+
 sn_records *open_records(sn_ctx *cx, args *a, sn_module *model, const char *path, int64_t seq)
 {
-    if (!path || !(sn_has_extension(path, ".jsonl") || sn_has_extension(path, ".ndjson") ||
-                   sn_has_extension(path, ".json"))) {
+    if (!holds_records(path)) {
         for (const flag *f = (const flag[]){RECORD_FLAGS(ONCE), {0}}; f->name; f++)
             if (is_given(a, f->name))
                 misuse(cx, a, "--%s is for records, in a .jsonl or .json file", f->name);

@@ -10,6 +10,7 @@
 /* timeout(1) sends its signal twice, to the process and to its group. */
 #define SAME_INTERRUPT_SECONDS 0.2
 #define RECORD_EPOCHS 2
+#define TUNING_SEQ 256 /* windows of a pretrained model's full length would outgrow memory */
 
 static sn_trainer *_Atomic running;
 static volatile sig_atomic_t started;
@@ -164,7 +165,10 @@ static int64_t open_parts(sn_ctx *cx, args *a, sn_module *model, const char *pat
 
 static void open_data(sn_ctx *cx, args *a, sn_trainer_opts *o)
 {
-    sn_dict_set_int(cx, a->values, "seq", window_length(cx, a, o->model));
+    int64_t seq = window_length(cx, a, o->model);
+    if (has_value(a, "init") && !has_value(a, "seq") && !holds_records(a->operands[0]))
+        seq = sn_least(seq, TUNING_SEQ);
+    sn_dict_set_int(cx, a->values, "seq", seq);
     double held_out = has_value(a, "val") ? 0 : real_of(cx, a, "val-fraction");
     int64_t length = open_parts(cx, a, o->model, a->operands[0], 1 - held_out, &o->data,
                                 held_out > 0 ? &o->val : NULL);

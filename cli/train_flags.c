@@ -23,7 +23,7 @@ const flag train_flags[] = {
     {"heads", POSITIVE, MODEL, "N", "4", ""},
     {"key-heads", POSITIVE, MODEL, "N", NULL, "heads of keys and values; default: --heads"},
     {"seq", POSITIVE, FIXED, "N", NULL,
-     "the length of a sequence; default 128, or the given model's"},
+     "default 128, or the given model's; to tune on text, at most 256"},
     {"vocab", POSITIVE, MODEL, "N", NULL, "default 256, for bytes"},
     {"hidden", POSITIVE, MODEL, "N", NULL, "the width of the MLP; default: 4 times --width"},
     {"dropout", FRACTION, MODEL, "P", "0", ""},

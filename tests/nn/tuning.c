@@ -103,3 +103,15 @@ TEST(a_lora_run_leaves_the_base_alone_resumes_exactly_and_exports_both_ways)
     expect_text(sennit("train @text --lora 2 --out @no").err, "from --init");
     expect_text(sennit("train @text --init @cut --lora-alpha 2 --out @no").err, "needs --lora");
 }
+
+TEST(tuning_on_text_takes_shorter_windows_than_a_long_model_allows)
+{
+    write_corpus("text", 1400);
+    sn_module_save(cx,
+                   sn_lm_new(cx, &(sn_lm_opts){.layers = 1, .width = 8, .heads = 1, .seq = 600}),
+                   scratch("long.ckpt"));
+    expect_text(sennit("train @text --init @long.ckpt --steps 1 --out @short").err,
+                " 5 training sequences");
+    expect_text(sennit("train @text --init @long.ckpt --steps 1 --out @full --seq 600").err,
+                " 3 training sequences");
+}
