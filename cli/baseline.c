@@ -11,7 +11,6 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         sn_evaluate_opts how = {.batch = sn_ceil_div(o->batch, o->accumulate),
                                 .samples = o->val_samples};
         b->base = sn_dict_real(cx, sn_evaluate(cx, o->model, o->val, &how), "loss");
-        b->best = NAN;
         if (!b->quiet)
             tell(cx, "the base model's validation loss is %.4f", b->base);
     }

@@ -1,11 +1,6 @@
 /* DATA as JSON records. */
 #include "cli/cli.h"
 
-static const char *field_name(sn_ctx *cx, const args *a, const char *flag_name)
-{
-    return has_value(a, flag_name) ? text_of(cx, a, flag_name) : NULL;
-}
-
 bool holds_records(const char *path)
 {
     return sn_has_extension(path, ".jsonl") || sn_has_extension(path, ".ndjson") ||
@@ -20,11 +15,10 @@ sn_records *open_records(sn_ctx *cx, args *a, sn_module *model, const char *path
                 misuse(cx, a, "--%s is for records, in a .jsonl or .json file", f->name);
         return NULL;
     }
-    sn_records *records = sn_records_open(cx, model, path,
-                                          &(sn_records_opts){seq, field_name(cx, a, "text-field"),
-                                                             field_name(cx, a, "prompt-field"),
-                                                             field_name(cx, a, "completion-field"),
-                                                             field_name(cx, a, "messages-field")});
+    sn_records *records = sn_records_open(
+        cx, model, path,
+        &(sn_records_opts){seq, text_of(cx, a, "text-field"), text_of(cx, a, "prompt-field"),
+                           text_of(cx, a, "completion-field"), text_of(cx, a, "messages-field")});
     int64_t all = sn_records_count(records, SN_RECORDS_ALL),
             cut = sn_records_count(records, SN_RECORDS_CUT),
             unscored = sn_records_count(records, SN_RECORDS_UNSCORED);

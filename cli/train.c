@@ -87,10 +87,9 @@ static void choose_what_trains(sn_ctx *cx, args *a, sn_module *model)
     if (!a->resuming)
         sn_lora_merge(cx, model);
     if (!a->resuming && has_value(a, "lora"))
-        sn_lora_add(
-            cx, model,
-            &(sn_lora_opts){int_of(cx, a, "lora"), real_of(cx, a, "lora-alpha"),
-                            has_value(a, "lora-targets") ? text_of(cx, a, "lora-targets") : NULL});
+        sn_lora_add(cx, model,
+                    &(sn_lora_opts){int_of(cx, a, "lora"), real_of(cx, a, "lora-alpha"),
+                                    text_of(cx, a, "lora-targets")});
     if (has_value(a, "freeze"))
         sn_module_freeze(cx, model, text_of(cx, a, "freeze"));
     a->misused |= sn_error(cx) == SN_ERR_ARGUMENT;

@@ -53,6 +53,14 @@ static void link_entry(sn_dict *dict, int64_t index)
     *head = index + 1;
 }
 
+static void relink(sn_dict *dict)
+{
+    for (int64_t i = 0; i < dict->capacity; i++)
+        dict->entries[i].head = 0;
+    for (int64_t i = 0; i < dict->count; i++)
+        link_entry(dict, i);
+}
+
 static entry *find(const sn_dict *dict, const char *name)
 {
     int64_t link = dict && name && dict->count ? *bucket(dict, name) : 0;
@@ -66,10 +74,7 @@ static entry *append(sn_ctx *cx, sn_dict *dict, const char *name)
     if (dict->count == dict->capacity) {
         if (!sn_reserve(cx, &dict->entries, &dict->capacity, dict->count + 1, sizeof(entry)))
             return NULL;
-        for (int64_t i = 0; i < dict->count; i++)
-            dict->entries[i].head = 0;
-        for (int64_t i = 0; i < dict->count; i++)
-            link_entry(dict, i);
+        relink(dict);
     }
     entry *added = &dict->entries[dict->count];
     added->name = sn_keep_text(cx, name);
@@ -213,11 +218,7 @@ void sn_dict_remove_under(sn_dict *dict, const char *prefix)
             dict->entries[kept++] = *e;
         }
     }
-    dict->count = kept;
-    for (int64_t i = 0; i < dict->capacity; i++)
-        dict->entries[i].head = 0;
-    for (int64_t i = kept; i < dict->capacity; i++)
-        dict->entries[i].object = NULL;
-    for (int64_t i = 0; i < kept; i++)
-        link_entry(dict, i);
+    while (dict->count > kept)
+        dict->entries[--dict->count].object = NULL;
+    relink(dict);
 }

@@ -13,8 +13,7 @@ typedef struct reader {
     const sn_tokenizer *tokenizer;
     sn_tensor *end; /* one id, or NULL */
     sn_records *records;
-    sn_buffer *opening; /* the default turn, once a chat has needed it */
-    bool knows_template;
+    char *opening; /* the default turn, once a chat has needed it; retained */
 } reader;
 
 static const char *text_in(sn_ctx *cx, const json_t *object, const char *key)
@@ -35,10 +34,9 @@ static void add_text(sn_ctx *cx, const reader *r, const char *text, bool scored)
 /* An answer is encoded apart from what leads up to it, as it will be when it is generated. */
 static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
 {
-    const char *opening = r->knows_template ? NULL : sn_default_turn(cx, r->model), *lead = "";
+    const char *opening = r->opening ? NULL : sn_default_turn(cx, r->model), *lead = "";
     if (opening)
-        sn_append(cx, r->opening, "%s", opening);
-    r->knows_template = true;
+        r->opening = sn_keep_text(cx, opening);
     if (json_array_size(messages) == 0)
         sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be an array of messages", r->fields.messages);
     for (size_t i = 0; i < json_array_size(messages) && sn_ok(cx); i++) {
@@ -48,7 +46,7 @@ static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
             sn_fail(cx, SN_ERR_FORMAT, "the role \"%s\" is not system, user, assistant or tool",
                     role);
         if (i == 0 && strcmp(role, "system") != 0)
-            lead = r->opening->text;
+            lead = r->opening;
         if (strcmp(role, "assistant") != 0) {
             lead = sn_format(cx, "%s" SN_TURN, lead, role, words);
             continue;
@@ -155,12 +153,11 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
     reader r = {.fields = name_fields(o),
                 .model = model,
                 .tokenizer = sn_lm_tokenizer(cx, model),
-                .records = sn_records_new(cx, sn_int_or(o.seq, most)),
-                .opening = sn_buffer_new(cx)};
+                .records = sn_records_new(cx, sn_int_or(o.seq, most))};
     if (sn_dict_kind(config, SN_END_IDS))
         r.end = sn_slice(cx, sn_dict_tensor(cx, config, SN_END_IDS), 0, 0, 1, 1);
     const sn_mapping *file = sn_map_path(cx, path);
-    if (!file || !r.records || !r.opening)
+    if (!file || !r.records)
         return sn_scope_keep(cx, scope, NULL);
 
     const char *end = file->bytes + file->size,
@@ -169,6 +166,7 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
         read_array(cx, &r, sn_json_parse(cx, file->bytes, file->size));
     else
         read_lines(cx, &r, file->bytes, end);
+    sn_release(r.opening);
     if (sn_records_count(r.records, SN_RECORDS_ALL) ==
         sn_records_count(r.records, SN_RECORDS_UNSCORED))
         sn_fail(cx, SN_ERR_FORMAT, "it has no record with a token to score in its first %" PRId64,
