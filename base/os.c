@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,70 +11,6 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
-
-/* The number in the given column of a one-line file; 0 if there is none. */
-static int64_t number_in(const char *folder, const char *name, int column)
-{
-    char path[PATH_MAX + 32], line[64] = "", *next = line;
-    sn_print(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    int64_t number = 0;
-    if (fgets(line, sizeof line, file))
-        for (int i = 0; i <= column; i++)
-            number = strtoll(next, &next, 10);
-    fclose(file);
-    return number;
-}
-
-int64_t sn_quota_cores(const char *root, const char *group)
-{
-    char folder[PATH_MAX];
-    sn_print(folder, sizeof folder, "%s%s", root, group);
-    int64_t cores = INT64_MAX;
-    for (char *cut = folder + strlen(folder); cut; cut = strrchr(folder + strlen(root), '/')) {
-        *cut = '\0';
-        int64_t quota = number_in(folder, "cpu.max", 0), period = number_in(folder, "cpu.max", 1);
-        if (period == 0) {
-            quota = number_in(folder, "cpu.cfs_quota_us", 0);
-            period = number_in(folder, "cpu.cfs_period_us", 0);
-        }
-        if (quota > 0 && period > 0)
-            cores = sn_least(cores, sn_most(1, quota / period));
-    }
-    return cores;
-}
-
-static int64_t own_quota_cores(void)
-{
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups)
-        return INT64_MAX;
-    int64_t cores = INT64_MAX;
-    char line[PATH_MAX / 2]; /* "0::/path" in version 2, "4:cpu,cpuacct:/path" in version 1 */
-    while (fgets(line, sizeof line, groups)) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *group = strchr(line, '/');
-        if (group && sn_starts_with(line, "0::"))
-            cores = sn_least(cores, sn_quota_cores("/sys/fs/cgroup", group));
-        else if (group && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
-            cores = sn_least(cores, sn_quota_cores("/sys/fs/cgroup/cpu", group));
-    }
-    fclose(groups);
-    return cores;
-}
-
-int64_t sn_usable_cores(void)
-{
-    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cores = CPU_COUNT(&allowed);
-#endif
-    return sn_most(1, sn_least(cores, own_quota_cores()));
-}
 
 uint64_t sn_cores_identity(void)
 {

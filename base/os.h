@@ -1,17 +1,10 @@
-/* What the operating system knows about cores, time, terminals and memory. */
+/* What the operating system knows about time, terminals and memory. */
 #ifndef SN_BASE_OS_H
 #define SN_BASE_OS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
-
-/* The cores that the affinity mask and the cgroup quota leave to this process; at least 1. */
-int64_t sn_usable_cores(void);
-
-/* Whole cores in the tightest quota from cgroup `group` up to the hierarchy mounted at `root`, in
- * either version of cgroups. INT64_MAX if there is none. */
-int64_t sn_quota_cores(const char *root, const char *group);
 
 /* Equal in two processes if they are on one host and may use the same cores. */
 uint64_t sn_cores_identity(void);

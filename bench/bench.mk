@@ -16,15 +16,19 @@ bench-reversible: $(BUILD)/bench/reversible ## plain against reversible; DATA=fi
 
 .PHONY: bench-peers bench-inference
 bench-peers: $(BUILD)/bench/step ## training steps beside PyTorch's; PYTHON=... has it
-	@$(PYTHON) bench/peers.py $(BUILD) $(ONLY)
+	@$(PYTHON) -B bench/peers.py $(BUILD) $(ONLY)
 
 bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside transformers; DATA=file
-	@$(PYTHON) bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"
+	@$(PYTHON) -B bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"
 
 .PHONY: bench-ranks
 bench-ranks: $(BUILD)/sennit ## two MPI ranks against one process
-	@$(PYTHON) bench/ranks.py $(BUILD)
+	@$(PYTHON) -B bench/ranks.py $(BUILD)
 
 .PHONY: bench-lora
 bench-lora: $(BUILD)/sennit ## a LoRA step of GPT-2 beside PEFT's
-	@$(PYTHON) bench/lora.py $(BUILD)
+	@$(PYTHON) -B bench/lora.py $(BUILD)
+
+.PHONY: bench-forecast
+bench-forecast: $(BUILD)/sennit ## what --dry-run forecasts, beside what the runs take
+	@$(PYTHON) -B bench/forecast.py $(BUILD)

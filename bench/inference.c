@@ -2,6 +2,7 @@
  * on all cores, and that of encoding TEXT on one. */
 #include "base/mapping.h"
 #include "base/os.h"
+#include "base/quota.h"
 
 #include <sennit/sennit.h>
 
@@ -9,26 +10,13 @@
 
 #define TOKENS 64
 
-/* getrusage() would count the process that started this one. */
-static double peak_bytes(void)
-{
-    FILE *status = fopen("/proc/self/status", "r");
-    double peak = 0;
-    for (char line[256]; status && fgets(line, sizeof line, status);)
-        if (sn_starts_with(line, "VmHWM:"))
-            peak = 1024 * strtod(line + 6, NULL);
-    if (status)
-        fclose(status);
-    return peak;
-}
-
 int main(int argc, char **argv)
 {
     if (argc != 3)
         return fputs("usage: inference MODEL TEXT\n", stderr), 2;
     sn_ctx *cx = sn_ctx_new(NULL);
     sn_module *model = sn_lm_load(cx, argv[1], NULL);
-    double peak = peak_bytes();
+    double peak = (double)sn_peak_resident_bytes();
 
     const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
     const sn_mapping *text = sn_map_path(cx, argv[2]);

@@ -2,16 +2,14 @@
 tokens, recomputation and no dropout. Each side has a process of its own, and they alternate."""
 
 import json
-import os
+import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-from peers import TUNED_ALLOCATOR, spread
+from shared import download_gpt2, figures, spread, tokens_per_second
 
 STEPS = 4  # the first is not timed
 FLAGS = "--lora 8 --batch 4 --seq 256 --activations recompute --dropout 0 --val-fraction 0"
@@ -29,42 +27,30 @@ def peft_steps(folder: str) -> None:
     trained = [p for p in model.parameters() if p.requires_grad]
     optimizer = torch.optim.AdamW(trained, fused=True)
     ids = torch.randint(50257, (4, 256))
+    times = []
     for _ in range(STEPS):
         began = time.perf_counter()
         model(ids, labels=ids, use_cache=False).loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, 1)
         optimizer.step()
         optimizer.zero_grad()
-        print(time.perf_counter() - began)
-
-
-def run(words: list[str], env: dict[str, str]) -> tuple[str, float]:
-    """Returns the output and the peak MiB."""
-    process = subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=os.environ | env)
-    output = process.stdout.read() if process.stdout else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{words} failed")
-    return output, usage.ru_maxrss / 1024
+        times.append(time.perf_counter() - began)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps([statistics.median(times[1:]), peak]))
 
 
 def compare(build: str) -> None:
-    folder = snapshot_download(
-        "openai-community/gpt2",
-        allow_patterns=["*.json", "model.safetensors"],
-        ignore_patterns=["onnx/*"],
-    )
+    folder = download_gpt2()
     ratios = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out:
             text = Path(out, "text")
             text.write_text(" ".join(map(str, range(20_000))))
-            words = [f"{build}/sennit", "train", str(text), "--init", folder, "--out", out]
-            _, our_mib = run(words + f"{FLAGS} --steps {STEPS} --log-every 1 --quiet".split(), {})
-            lines = Path(out, "metrics.jsonl").read_text().splitlines()[1:]
-        ours = 1024 / statistics.median(json.loads(x)["train/tokens_per_second"] for x in lines)
-        times, their_mib = run([sys.executable, __file__, "--peft", folder], TUNED_ALLOCATOR)
-        theirs = statistics.median(map(float, times.split()[1:]))
+            words = [f"{build}/sennit", "train", text, "--init", folder, "--out", out]
+            flags = f"{FLAGS} --steps {STEPS} --log-every 1 --quiet --json".split()
+            our_mib = figures(*words, *flags)["peak_memory_bytes"] / 2**20
+            ours = 1024 / tokens_per_second(out, 1)
+        theirs, their_mib = figures(sys.executable, __file__, "--peft", folder)
         print(f"Sennit {ours:.2f} s, {our_mib:.0f} MiB; PEFT {theirs:.2f} s, {their_mib:.0f} MiB")
         ratios.append(theirs / ours)
     print(f"times as fast: {spread(ratios)}")

@@ -1,53 +1,30 @@
 """Two ranks against one process, each on one thread, through `sennit train`."""
 
-import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-CASES = {
-    "small, 2 data ranks": ("--layers 6 --width 384 --heads 6 --seq 256 --batch 8", 1),
-    "gpt2, 2 tensor ranks": (
-        "--layers 12 --width 768 --heads 12 --seq 64 --batch 4 --vocab 50257",
-        2,
-    ),
-}
+from shared import WORKLOADS, figures, random_text, spread, tokens_per_second
+
+FLAGS = "--arch gpt2 --steps 7 --threads 1 --log-every 1 --val-fraction 0 --quiet --json"
 
 
-def run(launcher: list[str], command: list[str]) -> tuple[float, float]:
-    """Returns the median tokens per second, and the largest process's peak MiB."""
-    with tempfile.TemporaryDirectory() as folder:
-        text = Path(folder, "text")
-        text.write_bytes(os.urandom(100_000))
-        flags = "--arch gpt2 --steps 7 --threads 1 --log-every 1 --val-fraction 0 --quiet"
-        process = subprocess.Popen(
-            [*launcher, *command, str(text), "--out", folder, *flags.split()],
-            stdout=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            sys.exit(f"{command} failed")
-        lines = Path(folder, "metrics.jsonl").read_text().splitlines()[2:]
-        return statistics.median(
-            json.loads(line)["train/tokens_per_second"] for line in lines
-        ), usage.ru_maxrss / 1024
+def run(launcher: str, flags: str) -> tuple[float, float]:
+    """Returns the median tokens per second, and the first process's peak MiB."""
+    with tempfile.TemporaryDirectory() as out:
+        train = [f"{sys.argv[1]}/sennit", "train", random_text(out), "--out", out]
+        result = figures(*launcher.split(), *train, *f"{FLAGS} {flags}".split())
+        return tokens_per_second(out, 2), result["peak_memory_bytes"] / 2**20
 
 
-for name, (shape, tensor_ranks) in CASES.items():
-    train = [f"{sys.argv[1]}/sennit", "train", *shape.split()]
+for name, kind, split in [("small", "data", 1), ("gpt2", "tensor", 2)]:
     ratios = []
     for _ in range(5):
-        one = run([], train)
+        one = run("", WORKLOADS[name])
         two = run(
-            ["mpirun", "--allow-run-as-root", "-np", "2"],
-            [*train, f"--tensor-parallel={tensor_ranks}"],
+            "mpirun --allow-run-as-root -np 2", f"{WORKLOADS[name]} --tensor-parallel {split}"
         )
         ratios.append(two[0] / one[0])
     print(
-        f"{name}: {statistics.median(ratios):.2f} times as fast",
-        f"({min(ratios):.2f} to {max(ratios):.2f}),",
+        f"{name}, 2 {kind} ranks: {spread(ratios)} times as fast,",
         f"{two[1]:.0f} MiB a rank against {one[1]:.0f} ({two[1] / one[1]:.0%})",
     )

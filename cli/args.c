@@ -1,6 +1,7 @@
 /* Reading flags by their tables, and printing the help from the same. */
 #include "cli/cli.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +54,18 @@ static bool parse_duration(const char *text, double *seconds)
     return *seconds > 0 && isfinite(*seconds);
 }
 
+/* "800M", "1.5G" or "2GiB", in powers of 1024. */
+static bool parse_bytes(const char *text, double *bytes)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    *bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper(*end)) : NULL;
+    *bytes *= unit ? pow(1024, (double)(unit - units + 1)) : 0;
+    return unit && sn_name_index(SN_NAMES("", "B", "iB"), end + 1) >= 0 && *bytes > 0 &&
+           isfinite(*bytes);
+}
+
 static const char **choices_of(sn_ctx *cx, const flag *f)
 {
     const char **choices = sn_array(cx, (int64_t)strlen(f->value) + 1, sizeof *choices),
@@ -81,6 +94,7 @@ static void set_value(sn_ctx *cx, args *a, sn_dict *dict, const flag *f, const c
         [REAL] = "a number from 0",
         [FRACTION] = "a number from 0 and below 1",
         [DURATION] = "a duration such as 90s, 45m, 1h30m or 1:30:00",
+        [BYTES] = "a size such as 800M or 1.5G",
     };
     int64_t integer;
     double real;
@@ -91,8 +105,9 @@ static void set_value(sn_ctx *cx, args *a, sn_dict *dict, const flag *f, const c
     else if (f->type <= NATURAL && sn_parse_int(text, &integer) && integer >= (f->type == POSITIVE))
         sn_dict_set_int(cx, dict, f->name, integer);
     else if (f->type == DURATION ? parse_duration(text, &real)
+             : f->type == BYTES  ? parse_bytes(text, &real)
                                  : f->type >= REAL && sn_parse_real(text, &real) && real >= 0 &&
-                                       real < (f->type == REAL ? INFINITY : 1))
+                                      real < (f->type == REAL ? INFINITY : 1))
         sn_dict_set_real(cx, dict, f->name, real);
     else
         misuse(cx, a, "--%s takes %s, not \"%s\"", f->name, expected[f->type], text);

@@ -22,6 +22,7 @@ typedef enum flag_type {
     REAL,     /* finite, from 0 */
     FRACTION, /* from 0 and below 1 */
     DURATION,
+    BYTES,
     CHOICE, /* one of the words of `value`, which "|" separates */
     TEXT,
 } flag_type;
@@ -92,7 +93,7 @@ void tell(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3);
 
 const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name);
 const char *count_text(sn_ctx *cx, int64_t count); /* "1,115,394" */
-const char *size_text(sn_ctx *cx, int64_t bytes);  /* "3.2 MiB" */
+const char *size_text(sn_ctx *cx, double bytes);   /* "3.2 MiB" */
 
 /* Builds one line of JSON, and prints it unless there is an error. */
 sn_buffer *begin_json(sn_ctx *cx);

@@ -33,10 +33,10 @@ const char *count_text(sn_ctx *cx, int64_t count)
                : sn_format(cx, "%s,%03" PRId64, count_text(cx, count / 1000), count % 1000);
 }
 
-const char *size_text(sn_ctx *cx, int64_t bytes)
+const char *size_text(sn_ctx *cx, double bytes)
 {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
-    double size = (double)bytes / 1024;
+    double size = bytes / 1024;
     int unit = 0;
     for (; size >= 1024 && unit < 3; unit++)
         size /= 1024;

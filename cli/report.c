@@ -141,7 +141,8 @@ static const sn_dict *append_checkpoint(sn_ctx *cx, sn_buffer *out, const histor
     while (val.count > 0 && val.points[val.count - 1].x != step)
         val.count--;
     sn_append(cx, out, "<td>%.0f<td>%s<td>%s\n", step,
-              val.count ? sn_format(cx, "%.4f", last_of(val)) : "", size_text(cx, info.st_size));
+              val.count ? sn_format(cx, "%.4f", last_of(val)) : "",
+              size_text(cx, (double)info.st_size));
     return content;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/train.h"
 
 #include "base/os.h"
+#include "base/quota.h"
 
 #include <math.h>
 #include <signal.h>
@@ -10,7 +11,8 @@
 /* timeout(1) sends its signal twice, to the process and to its group. */
 #define SAME_INTERRUPT_SECONDS 0.2
 #define RECORD_EPOCHS 2
-#define TUNING_SEQ 256 /* windows of a pretrained model's full length would outgrow memory */
+#define TUNING_TOKENS 1024 /* in a micro-batch; more would take memory and gain no speed */
+#define TUNING_SEQ 256     /* windows of a pretrained model's full length would outgrow memory */
 
 static sn_trainer *_Atomic running;
 static volatile sig_atomic_t started;
@@ -104,7 +106,7 @@ static void set_activations(sn_ctx *cx, args *a, sn_module *model)
     a->misused = sn_module_set_activations(cx, model, (sn_activations)mode) != SN_OK;
 }
 
-static sn_optim *make_optimizer(sn_ctx *cx, args *a, sn_module *model)
+static void choose_rates(sn_ctx *cx, args *a, sn_module *model)
 {
     bool sgd = text_is(cx, a, "optimizer", "sgd");
     double width = (double)setting_of(cx, model, "width");
@@ -116,6 +118,11 @@ static sn_optim *make_optimizer(sn_ctx *cx, args *a, sn_module *model)
                                                : fmin(4e-3, round(4e-3 * 128 / width * 1e5) / 1e5));
     if (!has_value(a, "weight-decay"))
         sn_dict_set_real(cx, a->values, "weight-decay", sgd ? 0 : 0.1);
+}
+
+sn_optim *make_optimizer(sn_ctx *cx, args *a, sn_module *model)
+{
+    bool sgd = text_is(cx, a, "optimizer", "sgd");
     double rate = real_of(cx, a, "lr"), decay = real_of(cx, a, "weight-decay");
     return sgd ? sn_sgd_new(cx, model,
                             &(sn_sgd_opts){.rate = rate, .weight_decay = decay, .momentum = 0.9})
@@ -175,6 +182,11 @@ static void open_data(sn_ctx *cx, args *a, sn_trainer_opts *o)
         misuse(cx, a, "--val-fraction does not go with the run's --val");
     if (has_value(a, "val"))
         length = open_parts(cx, a, o->model, text_of(cx, a, "val"), 0, NULL, &o->val);
+    if (has_value(a, "init") && !is_given(a, "accumulate") && !a->resuming) {
+        o->accumulate = sn_least(
+            o->batch, sn_ceil_div(o->batch * lengths_of(cx, a, o->data).mean, TUNING_TOKENS));
+        sn_dict_set_int(cx, a->values, "accumulate", o->accumulate);
+    }
     o->steps = int_of(cx, a, "steps");
     o->val_samples = sn_most(int_of(cx, a, "val-tokens") / sn_most(length, 1), 1);
     for (const char *const *name = SN_NAMES("val-every", "val-tokens", "patience");
@@ -263,6 +275,7 @@ static int conclude(sn_ctx *cx, const args *a, const sn_trainer *trainer, bool g
         put_real(cx, out, "val_loss", val_loss);
         put_real(cx, out, "seconds", seconds);
         put_real(cx, out, "peak_activation_bytes", peak ? (double)peak : NAN);
+        put_real(cx, out, "peak_memory_bytes", sn_real_or((double)sn_peak_resident_bytes(), NAN));
         put_real(cx, out, "parameters", (double)sn_module_size(cx, sn_trainer_model(trainer)));
         print_json(cx, out);
     } else if (sn_ok(cx) && step > 0) {
@@ -276,6 +289,27 @@ static int conclude(sn_ctx *cx, const args *a, const sn_trainer *trainer, bool g
     if (!finished)
         tell(cx, "stopped at step %" PRId64 "; the same command with --resume continues", step);
     return finished || as_asked ? 0 : EXIT_INTERRUPTED;
+}
+
+static int fit(sn_ctx *cx, args *a, sn_trainer_opts *o, sn_callback *limit, double began)
+{
+    sn_trainer *trainer = sn_trainer_new(cx, o);
+    running = trainer;
+    baseline base = {.run = o, .quiet = is_given(a, "quiet")};
+    if (has_value(a, "init") && o->val)
+        sn_trainer_add(cx, trainer, baseline_new(cx, &base));
+    bool gave_up = false;
+    add_callbacks(cx, a, trainer, o->val != NULL, &gave_up);
+    if (limit)
+        sn_trainer_add(cx, trainer, limit);
+    if (!is_given(a, "quiet"))
+        sn_trainer_add(
+            cx, trainer,
+            sn_callback_new(cx, &(sn_callback_class){.name = "announce", .event = announce}, o));
+    started = true;
+    sn_trainer_fit(cx, trainer);
+    running = NULL;
+    return conclude(cx, a, trainer, gave_up, sn_seconds() - began);
 }
 
 static int run(sn_ctx *cx, args *a)
@@ -307,30 +341,21 @@ static int run(sn_ctx *cx, args *a)
     choose_what_trains(cx, a, o.model);
     set_activations(cx, a, o.model);
     open_data(cx, a, &o);
-    o.optim = make_optimizer(cx, a, o.model);
+    choose_rates(cx, a, o.model);
     o.schedule = make_schedule(cx, a);
     o.notes = flags_to_save(cx, a);
     if (o.accumulate > o.batch)
         misuse(cx, a, "--accumulate %" PRId64 " is more than --batch %" PRId64 " can be cut into",
                o.accumulate, o.batch);
 
-    sn_trainer *trainer = sn_trainer_new(cx, &o);
-    running = trainer;
-    baseline base = {.run = &o, .quiet = is_given(a, "quiet")};
-    if (has_value(a, "init") && o.val)
-        sn_trainer_add(cx, trainer, baseline_new(cx, &base));
-    bool gave_up = false;
-    add_callbacks(cx, a, trainer, o.val != NULL, &gave_up);
-    if (limit)
-        sn_trainer_add(cx, trainer, limit);
-    if (!is_given(a, "quiet"))
-        sn_trainer_add(
-            cx, trainer,
-            sn_callback_new(cx, &(sn_callback_class){.name = "announce", .event = announce}, &o));
-    started = true;
-    sn_trainer_fit(cx, trainer);
-    running = NULL;
-    return conclude(cx, a, trainer, gave_up, sn_seconds() - began);
+    needs n = forecast_needs(cx, a, &o);
+    if (is_given(a, "dry-run") && sn_ok(cx))
+        rehearse(cx, a, &o, n);
+    check_needs(cx, a, &o, n);
+    if (is_given(a, "dry-run"))
+        return 0;
+    o.optim = make_optimizer(cx, a, o.model);
+    return fit(cx, a, &o, limit, began);
 }
 
 const command train_command = {

@@ -40,6 +40,12 @@ int64_t sn_data_length(const sn_data *data)
     return data ? data->length : 0;
 }
 
+int64_t sn_data_size(const sn_data *data, int64_t index)
+{
+    bool known = data && data->type.size && index >= 0 && index < data->length;
+    return known ? sn_most(data->type.size(data->state, index), 1) : 1;
+}
+
 sn_dict *sn_data_fetch(sn_ctx *cx, sn_data *data, const int64_t *indices, int64_t count)
 {
     if (!SN_GIVEN(cx, "fetch", data) || !SN_GIVEN(cx, "fetch", indices) ||

@@ -43,7 +43,7 @@ static uint64_t fingerprint_rows(sn_ctx *cx, void *state)
 
 sn_data *sn_data_rows(sn_ctx *cx, const sn_dict *tensors)
 {
-    static const sn_data_class type = {rows_length, fetch_rows, fingerprint_rows, sn_release};
+    static const sn_data_class type = {rows_length, fetch_rows, fingerprint_rows, sn_release, NULL};
     if (!SN_CHECK(cx, sn_dict_count(tensors) > 0, SN_ERR_ARGUMENT, "rows: there are no tensors"))
         return NULL;
     int64_t length = sn_tensor_dim(sn_dict_tensor(cx, tensors, sn_dict_name(tensors, 0)), 0);

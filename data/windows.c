@@ -99,7 +99,7 @@ static sn_data *new_windows(sn_ctx *cx, const char *name, sn_tensor *series, sn_
 {
     name = o.name ? o.name : name;
     static const sn_data_class type = {windows_length, fetch_windows, fingerprint_windows,
-                                       sn_release};
+                                       sn_release, NULL};
     if (!settle_options(cx, &o, series))
         return NULL;
     int64_t whole = series->shape.at[0], first = (int64_t)(o.from * (double)whole);

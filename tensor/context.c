@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/os.h"
+#include "base/quota.h"
 #include "tensor/kernels.h"
 #include "tensor/workers.h"
 

@@ -4,6 +4,7 @@
 #include "tensor/workers.h"
 
 #include "base/os.h"
+#include "base/quota.h"
 #include "tensor/cpu/fpu.h"
 
 #include <pthread.h>

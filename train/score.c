@@ -22,14 +22,14 @@ void sn_add_sum(sn_ctx *cx, sn_dict *sums, const char *name, double value)
                      value + (sn_dict_kind(sums, name) ? sn_dict_real(cx, sums, name) : 0));
 }
 
-sn_tensor *sn_tally_add(sn_ctx *cx, sn_tally *tally, sn_data *data, const int64_t *indices,
-                        int64_t count, double *weight)
+sn_tensor *sn_tally_add(sn_ctx *cx, sn_tally *tally, sn_samples samples, double *weight)
 {
     sn_scope scope = sn_scope_open(cx);
-    sn_dict *batch = sn_data_fetch(cx, data, indices, count), *sums = sn_dict_new(cx);
+    sn_dict *batch = sn_data_fetch(cx, samples.data, samples.indices, samples.count),
+            *sums = sn_dict_new(cx);
     sn_module *model = tally->model;
     sn_tensor *loss = NULL;
-    *weight = (double)count;
+    *weight = (double)samples.count;
     if (sn_ok(cx))
         loss = tally->loss ? tally->loss(cx, tally->loss_state, model, batch, weight, sums)
                            : model->type.loss(cx, model->state, model, batch, weight, sums);
@@ -71,10 +71,12 @@ static void score_evenly(sn_ctx *cx, sn_tally *tally, sn_data *data, int64_t sam
             next += (length + carry) / samples;
             carry = (length + carry) % samples;
         }
-        double weight;
-        if (done / batch % sn_ranks(cx, SN_GROUP_DATA) == sn_rank(cx, SN_GROUP_DATA))
-            sn_tally_add(cx, tally, data, indices, count, &weight);
-        sn_scope_close(cx, scope);
+        if (done / batch % sn_ranks(cx, SN_GROUP_DATA) != sn_rank(cx, SN_GROUP_DATA))
+            continue;
+        sn_samples rest = {data, indices, count, 0};
+        sn_sort_samples(cx, rest);
+        for (double weight; rest.count > 0; sn_scope_close(cx, scope))
+            sn_tally_add(cx, tally, sn_next_pass(&rest), &weight);
     }
 }
 

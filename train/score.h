@@ -5,6 +5,7 @@
 #include <sennit/trainer.h>
 
 #include "nn/module.h"
+#include "train/batch.h"
 
 typedef struct sn_tally {
     sn_module *model;
@@ -18,8 +19,7 @@ bool sn_check_loss(sn_ctx *cx, const char *what, const sn_module *model, sn_loss
 sn_tally sn_tally_new(sn_ctx *cx, sn_module *model, sn_loss_fn *loss, void *loss_state);
 
 /* Fetches and scores some samples. Returns their summed loss, and its weight in `weight`. */
-sn_tensor *sn_tally_add(sn_ctx *cx, sn_tally *tally, sn_data *data, const int64_t *indices,
-                        int64_t count, double *weight);
+sn_tensor *sn_tally_add(sn_ctx *cx, sn_tally *tally, sn_samples samples, double *weight);
 
 void sn_add_sum(sn_ctx *cx, sn_dict *sums, const char *name, double value);
 

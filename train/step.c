@@ -11,45 +11,46 @@ enum {
     STEPS
 };
 
-static int64_t *samples_of_step(sn_ctx *cx, const sn_trainer *t, int64_t *count)
+static sn_samples samples_of_step(sn_ctx *cx, const sn_trainer *t)
 {
     int64_t length = sn_data_length(t->opts.data),
             epoch = sn_trainer_progress(t, SN_PROGRESS_EPOCH);
     int64_t first =
         (t->step - 1) % sn_trainer_progress(t, SN_PROGRESS_STEPS_PER_EPOCH) * t->opts.batch;
+    int64_t count = sn_least(t->opts.batch, length - first),
+            *indices = sn_array(cx, count, sizeof *indices);
     uint64_t key = sn_hash(sn_hash(cx->seed, SHUFFLES), (uint64_t)epoch);
-    *count = sn_least(t->opts.batch, length - first);
-    int64_t *indices = sn_array(cx, *count, sizeof *indices);
-    for (int64_t i = 0; indices && i < *count; i++)
+    sn_samples all = {t->opts.data, indices, indices ? count : 0, 0};
+    for (int64_t i = 0; i < all.count; i++)
         indices[i] = t->opts.ordered ? first + i : sn_shuffled(key, first + i, length);
-    return indices;
+    sn_sort_samples(cx, all);
+    return all;
 }
 
 /* Leaves the gradient of the step's mean loss. The whole weight is known only at the end, so a
- * rank's first micro-batch gives it an estimate, which is exact unless their weights differ. */
+ * rank's first pass gives it an estimate, which is exact unless the samples' weights differ. */
 static void accumulate(sn_ctx *cx, sn_trainer *t, sn_tally *tally)
 {
-    int64_t count, *indices = samples_of_step(cx, t, &count), rank = sn_rank(cx, SN_GROUP_DATA);
-    int64_t start = sn_share_start(cx, SN_GROUP_DATA, count, rank),
-            own = sn_share_start(cx, SN_GROUP_DATA, count, rank + 1) - start;
-    int64_t parts = sn_least(t->opts.accumulate, own);
+    sn_samples all = samples_of_step(cx, t),
+               own = sn_share_of(all, sn_rank(cx, SN_GROUP_DATA), sn_ranks(cx, SN_GROUP_DATA));
     double estimate = 0, scale = sn_real_or(t->opts.loss_scale, 1);
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t part = 0; part < parts && sn_ok(cx); part++) {
-        int64_t first = start + own * part / parts,
-                samples = start + own * (part + 1) / parts - first;
-        cx->mode = (sn_mode){.random = sn_hash(sn_hash(cx->seed, STEPS), (uint64_t)t->step),
-                             .first_sample = first,
-                             .training = true};
-        double weight;
-        sn_tensor *loss = sn_tally_add(cx, tally, t->opts.data, indices + first, samples, &weight);
-        if (estimate == 0)
-            estimate = weight * (double)count / (double)samples;
-        if (loss && weight > 0)
-            sn_backward(cx, loss,
-                        &(sn_backward_opts){.seed = sn_full(cx, loss->shape, scale / estimate)});
-        sn_scope_close(cx, scope);
-    }
+    for (int64_t part = 0, parts = sn_least(t->opts.accumulate, own.count); part < parts; part++)
+        for (sn_samples rest = sn_share_of(own, part, parts); rest.count > 0 && sn_ok(cx);) {
+            sn_samples pass = sn_next_pass(&rest);
+            cx->mode = (sn_mode){.random = sn_hash(sn_hash(cx->seed, STEPS), (uint64_t)t->step),
+                                 .first_sample = pass.first,
+                                 .training = true};
+            double weight;
+            sn_tensor *loss = sn_tally_add(cx, tally, pass, &weight);
+            if (estimate == 0)
+                estimate = weight * (double)all.count / (double)pass.count;
+            if (loss && weight > 0)
+                sn_backward(
+                    cx, loss,
+                    &(sn_backward_opts){.seed = sn_full(cx, loss->shape, scale / estimate)});
+            sn_scope_close(cx, scope);
+        }
     sn_tally_reduce(cx, tally);
     if (tally->weight > 0)
         sn_scale_grads(cx, t->params, estimate / tally->weight / scale);

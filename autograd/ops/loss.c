@@ -5,10 +5,6 @@
 
 #include <math.h>
 
-/* The head takes this many rows at a time, or more if their logits fit in HEAD_LOGITS. */
-#define HEAD_ROWS 256
-#define HEAD_LOGITS (1 << 18)
-
 typedef struct scoring {
     sn_loss_opts opts;
     sn_tensor *targets, *losses, *hits;
@@ -215,7 +211,7 @@ sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_te
                 op);
 
     int64_t rows = sn_tensor_count(targets), first = 0;
-    int64_t block = sn_most(HEAD_ROWS, HEAD_LOGITS / sn_most(s.classes, 1));
+    int64_t block = sn_head_rows(s.classes);
     do /* once even without rows, which zeroes the weight's gradient */
         head_block(cx, &s, &h, first, sn_least(block, rows - first));
     while ((first += block) < rows);

@@ -36,6 +36,12 @@ sn_tensor *sn_zero_padding(sn_ctx *cx, sn_tensor *x, sn_tensor *mask);
 /* The Linformer's projections belong to absolute positions, which left padding would shift. */
 bool sn_check_right_padded(sn_ctx *cx, const char *op, const sn_tensor *mask);
 
+/* How many rows the fused head takes at a time: 256, or more if their logits fit in 1 MiB. */
+static inline int64_t sn_head_rows(int64_t classes)
+{
+    return sn_most(256, (1 << 18) / sn_most(classes, 1));
+}
+
 /* The Linformer's default chunk length and rank for inputs up to this long. */
 static inline int64_t sn_default_window(int64_t length)
 {

@@ -21,6 +21,9 @@ typedef struct sn_data_class {
     uint64_t (*fingerprint)(sn_ctx *cx, void *state);
 
     void (*destroy)(void *state); /* optional; also called if sn_data_new() fails */
+    /* Optional: a sample's positions, from 1, if a batch pads its samples to the longest. Samples
+     * of like size are then fetched together. */
+    int64_t (*size)(void *state, int64_t index);
 } sn_data_class;
 
 SN_API sn_data *sn_data_new_sized(sn_ctx *cx, const sn_data_class *type, size_t size, void *state);
@@ -29,7 +32,8 @@ static inline sn_data *sn_data_new(sn_ctx *cx, const sn_data_class *type, void *
     return sn_data_new_sized(cx, type, sizeof *type, state);
 }
 
-SN_API int64_t sn_data_length(const sn_data *data); /* 0 for NULL */
+SN_API int64_t sn_data_length(const sn_data *data);              /* 0 for NULL */
+SN_API int64_t sn_data_size(const sn_data *data, int64_t index); /* 1 if the source has no sizes */
 SN_API sn_dict *sn_data_fetch(sn_ctx *cx, sn_data *data, const int64_t *indices, int64_t count);
 SN_API uint64_t sn_data_fingerprint(sn_ctx *cx, sn_data *data);
 

@@ -83,6 +83,24 @@ static inline sn_module *sn_lm_load(sn_ctx *cx, const char *path, const sn_load_
 /* A new tokenizer from the one that the model carries; or if it has none, the one of bytes. */
 SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
 
+typedef struct sn_forecast_opts {
+    int64_t batch, seq; /* of one pass through the model; required */
+    bool accumulates;   /* gradients of an earlier pass are held meanwhile */
+} sn_forecast_opts;
+
+/* What a forward and backward pass would cost this rank, by the model's shape, its activation mode
+ * and what is frozen. It runs nothing, and returns these reals:
+ *   "weight_bytes", "gradient_bytes"
+ *   "activation_bytes"   see SN_PROGRESS_PEAK_ACTIVATION_BYTES
+ *   "peak_bytes"         the most that those three hold together
+ *   "flops"              repeated work included */
+SN_API sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts,
+                                     size_t size);
+static inline sn_dict *sn_lm_forecast(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts)
+{
+    return sn_lm_forecast_sized(cx, model, opts, sizeof *opts);
+}
+
 typedef struct sn_export_opts {
     sn_dtype dtype; /* f32, f16 or bf16 */
     bool force;     /* replace the model in a folder that is not empty, and leave its other files */

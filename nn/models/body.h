@@ -42,6 +42,9 @@ void sn_describe_stacks(sn_ctx *cx, sn_dict *config, sn_plans stacks);
 /* Checks what concerns several stacks together. */
 bool sn_check_stacks(sn_ctx *cx, sn_plans stacks);
 
+/* Refuses stacks whose weights could not fit in memory, before any is made. */
+bool sn_check_room(sn_ctx *cx, sn_plans stacks);
+
 /* Reads an xFormers-style config. The result lives in the current scope. */
 sn_plans sn_parse_stacks(sn_ctx *cx, const char *json, int64_t length);
 

@@ -6,13 +6,7 @@
 
 #include <math.h>
 
-typedef struct lm {
-    sn_body body;
-    sn_module *norm;
-    sn_tensor *head, *bias;
-} lm;
-
-static sn_tensor *logits_of(sn_ctx *cx, const lm *m, sn_tensor *hidden)
+static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *m, sn_tensor *hidden)
 {
     hidden = sn_forward(cx, m->norm, hidden, NULL);
     return sn_linear(cx, sn_is_slice(m->head) ? sn_enter_split(cx, hidden) : hidden, m->head,
@@ -23,17 +17,24 @@ static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor
                              const sn_forward_opts *opts)
 {
     (void)self;
-    const lm *m = state;
+    const sn_lm *m = state;
     return logits_of(cx, m, sn_body_forward(cx, &m->body, x, opts));
+}
+
+const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model)
+{
+    return SN_CHECK(cx, model && model->type.forward == lm_forward, SN_ERR_ARGUMENT,
+                    "the module is not a language model")
+               ? model->state
+               : NULL;
 }
 
 sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
                              const sn_forward_opts *opts)
 {
-    if (!SN_CHECK(cx, model->type.forward == lm_forward, SN_ERR_ARGUMENT,
-                  "the module is not a language model"))
+    const sn_lm *m = sn_as_lm(cx, model);
+    if (!m)
         return NULL;
-    const lm *m = model->state;
     sn_tensor *hidden = sn_view_rows(cx, sn_body_forward(cx, &m->body, ids, opts));
     sn_tensor *lasts = sn_empty(cx, SN_I32, SN_DIMS(ids->shape.at[0]));
     for (int64_t row = 0; row < sn_tensor_count(lasts); row++)
@@ -49,7 +50,7 @@ static sn_tensor *lm_loss(sn_ctx *cx, void *state, sn_module *self, sn_dict *bat
                           sn_dict *sums)
 {
     (void)self;
-    const lm *m = state;
+    const sn_lm *m = state;
     sn_tensor *inputs = sn_dict_tensor(cx, batch, "inputs"),
               *targets = sn_dict_tensor(cx, batch, "targets");
     if (!sn_ok(cx)) {
@@ -77,12 +78,13 @@ sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blan
 {
     static const sn_module_class type = {
         .forward = lm_forward, .loss = lm_loss, .derive = lm_derive};
-    sn_module *model = sn_check_stacks(cx, stacks)
-                           ? sn_layer_new(cx, NULL, NULL, &type, &(lm){0}, sizeof(lm))
+    sn_module *model = sn_check_stacks(cx, stacks) && sn_check_room(cx, stacks)
+                           ? sn_layer_new(cx, NULL, NULL, &type, &(sn_lm){0}, sizeof(sn_lm))
                            : NULL;
     if (!model)
         return NULL;
-    lm *m = model->state;
+    sn_lm *m = model->state;
+    m->plan = *stacks.at;
     model->blank = blank;
     model->split = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
     sn_body_build(cx, &m->body, model, stacks.at, stacks.count);

@@ -19,6 +19,15 @@ typedef struct sn_head_plan {
     bool untied, bias;
 } sn_head_plan;
 
+typedef struct sn_lm {
+    sn_plan plan;
+    sn_body body;
+    sn_module *norm;
+    sn_tensor *head, *bias;
+} sn_lm;
+
+const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model); /* any other module is an error */
+
 /* A body, a final norm and a head. If `blank`, its weights are left to be loaded. */
 sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blank);
 

@@ -110,7 +110,7 @@ static sn_tensor *transformer_forward(sn_ctx *cx, void *state, sn_module *self, 
 static sn_module *build(sn_ctx *cx, sn_plans stacks)
 {
     static const sn_module_class type = {.forward = transformer_forward};
-    if (!sn_check_stacks(cx, stacks))
+    if (!sn_check_stacks(cx, stacks) || !sn_check_room(cx, stacks))
         return NULL;
     int64_t encoders = 0;
     while (encoders < stacks.count && !stacks.at[encoders].opts.decoder)

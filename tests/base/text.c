@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
 #include "base/json.h"
-#include "base/os.h"
+#include "base/quota.h"
 
 TEST(nothing_is_near_to_nan_and_only_infinity_to_infinity)
 {
@@ -46,10 +46,21 @@ TEST(a_quota_of_two_and_a_half_cores_gives_two)
 {
     sn_make_folder(cx, scratch("a/b"));
     write_text("a/b/cpu.max", "max 100000\n");
-    expect(sn_quota_cores(scratch("."), "/a/b") == INT64_MAX);
+    expect(sn_cgroup_limit(SN_CORES, scratch("."), "/a/b") == INT64_MAX);
     write_text("a/cpu.max", "250000 100000\n");
-    expect(sn_quota_cores(scratch("."), "/a/b") == 2);
+    expect(sn_cgroup_limit(SN_CORES, scratch("."), "/a/b") == 2);
     write_text("cpu.cfs_quota_us", "50000\n");
     write_text("cpu.cfs_period_us", "100000\n");
-    expect(sn_quota_cores(scratch("."), "/a/b") == 1);
+    expect(sn_cgroup_limit(SN_CORES, scratch("."), "/a/b") == 1);
+}
+
+TEST(the_tightest_memory_limit_of_the_cgroups_above_counts)
+{
+    sn_make_folder(cx, scratch("a/b"));
+    write_text("a/b/memory.max", "max\n");
+    expect(sn_cgroup_limit(SN_MEMORY, scratch("."), "/a/b") == INT64_MAX);
+    write_text("a/memory.max", "3000\n");
+    write_text("memory.limit_in_bytes", "4000\n");
+    expect(sn_cgroup_limit(SN_MEMORY, scratch("."), "/a/b") == 3000);
+    expect(sn_cgroup_limit(SN_MEMORY, scratch("."), "/") == 4000);
 }

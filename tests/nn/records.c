@@ -123,6 +123,53 @@ TEST(the_parts_hold_each_record_once_and_padding_changes_no_loss)
            sn_data_fingerprint(cx, held));
 }
 
+typedef struct usage {
+    int64_t real, padded;
+} usage;
+
+static sn_tensor *count_padding(sn_ctx *c, void *state, sn_module *model, sn_dict *batch,
+                                double *weight, sn_dict *sums)
+{
+    (void)sums;
+    usage *u = state;
+    sn_tensor *targets = sn_dict_tensor(c, batch, "targets");
+    int64_t scored = 0;
+    sn_tensor *loss =
+        sn_cross_entropy(c, sn_forward(c, model, sn_dict_tensor(c, batch, "inputs"), NULL), targets,
+                         &(sn_loss_opts){.scored = &scored, .reduction = SN_REDUCE_SUM});
+    u->real += scored;
+    u->padded += sn_tensor_count(targets);
+    *weight = (double)scored;
+    return loss;
+}
+
+TEST(records_of_very_different_lengths_are_batched_with_little_padding_and_the_same_step)
+{
+    const char *text = "";
+    int64_t tokens = 0;
+    for (int i = 0; i < 48; tokens += 5 + i * i / 8, i++)
+        text = sn_format(cx, "%s{\"text\":\"%0*d\"}\n", text, 5 + i * i / 8, i);
+    sn_data *data = sn_records_data(cx, records_of(text, (sn_records_opts){0}), 0, 1);
+    sn_tensor *weights[2];
+    for (int alone = 0; alone <= 1; alone++) {
+        usage u = {0};
+        sn_module *model = model_with(NULL);
+        sn_trainer_fit(
+            cx, sn_trainer_new(cx, &(sn_trainer_opts){
+                                       .model = model,
+                                       .optim = sn_sgd_new(cx, model, &(sn_sgd_opts){.rate = 1}),
+                                       .data = data,
+                                       .steps = 3,
+                                       .batch = 16,
+                                       .accumulate = alone ? 16 : 1,
+                                       .loss = count_padding,
+                                       .loss_state = &u}));
+        expect(u.real == tokens && u.padded < tokens * 6 / 5);
+        weights[alone] = sn_module_param(cx, model, "tokens.weight");
+    }
+    expect_close(weights[0], weights[1], 1e-5, 0);
+}
+
 #define TUNE "train @data.jsonl --init tests/fixtures/hub/llama --lora 2 --json "
 
 TEST(a_run_on_records_takes_two_epochs_and_is_compared_with_its_base)

@@ -1,0 +1,55 @@
+"""What the comparisons have in common."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17179869184"}
+
+# As flags of `sennit train --arch gpt2`.
+WORKLOADS = {
+    "tiny": "--layers 3 --width 48 --heads 4 --seq 64 --batch 4 --vocab 16",
+    "nano": "--layers 4 --width 128 --heads 4 --seq 64 --batch 12",
+    "small": "--layers 6 --width 384 --heads 6 --seq 256 --batch 8",
+    "gpt2": "--layers 12 --width 768 --heads 12 --seq 64 --batch 4 --vocab 50257",
+    "long": "--layers 4 --width 128 --heads 4 --seq 8192 --batch 1",
+    "deep": "--layers 48 --width 128 --heads 4 --seq 512 --batch 8",
+}
+WORKLOADS["long-linformer"] = WORKLOADS["long"] + " --attention linformer"
+
+
+def figures(*words: object) -> Any:
+    """Runs a program, and returns the JSON that it prints. Python gets its best allocator."""
+    env = os.environ | TUNED_ALLOCATOR if words[0] == sys.executable else None
+    return json.loads(subprocess.check_output([str(word) for word in words], env=env))
+
+
+def random_text(folder: str) -> Path:
+    """A file of bytes that every workload's vocabulary has."""
+    text = Path(folder, "text")
+    text.write_bytes(bytes(byte % 16 for byte in os.urandom(100_000)))
+    return text
+
+
+def tokens_per_second(run: str, warm_up: int) -> float:
+    lines = Path(run, "metrics.jsonl").read_text().splitlines()[warm_up:]
+    return float(statistics.median(json.loads(x)["train/tokens_per_second"] for x in lines))
+
+
+def download_gpt2() -> str:
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "model.safetensors"]
+    return str(
+        snapshot_download(
+            "openai-community/gpt2", allow_patterns=patterns, ignore_patterns="onnx/*"
+        )
+    )
+
+
+def spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
