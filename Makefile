@@ -32,6 +32,7 @@ SN_CFLAGS = -std=c11 -D_GNU_SOURCE -Iinclude -I. -pthread -fPIC -fvisibility=hid
     -ffp-contract=off -fno-math-errno $(WARNINGS) $(FLAGS_$(basename $(notdir $<)))
 FLAGS_avx2 := -mavx2 -mfma
 FLAGS_avx512 := -mavx512f -mavx512dq -mfma
+FLAGS_limit := -ffp-contract=fast
 FLAGS_mpi = $(MPI_CFLAGS)
 FLAGS_launch_mpi = $(MPI_CFLAGS)
 FLAGS_worker = $(MPI_CFLAGS)

@@ -1,6 +1,7 @@
 /* The backward pass. Nodes that have received a gradient wait in a heap and run newest first, by
  * when every use of their outputs has been heard from. Nothing here recurses over the graph. */
 #include "autograd/pass.h"
+#include "tensor/profile.h"
 
 #include "base/text.h"
 
@@ -127,8 +128,10 @@ static void run_rule(sn_ctx *cx, sn_node *node)
 {
     sn_scope scope = sn_scope_open(cx);
     bool recording = sn_set_recording(cx, false);
-    if (check_saved(cx, node))
-        node->op.backward(cx, node);
+    bool nested = sn_profile_rule(cx, true);
+if (check_saved(cx, node)) node->op.backward(cx, node);
+sn_profile_rule(cx, nested);
+sn_profile_claim(cx, node->op.name, " backward");
     sn_set_recording(cx, recording);
     sn_scope_close(cx, scope);
     if (!node->pass->retain_graph)

@@ -123,6 +123,7 @@ void tell_notice(sn_ctx *cx, sn_module *model);
 int64_t window_length(sn_ctx *cx, args *a, sn_module *model);
 
 /* clang-format off */
+#define PROFILE_FLAG {"profile", SWITCH, ONCE, NULL, NULL, "tell where the time went, op by op"}
 #define RECORD_FLAGS(role) \
     {"records, in a .jsonl or .json file", HEADING, ONCE, NULL, NULL, NULL}, \
     {"text-field", TEXT, role, "NAME", NULL, "in place of \"text\""}, \

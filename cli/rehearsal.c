@@ -3,6 +3,7 @@
 #include "cli/train.h"
 
 #include <math.h>
+#include <string.h>
 
 #define TIMED_TOKENS 2048 /* in a pass, at most */
 #define TIMED_SECONDS 0.5

@@ -306,7 +306,8 @@ static int fit(sn_ctx *cx, args *a, sn_trainer_opts *o, sn_callback *limit, doub
         sn_trainer_add(
             cx, trainer,
             sn_callback_new(cx, &(sn_callback_class){.name = "announce", .event = announce}, o));
-    started = true;
+    if (is_given(a, "profile")) sn_profile_begin(cx);
+started = true;
     sn_trainer_fit(cx, trainer);
     running = NULL;
     return conclude(cx, a, trainer, gave_up, sn_seconds() - began);

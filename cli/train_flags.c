@@ -75,7 +75,8 @@ const flag train_flags[] = {
     {"track-norms", SWITCH, FLEXIBLE, NULL, NULL, "log each parameter's gradient norm"},
     {"fdiff", SWITCH, FLEXIBLE, NULL, NULL, "log how each metric changed"},
     {"causality-every", POSITIVE, FLEXIBLE, "N", NULL, "probe for leaks from the future"},
-    {"quiet", SWITCH, ONCE, NULL, NULL, "show no progress"},
+    PROFILE_FLAG,
+{"quiet", SWITCH, ONCE, NULL, NULL, "show no progress"},
     {0},
 };
 
@@ -84,7 +85,8 @@ void check_train_flags(sn_ctx *cx, args *a)
     if (!is_given(a, "out") || text_is(cx, a, "out", ""))
         misuse(cx, a, "give a folder for the run, with --out RUN");
     exclude(cx, a, "resume", SN_NAMES("resume-from"));
-    exclude(cx, a, "val", SN_NAMES("val-fraction"));
+    exclude(cx, a, "dry-run", SN_NAMES("profile"));
+exclude(cx, a, "val", SN_NAMES("val-fraction"));
     exclude(cx, a, "config", SN_NAMES("init"));
     for (const flag *f = train_flags; f->name; f++)
         if (f->role == MODEL) {

@@ -18,7 +18,8 @@ struct sn_ctx {
     sn_pool pool;
     const struct sn_kernels *kernels;
     struct sn_workers *workers; /* started by the first job that can use them */
-    int64_t threads;
+    struct sn_profile *profile; /* or NULL */
+int64_t threads;
     bool threads_given, keep_blas_threads;
     struct sn_comm *groups[3]; /* by sn_group */
     bool known_to[2];          /* the whole world, or the tensor group, has heard of the error */

@@ -1,4 +1,5 @@
 #include "train/optim.h"
+#include "tensor/profile.h"
 
 #include "ckpt/restore.h"
 #include "tensor/workers.h"
@@ -139,8 +140,7 @@ void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_sca
                               .unbias2 = (float)(1 / (1 - pow(optim->beta2, step))),
                               .nesterov = optim->nesterov,
                           });
-        sn_clear_grad(param);
-    }
+        sn_clear_grad(param); } sn_profile_claim(cx, "optimizer", "");
 }
 
 sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor)

@@ -1,6 +1,7 @@
 /* Softmax attention and the causal Linformer. Both save only their inputs, their result and one
  * number for each query, and find the probabilities again in the backward pass. */
 #include "autograd/ops/ops.h"
+#include "tensor/profile.h"
 
 #include <math.h>
 
@@ -43,6 +44,15 @@ static void point_at(sn_ctx *cx, sn_attention_args *args, sn_tensor *const *t)
     args->mask = t[MASK] ? t[MASK]->data : NULL;
 }
 
+/* Of the forward pass, without what the mask hides. The backward pass counts as twice that. */
+static double flops_of(const sn_attention_args *a)
+{
+    double seen = (double)a->keys - (a->causal ? (double)sn_least(a->queries, a->keys) / 2 : 0);
+    if (a->window)
+        seen = fmin(seen, 1.5 * (double)a->window + 2 * (double)a->rank);
+    return 4 * (double)(a->batch * a->heads * a->queries * a->width) * seen;
+}
+
 static void attention_backward(sn_ctx *cx, sn_node *node)
 {
     sn_attention_args args = *(const sn_attention_args *)sn_node_attrs(node);
@@ -58,7 +68,7 @@ static void attention_backward(sn_ctx *cx, sn_node *node)
     args.dv = sn_heads_of(cx, grads[V]);
     args.de = sn_floats(sn_node_sum(cx, node, E));
     args.df = sn_floats(sn_node_sum(cx, node, F));
-    (args.window ? cx->kernels->linformer_backward : cx->kernels->attention_backward)(cx, &args);
+    (args.window ? cx->kernels->linformer_backward : cx->kernels->attention_backward)(cx, &args); sn_profile_flops(cx, 2 * flops_of(&args));
     for (int i = Q; i <= V; i++)
         sn_node_give(cx, node, i, grads[i]);
 }
@@ -115,7 +125,7 @@ static sn_tensor *attend(sn_ctx *cx, const char *op, sn_tensor **t, sn_attention
     t[Y] = sn_empty_heads(cx, shape);
     t[LOG_SUMS] = sn_empty(cx, SN_F32, sn_without_axis(shape, 3));
     point_at(cx, &args, t);
-    (args.window ? cx->kernels->linformer : cx->kernels->attention)(cx, &args);
+    (args.window ? cx->kernels->linformer : cx->kernels->attention)(cx, &args); sn_profile_flops(cx, flops_of(&args));
     sn_tensor *y = sn_record(cx, &(sn_op){op, attention_backward, sizeof args}, t[Y],
                              (sn_tensors){F + 1, t}, (sn_tensors){SAVED, t}, &args);
     return sn_scope_keep(cx, scope, y);

@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define SN_API __attribute__((visibility("default")))
 #define SN_PRINTF(string, first) __attribute__((format(printf, string, first)))
@@ -117,6 +118,13 @@ SN_API const char *sn_status_name(sn_status status); /* "SN_ERR_SHAPE" */
 
 /* Raises an error unless one is held already, and returns the one that is held. */
 SN_API sn_status sn_fail(sn_ctx *cx, sn_status status, const char *format, ...) SN_PRINTF(3, 4);
+
+/* Profiling */
+
+/* Times the kernels of each op between these calls, and prints each one's time and share, with
+ * GFLOP/s for those that multiply matrices. Beginning again starts over. */
+SN_API sn_status sn_profile_begin(sn_ctx *cx);
+SN_API sn_status sn_profile_end(sn_ctx *cx, FILE *stream);
 
 /* Scopes and objects. These work under an error too. */
 

@@ -3,6 +3,7 @@
 #define SN_TENSOR_CPU_CPU_H
 
 #include "tensor/kernels.h"
+#include "tensor/profile.h"
 #include "tensor/workers.h"
 
 extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512;

@@ -101,7 +101,8 @@ static void gemm(sn_ctx *cx, const sn_gemm_args *g)
 {
     if (!sn_ok(cx) || g->m == 0 || g->n == 0)
         return;
-    if ((PREFERS_BLAS || g->m == 1) && sn_blas_accepts(g)) {
+    sn_profile_flops(cx, 2 * (double)(sn_product(g->batch, 0, g->batch.rank) * g->m * g->n) * (double)g->k);
+if ((PREFERS_BLAS || g->m == 1) && sn_blas_accepts(g)) {
         sn_blas_gemm(cx, g);
         return;
     }
