@@ -19,10 +19,10 @@ MPI_LIBS := $(if $(MPI),$(shell pkg-config --libs $(MPI) 2>/dev/null))
 MPI_CFLAGS := $(patsubst -I%,-isystem %,$(if $(MPI_LIBS),$(shell pkg-config --cflags $(MPI))))
 MPI_SOURCES := nn/parallel/mpi.c
 
-LIB_SOURCES := $(filter-out $(MPI_SOURCES),$(call sources,$(LAYERS)))
-ifeq ($(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),)
-LIB_SOURCES := $(filter-out tensor/cpu/avx%,$(LIB_SOURCES))
-endif
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || uname -m)
+FOREIGN := $(if $(filter x86_64%,$(MACHINE)),,tensor/cpu/avx%) \
+    $(if $(filter aarch64% arm64%,$(MACHINE)),,tensor/cpu/neon.c)
+LIB_SOURCES := $(filter-out $(MPI_SOURCES) $(FOREIGN),$(call sources,$(LAYERS)))
 CLI_SOURCES := $(filter-out cli/launch_%,$(call sources,cli))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 

@@ -129,9 +129,10 @@ static void run_rule(sn_ctx *cx, sn_node *node)
     sn_scope scope = sn_scope_open(cx);
     bool recording = sn_set_recording(cx, false);
     bool nested = sn_profile_rule(cx, true);
-if (check_saved(cx, node)) node->op.backward(cx, node);
-sn_profile_rule(cx, nested);
-sn_profile_claim(cx, node->op.name, " backward");
+    if (check_saved(cx, node))
+        node->op.backward(cx, node);
+    sn_profile_rule(cx, nested);
+    sn_profile_claim(cx, node->op.name, " backward");
     sn_set_recording(cx, recording);
     sn_scope_close(cx, scope);
     if (!node->pass->retain_graph)

@@ -140,8 +140,9 @@ sn_status sn_record_sized(sn_ctx *cx, const sn_op *op, size_t size, sn_tensor **
         if (!SN_GIVEN(cx, own.name, outputs[i]))
             return sn_error(cx);
 
-    if (cx->profile && (cx->recording || !cx->profile->in_rule)) sn_profile_claim(cx, own.name, "");
-bool needed = false;
+    if (cx->profile && (cx->recording || !cx->profile->in_rule))
+        sn_profile_claim(cx, own.name, "");
+    bool needed = false;
     for (int64_t i = 0; i < inputs.count; i++) {
         needed |= sn_needs_grad(cx, inputs.at[i]);
         if (cx->trace && cx->recording && sn_is_tracked(inputs.at[i]))

@@ -15,7 +15,7 @@ bench-reversible: $(BUILD)/bench/reversible ## plain against reversible; DATA=fi
 	@$< $(BUILD)/bench/results $(if $(FULL),--full) $(if $(DATA),"$(DATA)")
 
 .PHONY: bench-peers bench-inference
-bench-peers: $(BUILD)/bench/step ## training steps beside PyTorch's; PYTHON=... has it
+bench-peers: $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside PyTorch's; PYTHON=... has it
 	@$(PYTHON) -B bench/peers.py $(BUILD) $(ONLY)
 
 bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside transformers; DATA=file
@@ -32,3 +32,7 @@ bench-lora: $(BUILD)/sennit ## a LoRA step of GPT-2 beside PEFT's
 .PHONY: bench-forecast
 bench-forecast: $(BUILD)/sennit ## what --dry-run forecasts, beside what the runs take
 	@$(PYTHON) -B bench/forecast.py $(BUILD)
+
+.PHONY: speedrun
+speedrun: $(BUILD)/sennit ## the time to a validation loss of 1.88 on tiny Shakespeare, DATA=file
+	@$(PYTHON) -B bench/speedrun.py $(BUILD) "$(or $(DATA),$(error give the text, with DATA=file))"

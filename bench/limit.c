@@ -13,22 +13,23 @@
 #define SECONDS 0.5
 
 /* Returns the flops that it did. This file is compiled with contraction on. */
-#define LOOP(name, lanes, attributes) \
-    attributes static double name(void) \
-    { \
-        typedef float vec __attribute__((vector_size(4 * (lanes)))); \
-        static volatile float opaque = 0.5f; \
-        vec sums[CHAINS], factor = opaque + (vec){0}; \
-        for (int i = 0; i < CHAINS; i++) \
-            sums[i] = factor + (float)i; \
-        for (int turn = 0; turn < TURNS; turn++) { \
-            _Pragma("GCC unroll 16") for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor; \
-        } \
-        for (int i = 1; i < CHAINS; i++) \
-            sums[0] += sums[i]; \
-        volatile vec kept = sums[0]; \
-        (void)kept; \
-        return 2.0 * (lanes) * CHAINS * TURNS; \
+#define LOOP(name, lanes, attributes)                                           \
+    attributes static double name(void)                                         \
+    {                                                                           \
+        typedef float vec __attribute__((vector_size(4 * (lanes))));            \
+        static volatile float opaque = 0.5f;                                    \
+        vec sums[CHAINS], factor = opaque + (vec){0};                           \
+        for (int i = 0; i < CHAINS; i++)                                        \
+            sums[i] = factor + (float)i;                                        \
+        for (int turn = 0; turn < TURNS; turn++) {                              \
+            _Pragma("GCC unroll 16") for (int i = 0; i < CHAINS; i++) sums[i] = \
+                sums[i] * factor + factor;                                      \
+        }                                                                       \
+        for (int i = 1; i < CHAINS; i++)                                        \
+            sums[0] += sums[i];                                                 \
+        volatile vec kept = sums[0];                                            \
+        (void)kept;                                                             \
+        return 2.0 * (lanes)*CHAINS * TURNS;                                    \
     }
 
 LOOP(four_lanes, 4, )
@@ -52,7 +53,9 @@ int main(void)
 {
 #ifdef __x86_64__
     const char *kernels = sn_kernels_available(0);
-    loop = strcmp(kernels, "avx512") == 0 ? sixteen_lanes : strcmp(kernels, "avx2") == 0 ? eight_lanes : loop;
+    loop = strcmp(kernels, "avx512") == 0 ? sixteen_lanes
+           : strcmp(kernels, "avx2") == 0 ? eight_lanes
+                                          : loop;
 #endif
     static pthread_t threads[1024];
     static double rates[1024];

@@ -1,70 +1,63 @@
 """Sennit against PyTorch and transformers. The two alternate, on the same cores, in one run."""
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
-WORKLOADS = ["tiny", "nano", "small", "gpt2", "long", "deep", "long-linformer"]
-TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17179869184"}
+from shared import WORKLOADS, download_gpt2, figures, spread
 
-
-def figures(*words: object) -> Any:
-    command = [str(word) for word in words]
-    return json.loads(
-        subprocess.check_output(
-            command, env=os.environ | TUNED_ALLOCATOR if words[0] == sys.executable else None
-        )
-    )
+HEADINGS = "Workload, Sennit ms, PyTorch ms, Ratio (range), GFLOP/s, Of the limit, MiB, PyTorch MiB"
 
 
-def spread(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+def compare(build: Path, name: str, rounds: int) -> str:
+    """One row. A first round finds out whether PyTorch is faster eager or compiled."""
+    script = Path(__file__).with_name("torch_step.py")
+    threads = len(os.sched_getaffinity(0))
+    eager = [sys.executable, script, name.split("-")[0], "--seconds", 2, "--threads", threads]
+    peer = min([eager, [*eager, "--compile"]], key=lambda words: figures(*words)["step_ms"])
+
+    ours, theirs, shares = [], [], []
+    for _ in range(rounds):
+        before = figures(build / "bench/limit")
+        ours.append(figures(build / "bench/step", "--json", "--seconds", 2, name))
+        shares.append(ours[-1]["gflops"] / max(before, figures(build / "bench/limit")))
+        theirs.append(figures(*peer))
+    middle = {
+        key: [statistics.median(run[key] for run in runs) for runs in (ours, theirs)]
+        for key in ["step_ms", "gflops", "peak_mib"]
+    }
+    cells = [
+        name,
+        f"{middle['step_ms'][0]:.4g}",
+        f"{middle['step_ms'][1]:.4g}, {'eager' if peer is eager else 'compiled'}",
+        spread([b["step_ms"] / a["step_ms"] for a, b in zip(ours, theirs, strict=True)]),
+        f"{middle['gflops'][0]:.0f}",
+        f"{statistics.median(shares):.0%}",
+        *(f"{mib:.0f}" for mib in middle["peak_mib"]),
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def training(build: Path, names: list[str], rounds: int) -> None:
-    script = Path(__file__).with_name("torch_step.py")
-    threads = len(os.sched_getaffinity(0))
-    print("| Workload | Sennit, ms | PyTorch, ms | Ratio (range) | GFLOP/s |", end=" ")
-    print("Sennit, MiB | PyTorch, MiB |")
-    print("|---|---|---|---|---|---|---|")
+    print(f"| {HEADINGS.replace(', ', ' | ')} |\n{'|---' * 8}|")
     for name in names:
-        ours, theirs = [], []
-        for _ in range(rounds):
-            ours.append(figures(build / "bench/step", "--json", "--seconds", 2, name))
-            theirs.append(
-                figures(
-                    sys.executable, script, name.split("-")[0], "--seconds", 2, "--threads", threads
-                )
-            )
-        cells = [
-            f"{statistics.median(run[key] for run in runs):.4g}"
-            for key in ["step_ms", "gflops", "peak_mib"]
-            for runs in (ours, theirs)
+        print(compare(build, name, rounds), flush=True)
+    if "small" in names:
+        step = [build / "bench/step", "--json", "--seconds", 2, "--threads"]
+        gains = [
+            figures(*step, 1, "small")["step_ms"] / figures(*step, 2, "small")["step_ms"]
+            for _ in range(rounds)
         ]
-        ratio = spread([b["step_ms"] / a["step_ms"] for a, b in zip(ours, theirs, strict=True)])
-        print(
-            "|",
-            " | ".join([name, cells[0], cells[1], ratio, cells[2], cells[4], cells[5]]),
-            "|",
-            flush=True,
-        )
+        print(f"\nOn small, two threads are {spread(gains)} times as fast as one.")
 
 
 def inference(build: Path, text: Path, rounds: int) -> None:
-    from huggingface_hub import snapshot_download
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    folder = snapshot_download(
-        "openai-community/gpt2",
-        allow_patterns=["*.json", "model.safetensors"],
-        ignore_patterns=["onnx/*"],
-    )
+    folder = download_gpt2()
     model = AutoModelForCausalLM.from_pretrained(folder).eval()
     tokenizer = AutoTokenizer.from_pretrained(folder)
     prompt = tokenizer(text.read_text()[:200], return_tensors="pt").input_ids[:, :8]
@@ -88,8 +81,8 @@ def inference(build: Path, text: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--inference", type=Path, metavar="TEXT", help="decode, and encode TEXT")
     args = parser.parse_args()
     if args.inference:

@@ -10,7 +10,7 @@ static const flag common_flags[] = {
     {"general", HEADING, ONCE, NULL, NULL, NULL},
     {"json", SWITCH, ONCE, NULL, NULL, "print the result as one line of JSON"},
     {"threads", POSITIVE, ONCE, "N", NULL, "default: all the cores that may be used"},
-    {"kernels", TEXT, ONCE, "NAME", NULL, "avx512, avx2 or portable; default: the fastest"},
+    {"kernels", TEXT, ONCE, "NAME", NULL, "avx512, avx2, neon or portable; default: the fastest"},
     {"tensor-parallel", POSITIVE, ONCE, "N", "1",
      "under mpirun: the ranks that share each copy of the model"},
     {"help", SWITCH, ONCE, NULL, NULL, "print this"},

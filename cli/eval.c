@@ -9,7 +9,8 @@ static const flag flags[] = {
     {"seq", POSITIVE, ONCE, "N", NULL, "the length of a window; default: the model's"},
     {"batch", POSITIVE, ONCE, "N", NULL,
      "windows to score at a time; default: 2,048 tokens' worth"},
-    PROFILE_FLAG,RECORD_FLAGS(ONCE),
+    PROFILE_FLAG,
+    RECORD_FLAGS(ONCE),
     {0},
 };
 
@@ -26,8 +27,9 @@ static int run(sn_ctx *cx, args *a)
                                                            .allow_short = true});
     int64_t batch =
         sn_int_or(int_of(cx, a, "batch"), sn_ceil_div(TOKENS_PER_BATCH, sn_most(seq, 1)));
-    if (is_given(a, "profile")) sn_profile_begin(cx);
-const sn_dict *results = sn_evaluate(cx, model, data, &(sn_evaluate_opts){.batch = batch});
+    if (is_given(a, "profile"))
+        sn_profile_begin(cx);
+    const sn_dict *results = sn_evaluate(cx, model, data, &(sn_evaluate_opts){.batch = batch});
 
     double loss = sn_dict_real(cx, results, "loss"),
            accuracy = sn_dict_real(cx, results, "accuracy");

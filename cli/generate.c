@@ -13,7 +13,8 @@ static const flag flags[] = {
     {"tokens", POSITIVE, ONCE, "N", "200", "the most new tokens"},
     {"slide", SWITCH, ONCE, NULL, NULL, "go on past the model's length, by sliding its window"},
     {"ignore-end", SWITCH, ONCE, NULL, NULL, "go on past the model's end token"},
-    PROFILE_FLAG,{"sampling", HEADING, ONCE, NULL, NULL, NULL},
+    PROFILE_FLAG,
+    {"sampling", HEADING, ONCE, NULL, NULL, NULL},
     {"greedy", SWITCH, ONCE, NULL, NULL, "always take the likeliest token"},
     {"temperature", REAL, ONCE, "T", NULL, "default 1; 0 is greedy"},
     {"top-k", POSITIVE, ONCE, "K", NULL, "sample among the K likeliest"},
@@ -126,8 +127,9 @@ static int run(sn_ctx *cx, args *a)
     if (!p.text && is_given(a, "prompt") && !is_given(a, "chat"))
         emit(cx, &p, text, (int64_t)strlen(text));
     sn_set_seed(cx, (uint64_t)int_of(cx, a, "seed"));
-    if (is_given(a, "profile")) sn_profile_begin(cx);
-sn_generate(cx, model, SN_TENSORS(prompt), &result, &opts);
+    if (is_given(a, "profile"))
+        sn_profile_begin(cx);
+    sn_generate(cx, model, SN_TENSORS(prompt), &result, &opts);
     emit_token(cx, &p, 0, SN_END_OF_TEXT);
     if (p.text)
         print_result(cx, result, p.text);

@@ -100,7 +100,8 @@ static int run(const command *c, int count, char **words)
         print_help(c);
     else if (sn_ok(cx) && (c->ranked || LAUNCHED_RANK == 0))
         status = c->run(cx, &a);
-if (is_given(&a, "profile") && !is_given(&a, "help")) sn_profile_end(cx, stderr);
+    if (is_given(&a, "profile") && !is_given(&a, "help"))
+        sn_profile_end(cx, stderr);
     sn_agree(cx);
     status = report(cx, &a, status);
     sn_ctx_free(cx);

@@ -24,7 +24,7 @@ lengths lengths_of(sn_ctx *cx, const args *a, const sn_data *data)
 
 static double moments_of(sn_ctx *cx, const args *a)
 {
-    return text_is(cx, a, "optimizer", "adamw") ? 2 : 1;
+    return text_is(cx, a, "optimizer", "sgd") ? 1 : 2; /* Muon has one, and then its directions */
 }
 
 /* The largest pass has its share of a step's tokens, with a quarter more for chance and padding. */

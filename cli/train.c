@@ -106,43 +106,6 @@ static void set_activations(sn_ctx *cx, args *a, sn_module *model)
     a->misused = sn_module_set_activations(cx, model, (sn_activations)mode) != SN_OK;
 }
 
-static void choose_rates(sn_ctx *cx, args *a, sn_module *model)
-{
-    bool sgd = text_is(cx, a, "optimizer", "sgd");
-    double width = (double)setting_of(cx, model, "width");
-    if (!has_value(a, "lr"))
-        sn_dict_set_real(cx, a->values, "lr",
-                         sgd                    ? 0.1
-                         : has_value(a, "lora") ? 5e-4
-                         : is_given(a, "init")  ? 1e-4
-                                               : fmin(4e-3, round(4e-3 * 128 / width * 1e5) / 1e5));
-    if (!has_value(a, "weight-decay"))
-        sn_dict_set_real(cx, a->values, "weight-decay", sgd ? 0 : 0.1);
-}
-
-sn_optim *make_optimizer(sn_ctx *cx, args *a, sn_module *model)
-{
-    bool sgd = text_is(cx, a, "optimizer", "sgd");
-    double rate = real_of(cx, a, "lr"), decay = real_of(cx, a, "weight-decay");
-    return sgd ? sn_sgd_new(cx, model,
-                            &(sn_sgd_opts){.rate = rate, .weight_decay = decay, .momentum = 0.9})
-               : sn_adamw_new(cx, model, &(sn_adamw_opts){.rate = rate, .weight_decay = decay});
-}
-
-static sn_schedule *make_schedule(sn_ctx *cx, const args *a)
-{
-    sn_schedule_opts o = {.warmup_steps = int_of(cx, a, "warmup"),
-                          .warmup_share = has_value(a, "warmup") ? 0 : 0.05};
-    if (text_is(cx, a, "schedule", "cosine")) {
-        o.decay = SN_DECAY_COSINE;
-        o.floor = 0.1;
-    } else if (!text_is(cx, a, "schedule", "constant")) {
-        o.decay = SN_DECAY_LINEAR;
-        o.decay_share = text_is(cx, a, "schedule", "trapezoid") ? 0.6 : 0;
-    }
-    return sn_schedule_new(cx, &o);
-}
-
 /* Cuts a file at `border`, into the parts that are asked for. Returns a sample's usual length. */
 static int64_t open_parts(sn_ctx *cx, args *a, sn_module *model, const char *path, double border,
                           sn_data **train, sn_data **val)
@@ -306,8 +269,9 @@ static int fit(sn_ctx *cx, args *a, sn_trainer_opts *o, sn_callback *limit, doub
         sn_trainer_add(
             cx, trainer,
             sn_callback_new(cx, &(sn_callback_class){.name = "announce", .event = announce}, o));
-    if (is_given(a, "profile")) sn_profile_begin(cx);
-started = true;
+    if (is_given(a, "profile"))
+        sn_profile_begin(cx);
+    started = true;
     sn_trainer_fit(cx, trainer);
     running = NULL;
     return conclude(cx, a, trainer, gave_up, sn_seconds() - began);

@@ -39,7 +39,10 @@ typedef struct lengths {
 
 lengths lengths_of(sn_ctx *cx, const args *a, const sn_data *data);
 
-sn_optim *make_optimizer(sn_ctx *cx, args *a, sn_module *model);
+/* Sets the values of the optimizer's flags that were left out. */
+void choose_rates(sn_ctx *cx, args *a, sn_module *model);
+sn_optim *make_optimizer(sn_ctx *cx, const args *a, sn_module *model);
+sn_schedule *make_schedule(sn_ctx *cx, const args *a);
 
 typedef struct baseline {
     const sn_trainer_opts *run; /* which has data to validate on */

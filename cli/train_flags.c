@@ -53,9 +53,12 @@ const flag train_flags[] = {
      "memory against time; default: rebuild if reversible"},
 
     {"optimizer", HEADING, ONCE, NULL, NULL, NULL},
-    {"optimizer", CHOICE, FIXED, "adamw|sgd", "adamw", ""},
+    {"optimizer", CHOICE, FIXED, "adamw|muon|sgd", "adamw", ""},
     {"lr", REAL, FLEXIBLE, "RATE", NULL, "the peak rate; default: by optimizer and width"},
-    {"weight-decay", REAL, FIXED, "D", NULL, "on matrices; default 0.1, or 0 with sgd"},
+    {"adamw-lr", REAL, FIXED, "RATE", NULL,
+     "with muon: the peak rate of all but the blocks' matrices"},
+    {"momentum", FRACTION, FIXED, "M", NULL, "of muon and sgd; default 0.9"},
+    {"weight-decay", REAL, FIXED, "D", NULL, "on matrices; default 0.1 with adamw, or else 0"},
     {"clip", REAL, FIXED, "NORM", "1", "the gradients' largest norm; 0 for none"},
     {"loss-scale", REAL, FIXED, "S", NULL, "multiplies the backward pass, and is divided out"},
     {"schedule", CHOICE, FLEXIBLE, "trapezoid|cosine|linear|constant", "trapezoid", ""},
@@ -76,7 +79,7 @@ const flag train_flags[] = {
     {"fdiff", SWITCH, FLEXIBLE, NULL, NULL, "log how each metric changed"},
     {"causality-every", POSITIVE, FLEXIBLE, "N", NULL, "probe for leaks from the future"},
     PROFILE_FLAG,
-{"quiet", SWITCH, ONCE, NULL, NULL, "show no progress"},
+    {"quiet", SWITCH, ONCE, NULL, NULL, "show no progress"},
     {0},
 };
 
@@ -86,7 +89,7 @@ void check_train_flags(sn_ctx *cx, args *a)
         misuse(cx, a, "give a folder for the run, with --out RUN");
     exclude(cx, a, "resume", SN_NAMES("resume-from"));
     exclude(cx, a, "dry-run", SN_NAMES("profile"));
-exclude(cx, a, "val", SN_NAMES("val-fraction"));
+    exclude(cx, a, "val", SN_NAMES("val-fraction"));
     exclude(cx, a, "config", SN_NAMES("init"));
     for (const flag *f = train_flags; f->name; f++)
         if (f->role == MODEL) {
@@ -94,7 +97,7 @@ exclude(cx, a, "val", SN_NAMES("val-fraction"));
             if (strcmp(f->name, "dropout") != 0)
                 exclude(cx, a, "init", SN_NAMES(f->name));
         }
-    for (const char *const *name = SN_NAMES("lr", "lora-alpha"); *name; name++)
+    for (const char *const *name = SN_NAMES("lr", "adamw-lr", "lora-alpha"); *name; name++)
         if (is_given(a, *name) && real_of(cx, a, *name) == 0)
             misuse(cx, a, "--%s must be above 0", *name);
 }

@@ -10,7 +10,7 @@ int main(int argc, char **argv)
     sn_module *lm = sn_lm_new(cx, &(sn_lm_opts){.layers = 4, .width = 128, .heads = 4, .seq = 128});
     sn_trainer_opts run = {.model = lm, .batch = 16, .clip = 1, .resume = argv[2]};
     run.steps = argc > 3 ? strtol(argv[3], NULL, 10) : 2000;
-    run.optim = sn_adamw_new(cx, lm, &(sn_adamw_opts){.rate = 4e-3, .weight_decay = 0.1});
+    run.optim = sn_adamw_new(cx, lm, &(sn_adamw_opts){.rate = 2e-3, .weight_decay = 0.1});
     run.data = sn_data_open(cx, argv[1], &(sn_data_opts){.seq = 128, .to = 0.9});
     run.val = sn_data_open(cx, argv[1], &(sn_data_opts){.seq = 128, .from = 0.9});
 

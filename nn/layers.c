@@ -47,6 +47,24 @@ sn_linear_layer *sn_as_linear(const sn_module *module)
     return module && module->type.forward == linear_forward ? module->state : NULL;
 }
 
+static sn_dict *find_layers(sn_ctx *cx, sn_module *module, const char *prefix, sn_dict *found)
+{
+    for (int64_t i = 0; module && i < module->child_count; i++) {
+        sn_module *child = module->children[i].module;
+        const char *path = sn_format(cx, "%s%s", prefix, module->children[i].name);
+        if (sn_as_linear(child))
+            sn_dict_set_tensor(cx, found, path, sn_as_linear(child)->weight);
+        else
+            find_layers(cx, child, sn_format(cx, "%s.", path), found);
+    }
+    return found;
+}
+
+sn_dict *sn_linear_layers(sn_ctx *cx, sn_module *module)
+{
+    return find_layers(cx, module, "", sn_dict_new(cx));
+}
+
 sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,
                              sn_linear_layer_opts o, sn_cut cut)
 {

@@ -24,6 +24,9 @@ typedef struct sn_linear_layer {
 
 sn_linear_layer *sn_as_linear(const sn_module *module); /* NULL for any other module */
 
+/* The matrix of each linear layer below a module, by the layer's path. */
+sn_dict *sn_linear_layers(sn_ctx *cx, sn_module *module);
+
 /* Cut by rows, the layer gives each rank some of the outputs. Cut by columns, it takes some of the
  * inputs from each, and leaves the split region. */
 sn_module *sn_cut_linear_new(sn_ctx *cx, sn_module *parent, const char *name,

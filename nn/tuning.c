@@ -44,20 +44,6 @@ sn_status sn_module_freeze(sn_ctx *cx, sn_module *module, const char *patterns)
     return sn_error(cx);
 }
 
-/* Sets the matrix of each linear layer below `module` in `found`, under the layer's path. */
-static sn_dict *find_layers(sn_ctx *cx, sn_module *module, const char *prefix, sn_dict *found)
-{
-    for (int64_t i = 0; module && i < module->child_count; i++) {
-        sn_module *child = module->children[i].module;
-        const char *path = sn_format(cx, "%s%s", prefix, module->children[i].name);
-        if (sn_as_linear(child))
-            sn_dict_set_tensor(cx, found, path, sn_as_linear(child)->weight);
-        else
-            find_layers(cx, child, sn_format(cx, "%s.", path), found);
-    }
-    return found;
-}
-
 /* The factor on the side where the matrix is cut is cut likewise, and the other is a copy. */
 static void attach(sn_ctx *cx, sn_module *layer, const sn_lora_opts *o)
 {
@@ -92,7 +78,7 @@ sn_status sn_lora_add_sized(sn_ctx *cx, sn_module *model, const sn_lora_opts *op
     o.targets = o.targets ? o.targets : "*";
 
     sn_scope scope = sn_scope_open(cx);
-    const sn_dict *layers = find_layers(cx, model, "", sn_dict_new(cx));
+    const sn_dict *layers = sn_linear_layers(cx, model);
     const bool *chosen = choose(cx, layers, o.targets, "linear layer");
     track_all(cx, model, false);
     for (int64_t i = 0; chosen && i < sn_dict_count(layers); i++)
@@ -156,7 +142,7 @@ sn_status sn_lora_merge(sn_ctx *cx, sn_module *model)
     if (!SN_GIVEN(cx, "merge", model))
         return sn_error(cx);
     sn_scope scope = sn_scope_open(cx);
-    const sn_dict *layers = find_layers(cx, model, "", sn_dict_new(cx));
+    const sn_dict *layers = sn_linear_layers(cx, model);
     for (int64_t i = 0; i < sn_dict_count(layers); i++) {
         sn_module *layer = sn_module_child(cx, model, sn_dict_name(layers, i));
         sn_linear_layer *l = sn_as_linear(layer);

@@ -60,7 +60,8 @@ void sn_ctx_free(sn_ctx *cx)
     sn_scope_close(cx, 0);
     for (int i = 0; i < SN_LENGTH(cx->groups); i++)
         sn_release(cx->groups[i]);
-    sn_release(cx->workers); sn_release(cx->profile);
+    sn_release(cx->workers);
+    sn_release(cx->profile);
     sn_pool_drain(&cx->pool);
     cx->pool.deallocate(cx->pool.state, cx, sizeof *cx);
 }

@@ -19,7 +19,7 @@ struct sn_ctx {
     const struct sn_kernels *kernels;
     struct sn_workers *workers; /* started by the first job that can use them */
     struct sn_profile *profile; /* or NULL */
-int64_t threads;
+    int64_t threads;
     bool threads_given, keep_blas_threads;
     struct sn_comm *groups[3]; /* by sn_group */
     bool known_to[2];          /* the whole world, or the tensor group, has heard of the error */

@@ -42,17 +42,21 @@ static int compare_costs(const void *a, const void *b)
 
 static void append_cost(sn_ctx *cx, sn_buffer *out, const sn_cost *c, double total)
 {
-    sn_append(cx, out, "%-28s %9s %10.1f %5.1f%% %8s\n", sn_printable(cx, c->name), c->calls ? sn_format(cx, "%" PRId64, c->calls) : "",
-              1e3 * c->seconds, 100 * c->seconds / total, c->flops > 0 ? sn_format(cx, "%.1f", 1e-9 * c->flops / c->seconds) : "");
+    sn_append(cx, out, "%-28s %9s %10.1f %5.1f%% %8s\n", sn_printable(cx, c->name),
+              c->calls ? sn_format(cx, "%" PRId64, c->calls) : "", 1e3 * c->seconds,
+              100 * c->seconds / total,
+              c->flops > 0 ? sn_format(cx, "%.1f", 1e-9 * c->flops / c->seconds) : "");
 }
 
 sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
 {
-    if (!SN_GIVEN(cx, "profile", stream) || !SN_CHECK(cx, cx->profile, SN_ERR_STATE, "profile: it was never begun"))
+    if (!SN_GIVEN(cx, "profile", stream) ||
+        !SN_CHECK(cx, cx->profile, SN_ERR_STATE, "profile: it was never begun"))
         return sn_error(cx);
     sn_profile_claim(cx, "others", "");
     sn_profile *p = cx->profile;
-    sn_cost all = {"all", 0, sn_seconds() - p->began, 0}, between = {"between kernels", 0, all.seconds, 0};
+    sn_cost all = {"all", 0, sn_seconds() - p->began, 0},
+            between = {"between kernels", 0, all.seconds, 0};
     qsort(p->ops, (size_t)p->count, sizeof *p->ops, compare_costs);
 
     sn_scope scope = sn_scope_open(cx);

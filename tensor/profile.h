@@ -14,7 +14,7 @@ typedef struct sn_cost {
 typedef struct sn_profile {
     double began;
     sn_cost pending;
-    bool in_rule; /* the ops that a backward rule calls are part of it */
+    bool in_rule; /* the ops that a backward rule or an optimizer calls are part of it */
     int64_t count;
     sn_cost ops[128]; /* the last takes all that find no room */
 } sn_profile;

@@ -203,13 +203,14 @@ void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int6
         return;
 
     double began = cx->profile ? sn_seconds() : 0;
-sn_fpu_mode hosts = sn_fpu_enter();
+    sn_fpu_mode hosts = sn_fpu_enter();
     if (w.seats > 1)
         share(cx->workers, &w);
     else
         for (int64_t i = 0; i < w.tasks; i++)
             run_task(&w, i, 0);
     sn_fpu_leave(hosts);
-if (cx->profile) cx->profile->pending.seconds += sn_seconds() - began;
+    if (cx->profile)
+        cx->profile->pending.seconds += sn_seconds() - began;
     sn_release(w.scratch);
 }

@@ -13,7 +13,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,$(TEST_SUPPORT)) $(BUILD
 	$(LINK) $(WRAPPED:%=-Wl,--wrap=%) -lcmocka $(LIBS)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(BUILD)/sennit $(EXAMPLES)
-	@$< >$<.log 2>&1; status=$$?; grep -v '^\[ RUN' $<.log; exit $$status
+	@$(EMULATOR) $< >$<.log 2>&1; status=$$?; grep -v '^\[ RUN' $<.log; exit $$status
 
 $(BUILD)/tests/mpi/worker: $(BUILD)/obj/tests/mpi/worker.o $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit.a
 	$(LINK) $(MPI_LIBS) $(LIBS)
@@ -31,6 +31,24 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	@$(MAKE) test BUILD=$(BUILD)/sanitize CC=clang CFLAGS='-O2 -g1 $(SANITIZERS) -shared-libasan' \
 	    LDFLAGS="-Wl,-rpath,$$(dirname $$(clang -print-libgcc-file-name -rtlib=compiler-rt))"
+
+# These need qemu-user, and the first gcc-aarch64-linux-gnu. They leave out MPI.
+SYSROOT := $(abspath $(BUILD))/aarch64/sysroot
+ARM_LIBS := $(SYSROOT)/usr/lib/aarch64-linux-gnu
+export EMULATOR
+
+$(ARM_LIBS)/libz.so:
+	@tools/sysroot.sh $(SYSROOT)
+
+.PHONY: test-aarch64 test-no-avx2
+test-aarch64: $(ARM_LIBS)/libz.so ## the tests, built for aarch64 and run under qemu
+	@$(MAKE) test BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc MPI= \
+	    FLAGS_blas=-I$(SYSROOT)/usr/include/aarch64-linux-gnu/openblas-pthread \
+	    CPPFLAGS='-isystem $(SYSROOT)/usr/include' LDFLAGS='-L$(ARM_LIBS) -Wl,-rpath,$(ARM_LIBS),--disable-new-dtags' \
+	    EMULATOR='qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu'
+
+test-no-avx2: ## the tests under qemu, on an x86-64 processor without AVX
+	@$(MAKE) test BUILD=$(BUILD)/no-avx2 MPI= EMULATOR='qemu-x86_64 -cpu Nehalem'
 
 PYTHON ?= python3
 

@@ -14,7 +14,7 @@ fi
 
 # Status 75 means that a slow machine met the time limit; what it has learnt is saved.
 rm -rf "$build/demo"
-"$build/sennit" train "$data" --out "$build/demo" --seq 64 --batch 12 --steps 1200 --max-time 50s ||
+"$build/sennit" train "$data" --out "$build/demo" --optimizer muon --seq 64 --batch 12 --steps 900 --max-time 50s ||
     [ $? = 75 ]
 echo
 "$build/sennit" generate "$build/demo/last.ckpt" --prompt "$prompt" --tokens 500 --slide --temperature 0.7

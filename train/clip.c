@@ -1,5 +1,5 @@
-#include "train/optim.h"
 #include "tensor/profile.h"
+#include "train/optim.h"
 
 #include <math.h>
 
@@ -19,7 +19,7 @@ sn_dict *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
         squares[i] = (double)norm * norm;
     }
     sn_profile_claim(cx, "gradient norms", "");
-if (!sn_all_reduce(cx, SN_GROUP_TENSOR, squares, count, SN_F64, SN_COMBINE_SUM) || !squares)
+    if (!sn_all_reduce(cx, SN_GROUP_TENSOR, squares, count, SN_F64, SN_COMBINE_SUM) || !squares)
         return NULL;
     sn_dict *norms = sn_dict_new(cx);
     for (int64_t i = 0; i < count; i++)

@@ -1,4 +1,5 @@
 #include "train/optim.h"
+#include "nn/layers.h"
 #include "tensor/profile.h"
 
 #include "ckpt/restore.h"
@@ -12,6 +13,7 @@ static void destroy_optim(void *object)
     sn_release(optim->params);
     sn_release(optim->state);
     sn_release(optim->moments);
+    sn_release(optim->matrices);
 }
 
 static sn_dict *tracked_params(sn_ctx *cx, const char *what, sn_module *model)
@@ -27,9 +29,9 @@ static sn_dict *tracked_params(sn_ctx *cx, const char *what, sn_module *model)
                : NULL;
 }
 
-/* `moments` names those that each parameter gets. */
+/* `moments` names those that each parameter gets, but for Muon's `matrices`. */
 static sn_optim *new_optim(sn_ctx *cx, const char *name, sn_module *model, double rate,
-                           double decay, const char *const *moments)
+                           double decay, const char *const *moments, sn_dict *matrices)
 {
     if (!sn_check_magnitude(cx, name, "rate", rate) ||
         !sn_check_magnitude(cx, name, "weight_decay", decay))
@@ -40,6 +42,7 @@ static sn_optim *new_optim(sn_ctx *cx, const char *name, sn_module *model, doubl
     sn_scope scope = sn_scope_open(cx);
     optim->rate = sn_real_or(rate, 1e-3);
     optim->decay = decay;
+    optim->matrices = sn_retain(matrices);
     optim->params = sn_retain(tracked_params(cx, name, model));
     optim->state = sn_retain(sn_dict_new(cx));
     int64_t count = sn_dict_count(optim->params);
@@ -51,30 +54,32 @@ static sn_optim *new_optim(sn_ctx *cx, const char *name, sn_module *model, doubl
     sn_dict_set_real(cx, optim->state, "rate", optim->rate);
     sn_dict_set_real(cx, optim->state, "weight_decay", decay);
     sn_dict_set_tensor(cx, optim->state, "steps", steps);
-    for (int64_t i = 0; i < count && sn_ok(cx); i++)
-        for (int64_t j = 0; moments[j]; j++) {
+    for (int64_t i = 0; i < count && sn_ok(cx); i++) {
+        const char *const *own =
+            sn_dict_kind(matrices, sn_dict_name(optim->params, i)) ? SN_NAMES("velocity") : moments;
+        for (int64_t j = 0; own[j]; j++) {
             sn_tensor *moment = optim->moments[2 * i + j] =
                 sn_zeros(cx, sn_dict_tensor_at(optim->params, i)->shape);
             if (moment)
                 moment->slice = sn_dict_tensor_at(optim->params, i)->slice;
             sn_dict_set_tensor(cx, optim->state,
-                               sn_format(cx, "%s.%s", moments[j], sn_dict_name(optim->params, i)),
+                               sn_format(cx, "%s.%s", own[j], sn_dict_name(optim->params, i)),
                                moment);
         }
+    }
     sn_scope_close(cx, scope);
     return sn_ok(cx) ? optim : NULL;
 }
 
-sn_optim *sn_adamw_new_sized(sn_ctx *cx, sn_module *model, const sn_adamw_opts *opts, size_t size)
+static sn_optim *new_adamw(sn_ctx *cx, const char *name, sn_module *model, sn_adamw_opts o,
+                           sn_dict *matrices)
 {
-    const char *name = "adamw";
-    sn_adamw_opts o;
-    if (!SN_READ_OPTS(cx, name, o, opts, size) || !sn_check_fraction(cx, name, "beta1", o.beta1) ||
+    if (!sn_check_fraction(cx, name, "beta1", o.beta1) ||
         !sn_check_fraction(cx, name, "beta2", o.beta2) ||
         !sn_check_magnitude(cx, name, "eps", o.eps))
         return NULL;
     sn_optim *optim =
-        new_optim(cx, name, model, o.rate, o.weight_decay, SN_NAMES("first", "second"));
+        new_optim(cx, name, model, o.rate, o.weight_decay, SN_NAMES("first", "second"), matrices);
     if (!optim)
         return NULL;
     optim->kernel = cx->kernels->adamw;
@@ -87,6 +92,41 @@ sn_optim *sn_adamw_new_sized(sn_ctx *cx, sn_module *model, const sn_adamw_opts *
     return sn_ok(cx) ? optim : NULL;
 }
 
+sn_optim *sn_adamw_new_sized(sn_ctx *cx, sn_module *model, const sn_adamw_opts *opts, size_t size)
+{
+    sn_adamw_opts o;
+    return SN_READ_OPTS(cx, "adamw", o, opts, size) ? new_adamw(cx, "adamw", model, o, NULL) : NULL;
+}
+
+sn_optim *sn_muon_new_sized(sn_ctx *cx, sn_module *model, const sn_muon_opts *opts, size_t size)
+{
+    const char *name = "muon";
+    sn_muon_opts o;
+    if (!SN_READ_OPTS(cx, name, o, opts, size) ||
+        !sn_check_fraction(cx, name, "momentum", o.momentum) ||
+        !sn_check_magnitude(cx, name, "adamw_rate", o.adamw_rate) || !SN_GIVEN(cx, name, model))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    sn_dict *layers = sn_linear_layers(cx, model), *matrices = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_dict_count(layers); i++)
+        if (sn_is_tracked(sn_dict_tensor_at(layers, i)))
+            sn_dict_set_int(cx, matrices, sn_format(cx, "%s.weight", sn_dict_name(layers, i)), 1);
+    if (sn_dict_count(matrices) == 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, "%s: no matrix of a linear layer trains; use AdamW", name);
+
+    sn_optim *optim =
+        new_adamw(cx, name, model,
+                  (sn_adamw_opts){.rate = sn_real_or(o.rate, 0.02), .weight_decay = o.weight_decay},
+                  matrices);
+    if (optim) {
+        optim->momentum = sn_real_or(o.momentum, 0.9);
+        optim->other_rate = sn_real_or(o.adamw_rate, 0.01);
+        sn_dict_set_real(cx, optim->state, "momentum", optim->momentum);
+        sn_dict_set_real(cx, optim->state, "adamw_rate", optim->other_rate);
+    }
+    return sn_scope_keep(cx, scope, optim);
+}
+
 sn_optim *sn_sgd_new_sized(sn_ctx *cx, sn_module *model, const sn_sgd_opts *opts, size_t size)
 {
     const char *name = "sgd";
@@ -97,7 +137,7 @@ sn_optim *sn_sgd_new_sized(sn_ctx *cx, sn_module *model, const sn_sgd_opts *opts
                   name))
         return NULL;
     sn_optim *optim = new_optim(cx, name, model, o.rate, o.weight_decay,
-                                SN_NAMES(o.momentum > 0 ? "velocity" : NULL));
+                                SN_NAMES(o.momentum > 0 ? "velocity" : NULL), NULL);
     if (!optim)
         return NULL;
     optim->kernel = cx->kernels->sgd;
@@ -108,6 +148,30 @@ sn_optim *sn_sgd_new_sized(sn_ctx *cx, sn_module *model, const sn_sgd_opts *opts
     return sn_ok(cx) ? optim : NULL;
 }
 
+static void run_kernel(sn_ctx *cx, const sn_optim *optim, int64_t i, double rate, double grad_scale)
+{
+    sn_tensor *param = sn_dict_tensor_at(optim->params, i);
+    double step = (double)optim->steps[i];
+    optim->kernel(cx, &(sn_update_args){
+                          .count = sn_tensor_count(param),
+                          .weight = param->data,
+                          .grad = sn_floats(sn_tensor_grad(param)),
+                          .first = sn_floats(optim->moments[2 * i]),
+                          .second = sn_floats(optim->moments[2 * i + 1]),
+                          .grad_scale = (float)grad_scale,
+                          .rate = (float)rate,
+                          .decay = param->shape.rank >= 2 ? (float)optim->decay : 0,
+                          .beta1 = (float)optim->beta1,
+                          .beta2 = (float)optim->beta2,
+                          .eps = (float)optim->eps,
+                          .rest1 = (float)(1 - optim->beta1),
+                          .rest2 = (float)(1 - optim->beta2),
+                          .unbias1 = (float)(1 / (1 - pow(optim->beta1, step))),
+                          .unbias2 = (float)(1 / (1 - pow(optim->beta2, step))),
+                          .nesterov = optim->nesterov,
+                      });
+}
+
 void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale)
 {
     /* All that can fail comes first, so that the weights change together or not at all. */
@@ -116,31 +180,26 @@ void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_sca
         if (sn_tensor_grad(sn_dict_tensor_at(optim->params, i)))
             sn_begin_write(cx, sn_dict_name(optim->params, i), sn_dict_tensor_at(optim->params, i));
     sn_start_workers(cx);
+    sn_scope scope = sn_scope_open(cx);
+    bool recording = sn_set_recording(cx, false), nested = sn_profile_rule(cx, true);
+    sn_tensor **directions = optim->matrices ? sn_muon_directions(cx, optim, grad_scale) : NULL;
+    sn_handshake(cx, SN_GROUP_TENSOR);
 
     for (int64_t i = 0; i < count && sn_ok(cx); i++) {
-        sn_tensor *param = sn_dict_tensor_at(optim->params, i), *grad = sn_tensor_grad(param);
-        if (!grad)
+        if (!sn_tensor_grad(sn_dict_tensor_at(optim->params, i)))
             continue;
-        double step = (double)++optim->steps[i];
-        optim->kernel(cx, &(sn_update_args){
-                              .count = sn_tensor_count(param),
-                              .weight = param->data,
-                              .grad = grad->data,
-                              .first = sn_floats(optim->moments[2 * i]),
-                              .second = sn_floats(optim->moments[2 * i + 1]),
-                              .grad_scale = (float)grad_scale,
-                              .rate = (float)(optim->rate * factor),
-                              .decay = param->shape.rank >= 2 ? (float)optim->decay : 0,
-                              .beta1 = (float)optim->beta1,
-                              .beta2 = (float)optim->beta2,
-                              .eps = (float)optim->eps,
-                              .rest1 = (float)(1 - optim->beta1),
-                              .rest2 = (float)(1 - optim->beta2),
-                              .unbias1 = (float)(1 / (1 - pow(optim->beta1, step))),
-                              .unbias2 = (float)(1 / (1 - pow(optim->beta2, step))),
-                              .nesterov = optim->nesterov,
-                          });
-        sn_clear_grad(param); } sn_profile_claim(cx, "optimizer", "");
+        optim->steps[i]++;
+        if (directions && directions[i])
+            sn_muon_move(cx, optim, i, directions[i], optim->rate * factor, grad_scale);
+        else
+            run_kernel(cx, optim, i, sn_real_or(optim->other_rate, optim->rate) * factor,
+                       grad_scale);
+        sn_clear_grad(sn_dict_tensor_at(optim->params, i));
+    }
+    sn_profile_rule(cx, nested);
+    sn_profile_claim(cx, "optimizer", "");
+    sn_set_recording(cx, recording);
+    sn_scope_close(cx, scope);
 }
 
 sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor)

@@ -14,7 +14,17 @@ struct sn_optim {
     double rate, decay, beta1, beta2, eps;
     bool nesterov;
     void (*kernel)(sn_ctx *cx, const sn_update_args *args);
+
+    /* Muon's matrices, by name, or NULL. The kernel takes the others, at `other_rate`. */
+    sn_dict *matrices;
+    double momentum, other_rate;
 };
+
+/* The direction of each of Muon's matrices, by the parameter's index; NULL for the others. */
+sn_tensor **sn_muon_directions(sn_ctx *cx, const sn_optim *optim, double grad_scale);
+/* Moves a matrix along its direction, and updates its momentum. It cannot fail. */
+void sn_muon_move(sn_ctx *cx, const sn_optim *optim, int64_t index, sn_tensor *direction,
+                  double rate, double grad_scale);
 
 /* sn_optim_step() with every gradient multiplied by `grad_scale` on the way. */
 void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale);

@@ -32,11 +32,18 @@ sn_tensor *sn_empty_heads(sn_ctx *cx, sn_dims shape)
     return sn_view_permute(cx, joined, SN_DIMS(0, 2, 1, 3));
 }
 
+/* Many tiles of queries then pass over the same keys, and it pays to lay each head out in one run,
+ * which the processor fetches ahead and spreads over all of its cache. */
+static bool is_long(const sn_attention_args *a)
+{
+    return !a->window && a->queries >= 2048;
+}
+
 static void point_at(sn_ctx *cx, sn_attention_args *args, sn_tensor *const *t)
 {
     args->q = sn_heads_of(cx, t[Q]);
-    args->k = sn_heads_of(cx, t[K]);
-    args->v = sn_heads_of(cx, t[V]);
+    args->k = sn_heads_of(cx, is_long(args) ? sn_packed(cx, t[K]) : t[K]);
+    args->v = sn_heads_of(cx, is_long(args) ? sn_packed(cx, t[V]) : t[V]);
     args->y = sn_heads_of(cx, t[Y]);
     args->e = sn_floats(sn_packed(cx, t[E]));
     args->f = sn_floats(sn_packed(cx, t[F]));
@@ -60,7 +67,8 @@ static void attention_backward(sn_ctx *cx, sn_node *node)
     for (int i = 0; i < SAVED; i++)
         t[i] = sn_node_saved(node, i);
     for (int i = Q; i <= V; i++)
-        grads[i] = sn_empty_heads(cx, t[i]->shape);
+        grads[i] = i != Q && is_long(&args) ? sn_empty(cx, SN_F32, t[i]->shape)
+                                            : sn_empty_heads(cx, t[i]->shape);
     point_at(cx, &args, t);
     args.dy = sn_heads_of(cx, sn_node_grad(node, 0));
     args.dq = sn_heads_of(cx, grads[Q]);
@@ -68,7 +76,8 @@ static void attention_backward(sn_ctx *cx, sn_node *node)
     args.dv = sn_heads_of(cx, grads[V]);
     args.de = sn_floats(sn_node_sum(cx, node, E));
     args.df = sn_floats(sn_node_sum(cx, node, F));
-    (args.window ? cx->kernels->linformer_backward : cx->kernels->attention_backward)(cx, &args); sn_profile_flops(cx, 2 * flops_of(&args));
+    (args.window ? cx->kernels->linformer_backward : cx->kernels->attention_backward)(cx, &args);
+    sn_profile_flops(cx, 2 * flops_of(&args));
     for (int i = Q; i <= V; i++)
         sn_node_give(cx, node, i, grads[i]);
 }
@@ -125,7 +134,8 @@ static sn_tensor *attend(sn_ctx *cx, const char *op, sn_tensor **t, sn_attention
     t[Y] = sn_empty_heads(cx, shape);
     t[LOG_SUMS] = sn_empty(cx, SN_F32, sn_without_axis(shape, 3));
     point_at(cx, &args, t);
-    (args.window ? cx->kernels->linformer : cx->kernels->attention)(cx, &args); sn_profile_flops(cx, flops_of(&args));
+    (args.window ? cx->kernels->linformer : cx->kernels->attention)(cx, &args);
+    sn_profile_flops(cx, flops_of(&args));
     sn_tensor *y = sn_record(cx, &(sn_op){op, attention_backward, sizeof args}, t[Y],
                              (sn_tensors){F + 1, t}, (sn_tensors){SAVED, t}, &args);
     return sn_scope_keep(cx, scope, y);

@@ -64,7 +64,7 @@ static inline sn_ctx *sn_ctx_new(const sn_ctx_opts *opts)
 /* Closes every scope and returns all memory. No object of the context may be used afterwards. */
 SN_API void sn_ctx_free(sn_ctx *cx);
 
-/* The name of the context's kernels: "avx512", "avx2" or "portable". */
+/* The name of the context's kernels: "avx512", "avx2", "neon" or "portable". */
 SN_API const char *sn_ctx_kernels(const sn_ctx *cx);
 
 /* The kernels that this processor can run, fastest first; NULL past the last. */

@@ -38,6 +38,22 @@ static inline sn_optim *sn_sgd_new(sn_ctx *cx, sn_module *model, const sn_sgd_op
     return sn_sgd_new_sized(cx, model, opts, sizeof *opts);
 }
 
+typedef struct sn_muon_opts {
+    double rate;         /* for the matrices; default 0.02 */
+    double weight_decay; /* decoupled; default: none */
+    double momentum;     /* Nesterov's; default 0.9; see SN_ZERO */
+    double adamw_rate;   /* for the other parameters; default 0.01 */
+} sn_muon_opts;
+
+/* Muon: the matrix of each linear layer moves along its momentum, orthogonalised as a whole even if
+ * it is split over ranks, times sqrt(max(1, rows / columns)). Other parameters get AdamW. */
+SN_API sn_optim *sn_muon_new_sized(sn_ctx *cx, sn_module *model, const sn_muon_opts *opts,
+                                   size_t size);
+static inline sn_optim *sn_muon_new(sn_ctx *cx, sn_module *model, const sn_muon_opts *opts)
+{
+    return sn_muon_new_sized(cx, model, opts, sizeof *opts);
+}
+
 /* Updates each parameter that has a gradient, at `factor` times the rate, and clears the gradient.
  * Under an error it changes nothing. */
 SN_API sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor);

@@ -6,7 +6,7 @@
 #include "tensor/profile.h"
 #include "tensor/workers.h"
 
-extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512;
+extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512, sn_kernels_neon;
 
 /* Kernels that gain nothing from vectors */
 void sn_cpu_max(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);

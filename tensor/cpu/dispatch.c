@@ -10,6 +10,8 @@ const sn_kernels *sn_kernels_at(int index)
         usable[count++] = &sn_kernels_avx512;
     if (avx2)
         usable[count++] = &sn_kernels_avx2;
+#elif defined(__aarch64__)
+    usable[count++] = &sn_kernels_neon;
 #endif
     usable[count++] = &sn_kernels_portable;
     return index >= 0 && index < count ? usable[index] : NULL;

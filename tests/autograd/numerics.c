@@ -205,3 +205,49 @@ TEST(attention_dropout_is_unbiased_and_replays_in_the_backward_pass)
         expect(largest(y) > 1.6);
     }
 }
+
+TEST(a_weight_gradient_over_many_rows_is_right_and_the_same_on_any_threads)
+{
+    enum {
+        ROWS = 2048,
+        IN = 19,
+        OUT = 70
+    };
+    uint32_t first = 0;
+    for (int threads = 1; threads <= 3; threads++) {
+        restart((sn_ctx_opts){.threads = threads});
+        sn_tensor *x = NORMAL(ROWS, IN), *weight = LEAF(NORMAL(OUT, IN)), *seed = NORMAL(ROWS, OUT);
+        for (int twice = 0; twice < 2; twice++)
+            sn_backward(cx, sn_linear(cx, x, weight, NULL, NULL),
+                        &(sn_backward_opts){.seed = seed});
+        double expected[OUT][IN] = {0}, *xs = values_of(x), *seeds = values_of(seed);
+        for (int row = 0; row < ROWS; row++)
+            for (int i = 0; i < OUT * IN; i++)
+                expected[i / IN][i % IN] += 2 * seeds[row * OUT + i / IN] * xs[row * IN + i % IN];
+        expect_close(sn_tensor_grad(weight), sn_tensor_new(cx, SN_F64, SN_DIMS(OUT, IN), expected),
+                     1e-5, 0);
+        sn_dict *result = sn_dict_new(cx);
+        sn_dict_set_tensor(cx, result, "gradient", sn_tensor_grad(weight));
+        first = first ? first : sn_dict_crc32(cx, result);
+        expect(sn_dict_crc32(cx, result) == first);
+    }
+}
+
+TEST(long_attention_gives_each_prefix_what_a_short_one_does)
+{
+    sn_tensor *x = LEAF(NORMAL(1, 2050, 3, 2, 4)), *seed = NORMAL(1, 2, 2050, 4), *grads[2],
+              *results[2];
+    sn_assign(cx, sn_slice(cx, seed, 2, 2000, SN_END, 1), sn_scalar(cx, 0));
+    for (int i = 0; i < 2; i++) {
+        sn_tensor *all =
+            sn_permute(cx, sn_slice(cx, x, 1, 0, i ? SN_END : 2000, 1), SN_DIMS(2, 0, 3, 1, 4));
+        sn_tensor *y = sn_attention(cx, sn_select(cx, all, 0, 0), sn_select(cx, all, 0, 1),
+                                    sn_select(cx, all, 0, 2), &(sn_attention_opts){.causal = true});
+        sn_tensor *own = sn_slice(cx, seed, 2, 0, sn_tensor_dim(y, 2), 1);
+        results[i] = sn_slice(cx, y, 2, 0, 2000, 1);
+        sn_grad(cx, SN_TENSORS(y), SN_TENSORS(x), &grads[i], &(sn_grad_opts){.seeds = &own});
+    }
+    expect_close(results[1], results[0], 1e-6, 0);
+    expect_close(grads[1], grads[0], 1e-6, 0);
+    expect(largest(grads[0]) > 0);
+}

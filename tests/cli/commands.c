@@ -151,3 +151,23 @@ TEST(the_report_is_one_page_with_its_names_escaped)
          *part; part++)
         expect_text(page, *part);
 }
+
+TEST(a_profile_has_each_op_forwards_and_backwards_with_shares_that_add_up)
+{
+    write_corpus("text", 4000);
+    const char *table =
+        sennit("train @text --out @run " TINY " --steps 3 --optimizer muon --profile --quiet").err;
+    for (const char *const *op =
+             SN_NAMES("\nlinear  ", "\nlinear backward", "\ncausal_linformer backward",
+                      "\noptimizer", "\nbetween kernels");
+         *op; op++)
+        expect_text(table, *op);
+    double shares = 0;
+    for (const char *sign = table; (sign = strchr(sign + 1, '%'));)
+        shares += strtod(sign - 5, NULL);
+    expect_near(shares, 200, 1.5); /* with the line of the total */
+    expect(strtod(strchr(strstr(table, "\nlinear  "), '%') + 1, NULL) > 0 &&
+           !strstr(table, "matmul"));
+    sn_profile_end(cx, stderr);
+    expect_error(SN_ERR_STATE, "never begun");
+}

@@ -93,13 +93,19 @@ static void keep_gradients(sn_ctx *c, void *kept, sn_trainer *trainer, const sn_
                                sn_clone(c, sn_tensor_grad(sn_dict_tensor_at(params, i))));
 }
 
+typedef enum method {
+    SGD,
+    LORA,
+    MUON
+} method;
+
 /* Three steps, the last on two samples, from weights that are random throughout. */
-static sn_trainer *trained(sn_ctx *c, const sn_lm_opts *opts, int64_t lora, const char *path,
+static sn_trainer *trained(sn_ctx *c, const sn_lm_opts *opts, method how, const char *path,
                            sn_dict *grads)
 {
     sn_module *model = sn_lm_new(c, opts);
-    if (lora)
-        sn_lora_add(c, model, &(sn_lora_opts){.rank = lora});
+    if (how == LORA)
+        sn_lora_add(c, model, &(sn_lora_opts){.rank = 2});
     const sn_dict *params = sn_module_params(c, model);
     for (int64_t i = 0; c == alone && i < sn_dict_count(params); i++)
         sn_accumulate(c, sn_dict_tensor_at(params, i),
@@ -109,16 +115,18 @@ static sn_trainer *trained(sn_ctx *c, const sn_lm_opts *opts, int64_t lora, cons
     else
         sn_module_load(c, model, path);
     sn_trainer *trainer = sn_trainer_new(
-        c, &(sn_trainer_opts){.model = model,
-                              .optim = sn_sgd_new(c, model, &(sn_sgd_opts){.rate = 0.05}),
-                              .data = uneven_data(c, 14),
-                              .val = uneven_data(c, 3),
-                              .steps = 3,
-                              .batch = 6,
-                              .accumulate = 2,
-                              .clip = 1,
-                              .loss_scale = c == alone ? 0 : 1024,
-                              .ordered = true});
+        c, &(sn_trainer_opts){
+               .model = model,
+               .optim = how == MUON ? sn_muon_new(c, model, &(sn_muon_opts){.adamw_rate = 1e-4})
+                                    : sn_sgd_new(c, model, &(sn_sgd_opts){.rate = 0.05}),
+               .data = uneven_data(c, 14),
+               .val = uneven_data(c, 3),
+               .steps = 3,
+               .batch = 6,
+               .accumulate = 2,
+               .clip = 1,
+               .loss_scale = c == alone ? 0 : 1024,
+               .ordered = true});
     sn_trainer_add(
         c, trainer,
         sn_callback_new(c, &(sn_callback_class){.name = "keep", .event = keep_gradients}, grads));
@@ -138,11 +146,11 @@ static sn_tensor *greedy_ids(sn_ctx *c, sn_module *model)
     return sn_cast(c, sn_concat(c, (sn_tensors){2, added}, 0), SN_F32);
 }
 
-static void follows_one_process(sn_lm_opts opts, int64_t lora, const char *path)
+static void follows_one_process(sn_lm_opts opts, method how, const char *path)
 {
     sn_dict *ours = sn_dict_new(cx), *theirs = sn_dict_new(alone);
-    sn_trainer *single = trained(alone, &opts, lora, path, theirs),
-               *ranked = trained(cx, &opts, lora, path, ours);
+    sn_trainer *single = trained(alone, &opts, how, path, theirs),
+               *ranked = trained(cx, &opts, how, path, ours);
     CHECK(sn_error(cx) == SN_OK && sn_dict_count(ours) == sn_dict_count(theirs) &&
           sn_dict_count(ours) > 0);
     for (int64_t i = 0; i < sn_dict_count(ours); i++)
@@ -211,8 +219,9 @@ int main(int argc, char **argv)
                                  {SHAPE, .arch = SN_ARCH_GPTJ},
                                  {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}};
     for (size_t i = 0; i < sizeof models / sizeof *models; i++)
-        follows_one_process(models[i], 0, path);
-    follows_one_process(models[3], 2, path);
+        follows_one_process(models[i], SGD, path);
+    follows_one_process(models[3], LORA, path);
+    follows_one_process(models[3], MUON, path);
     failures_reach_every_rank(models[0]);
 
     sn_ctx_free(alone);

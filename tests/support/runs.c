@@ -7,13 +7,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+sn_module *tiny_lm(void)
+{
+    return randomised(sn_lm_new(
+        cx, &(sn_lm_opts){
+                .layers = 2, .width = 16, .heads = 2, .seq = 16, .vocab = 128, .dropout = 0.1}));
+}
+
 sn_trainer *lm_trainer(sn_trainer_opts o, int64_t samples)
 {
     if (!o.model)
-        o.model = randomised(sn_lm_new(
-            cx,
-            &(sn_lm_opts){
-                .layers = 2, .width = 16, .heads = 2, .seq = 16, .vocab = 128, .dropout = 0.1}));
+        o.model = tiny_lm();
     if (!o.optim)
         o.optim = sn_adamw_new(cx, o.model, &(sn_adamw_opts){.rate = 0.01, .weight_decay = 0.1});
     int64_t seq = sn_dict_int(cx, sn_module_config(cx, o.model), "seq");
@@ -99,13 +103,20 @@ const char *timeless_log(const char *folder)
     return kept->text;
 }
 
+static char **add_words(char **words, const char *line)
+{
+    for (; line && *(line += strspn(line, " ")); line += strcspn(line, " ")) {
+        const char *word = sn_format(cx, "%.*s", (int)strcspn(line, " "), line);
+        *words++ = (char *)(*word == '@' ? scratch(word + 1) : word);
+    }
+    return words;
+}
+
 int start_program(const char *program, const char *line)
 {
-    char *words[64] = {(char *)(*program == '/' ? program : sn_path(cx, BUILD_DIR, program))};
-    for (int count = 1; *(line += strspn(line, " ")); line += strcspn(line, " ")) {
-        const char *word = sn_format(cx, "%.*s", (int)strcspn(line, " "), line);
-        words[count++] = (char *)(*word == '@' ? scratch(word + 1) : word);
-    }
+    char *words[80] = {0}, **next = add_words(words, getenv("EMULATOR"));
+    *next++ = (char *)(*program == '/' ? program : sn_path(cx, BUILD_DIR, program));
+    add_words(next, line);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, 1, scratch("stdout"), O_WRONLY | O_CREAT | O_TRUNC,
@@ -113,7 +124,7 @@ int start_program(const char *program, const char *line)
     posix_spawn_file_actions_addopen(&actions, 2, scratch("stderr"), O_WRONLY | O_CREAT | O_TRUNC,
                                      0600);
     pid_t process = 0;
-    int failed = posix_spawn(&process, words[0], &actions, NULL, words, environ);
+    int failed = posix_spawnp(&process, words[0], &actions, NULL, words, environ);
     posix_spawn_file_actions_destroy(&actions);
     expect(!failed);
     return process;

@@ -4,7 +4,9 @@
 
 #include "tests/support/test.h"
 
-/* Fills in a tiny random language model with dropout, AdamW, and data of `samples` windows,
+sn_module *tiny_lm(void); /* random throughout, and with dropout */
+
+/* Fills in that model, AdamW, and data of `samples` windows,
  * wherever `opts` lacks them. */
 sn_trainer *lm_trainer(sn_trainer_opts opts, int64_t samples);
 uint32_t weights_crc(const sn_trainer *trainer);

@@ -82,6 +82,79 @@ TEST(optimizers_follow_their_formulas_on_every_instruction_set)
     }
 }
 
+/* c = a b, where element (i, j) of b is b[i * down + j * across]. */
+static double *product(const double *a, const double *b, int m, int k, int n, int down, int across)
+{
+    double *c = sn_array(cx, (int64_t)m * n, sizeof *c);
+    for (int i = 0; i < m * n; i++)
+        for (int j = 0; j < k; j++)
+            c[i] += a[i / n * k + j] * b[j * down + i % n * across];
+    return c;
+}
+
+/* The iteration is the same polynomial of the singular values, whichever side is longer. */
+static void orthogonalise(double *x, int rows, int columns)
+{
+    double squares = 0;
+    for (int i = 0; i < rows * columns; i++)
+        squares += x[i] * x[i];
+    for (int i = 0; i < rows * columns; i++)
+        x[i] /= sqrt(squares);
+    for (int turn = 0; turn < 5; turn++) {
+        const double *gram = product(x, x, rows, columns, rows, 1, columns);
+        const double *once = product(gram, x, rows, rows, columns, columns, 1),
+                     *twice = product(gram, once, rows, rows, columns, columns, 1);
+        for (int i = 0; i < rows * columns; i++)
+            x[i] = 3.4445 * x[i] - 4.775 * once[i] + 2.0315 * twice[i];
+    }
+}
+
+TEST(muon_orthogonalises_wide_and_tall_matrices_and_leaves_the_rest_to_adamw)
+{
+    enum {
+        LAYERS = 3,
+        SIZE = 5 * 19
+    };
+    const int rows[LAYERS] = {5, 19, 5};
+    sn_module *model = sn_module_new(cx, NULL, NULL, NULL, NULL);
+    sn_tensor *params[LAYERS], *vector = sn_param_new(cx, model, "v", SN_DIMS(2), NULL);
+    double *weights[LAYERS], velocity[LAYERS][SIZE] = {0}, ahead[SIZE];
+    for (int p = 0; p < LAYERS; p++) {
+        params[p] = sn_module_param(
+            cx,
+            sn_linear_layer_new(cx, model, sn_format(cx, "%d", p),
+                                &(sn_linear_layer_opts){.in = SIZE / rows[p], .out = rows[p]}),
+            "weight");
+        weights[p] = values_of(params[p]);
+    }
+    sn_optim *optim = sn_muon_new(
+        cx, model,
+        &(sn_muon_opts){.rate = 0.2, .weight_decay = 0.3, .momentum = 0.8, .adamw_rate = 0.02});
+    for (int step = 0; step < STEPS; step++) {
+        for (int p = 0; p < LAYERS; p++) {
+            sn_tensor *grad = sn_normal(cx, sn_tensor_shape(params[p]), 1);
+            const double *g = values_of(grad);
+            sn_backward(cx, params[p], &(sn_backward_opts){.seed = grad});
+            for (int i = 0; i < SIZE; i++)
+                ahead[i] = g[i] + 0.8 * (velocity[p][i] = 0.8 * velocity[p][i] + g[i]);
+            orthogonalise(ahead, rows[p], SIZE / rows[p]);
+            for (int i = 0; i < SIZE; i++)
+                weights[p][i] -=
+                    0.1 * (0.3 * weights[p][i] + (rows[p] == 19 ? sqrt(19 / 5.0) : 1) * ahead[i]);
+        }
+        sn_backward(cx, vector, &(sn_backward_opts){.seed = VECTOR(7, -3)});
+        sn_optim_step(cx, optim, 0.5);
+    }
+    for (int p = 0; p < LAYERS; p++)
+        expect_close(params[p], sn_tensor_new(cx, SN_F64, sn_tensor_shape(params[p]), weights[p]),
+                     1e-5, 0);
+    expect_values(vector, -0.01f * STEPS, 0.01f * STEPS);
+
+    sn_module_freeze(cx, model, "weight");
+    sn_muon_new(cx, model, NULL);
+    expect_error(SN_ERR_ARGUMENT, "no matrix of a linear layer trains");
+}
+
 TEST(clipping_scales_the_joint_norm_and_an_optimizer_never_steps_under_an_error)
 {
     sn_module *model = sn_module_new(cx, NULL, NULL, NULL, NULL);

@@ -4,20 +4,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static bool with_muon;
+
 /* 10 steps to an epoch, 5 of warm-up, dropout, accumulation, and every observer. */
 static sn_trainer *watched_run(const char *name, int64_t steps, int64_t stop_after)
 {
     const char *dir = scratch(name);
     sn_schedule *schedule =
         sn_schedule_new(cx, &(sn_schedule_opts){.warmup_steps = 5, .decay = SN_DECAY_COSINE});
-    sn_trainer *t = lm_trainer((sn_trainer_opts){.steps = steps,
-                                                 .batch = 4,
-                                                 .accumulate = 2,
-                                                 .schedule = schedule,
-                                                 .clip = 1,
-                                                 .stop_after = stop_after,
-                                                 .resume = dir},
-                               39);
+    sn_module *model = with_muon ? tiny_lm() : NULL;
+    sn_trainer *t =
+        lm_trainer((sn_trainer_opts){.model = model,
+                                     .optim = model ? sn_muon_new(cx, model, NULL) : NULL,
+                                     .steps = steps,
+                                     .batch = 4,
+                                     .accumulate = 2,
+                                     .schedule = schedule,
+                                     .clip = 1,
+                                     .stop_after = stop_after,
+                                     .resume = dir},
+                   39);
     sn_trainer_add(cx, t, sn_validate_every_new(cx, 3));
     sn_trainer_add(cx, t, sn_causality_monitor_new(cx, &(sn_causality_opts){.every = 7}));
     sn_trainer_add(cx, t, sn_fdiff_new(cx, &(sn_fdiff_opts){.train = true}));
@@ -46,7 +52,7 @@ static void expect_same_runs(const char *a, const char *b)
            count_of(read_file(sn_path(cx, scratch(b), "metrics.csv"))->text, "\r\n"));
 }
 
-TEST(a_run_stopped_anywhere_resumes_to_the_same_bits_logs_and_files)
+static void stop_anywhere(void)
 {
     sn_trainer_fit(cx, watched_run("unbroken", 25, 0));
     for (const int64_t *stop = (int64_t[]){1, 4, 5, 6, 10, 14, 24, 0}; *stop; stop++) {
@@ -57,6 +63,18 @@ TEST(a_run_stopped_anywhere_resumes_to_the_same_bits_logs_and_files)
     sn_trainer_fit(cx, watched_run("broken", 25, 0));
     expect(count_of(timeless_log(scratch("broken")), "\n") == 25);
     expect_same_runs("unbroken", "broken");
+}
+
+TEST(a_run_stopped_anywhere_resumes_to_the_same_bits_logs_and_files)
+{
+    stop_anywhere();
+}
+
+TEST(so_does_a_run_with_muon)
+{
+    with_muon = true;
+    stop_anywhere();
+    with_muon = false;
 }
 
 TEST(a_run_that_dies_at_any_file_call_resumes_to_the_same_bits_logs_and_files)

@@ -44,11 +44,13 @@ static void attention(sn_ctx *cx, const sn_attention_args *a)
 /* Going backwards a task is one key head of one sample, so that it owns their gradients. */
 static void clear_key_gradients(const sn_attention_args *a, int64_t task)
 {
+    int64_t batch = task / a->key_heads, head = task % a->key_heads, width = a->width;
     for (int64_t j = 0; j < a->keys; j++) {
-        memset(head_row(a->dk, task / a->key_heads, task % a->key_heads, j), 0,
-               (size_t)a->width * sizeof(float));
-        memset(head_row(a->dv, task / a->key_heads, task % a->key_heads, j), 0,
-               (size_t)a->width * sizeof(float));
+        float *dk = head_row(a->dk, batch, head, j), *dv = head_row(a->dv, batch, head, j);
+        for (int64_t i = 0; i < width; i += LANES) {
+            vstore_n(dk + i, splat(0), width - i);
+            vstore_n(dv + i, splat(0), width - i);
+        }
     }
 }
 

@@ -9,6 +9,38 @@
 #define PANEL_ROWS 6
 #define PANEL ((int64_t)PANEL_VECTORS * LANES)
 
+#define CACHE_LINE 16 /* floats */
+
+/* Memory that is needed next, and is fetched a little at a time while the multiplier is busy. */
+typedef struct lookahead {
+    const float *run;
+    int64_t runs, stride, length;
+    int64_t done; /* of the current run */
+    int64_t pace; /* cache lines for each block of c */
+} lookahead;
+
+static lookahead look_at(sn_matrix m, int64_t rows, int64_t columns, int64_t blocks)
+{
+    lookahead l = m.column == 1
+                      ? (lookahead){m.data, rows, m.row, columns, 0, 0}
+                      : (lookahead){m.data, m.row == 1 ? columns : 0, m.column, rows, 0, 0};
+    l.pace = sn_ceil_div(l.runs * sn_ceil_div(l.length, CACHE_LINE), blocks);
+    return l;
+}
+
+INLINE void fetch_some(lookahead *ahead)
+{
+    lookahead l = *ahead;
+    for (int64_t i = 0; i < l.pace && l.runs > 0; i++) {
+        __builtin_prefetch(l.run + l.done, 0, 2);
+        if ((l.done += CACHE_LINE) >= l.length && --l.runs > 0) {
+            l.run += l.stride;
+            l.done = 0;
+        }
+    }
+    *ahead = l;
+}
+
 /* c = a b + bias + base. Each row of b can be read up to a multiple of LANES. */
 typedef struct product {
     int64_t m, n, k;
@@ -18,7 +50,29 @@ typedef struct product {
     float *c;
     const float *bias, *base;
     int64_t c_row;
+    lookahead *ahead; /* two of them, or NULL if all is in cache, c and base included */
 } product;
+
+#define EACH_SUM                       \
+    UNROLL                             \
+    for (int64_t r = 0; r < rows; r++) \
+        UNROLL                         \
+    for (int64_t v = 0; v < vectors; v++)
+#define LEFT (v < vectors - 1 ? LANES : last)
+
+/* Adds the bias and the base to a block, and stores it. Its last vector has `last` elements. */
+INLINE void finish(const product *p, vec sum[][PANEL_VECTORS], int64_t i, int64_t j, int64_t rows,
+                   int64_t vectors, int64_t last)
+{
+    int64_t c_row = p->c_row, corner = i * c_row + j;
+    const float *bias = p->bias, *base = p->base;
+    float *c = p->c;
+    if (bias)
+        EACH_SUM sum[r][v] += vload_n(bias + j + v * LANES, LEFT);
+    if (base)
+        EACH_SUM sum[r][v] += vload_n(base + corner + r * c_row + v * LANES, LEFT);
+    EACH_SUM vstore_n(c + corner + r * c_row + v * LANES, sum[r][v], LEFT);
+}
 
 /* `rows` and `vectors` are constants, so the loops over them vanish. */
 INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, int64_t vectors)
@@ -33,6 +87,13 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
             sum[r][v] = splat(0);
     }
 
+    if (p->ahead) {
+        fetch_some(&p->ahead[0]);
+        fetch_some(&p->ahead[1]);
+        EACH_SUM __builtin_prefetch(p->c + (i + r) * p->c_row + j + v * LANES, 1);
+        if (p->base && p->base != p->c)
+            EACH_SUM __builtin_prefetch(p->base + (i + r) * p->c_row + j + v * LANES, 0);
+    }
     int64_t a_step = p->a.column, b_step = p->b_row;
     for (int64_t left = p->k, at = 0; left > 0; left--, at += a_step, b += b_step) {
         vec row[PANEL_VECTORS];
@@ -48,22 +109,11 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
         }
     }
 
-    float *c = p->c;
-    const float *bias = p->bias, *base = p->base;
-    int64_t c_row = p->c_row, last = p->n - j - (vectors - 1) * LANES;
-    UNROLL
-    for (int64_t r = 0; r < rows; r++) {
-        UNROLL
-        for (int64_t v = 0; v < vectors; v++) {
-            int64_t column = j + v * LANES, left = v < vectors - 1 ? LANES : last;
-            vec y = sum[r][v];
-            if (bias)
-                y += vload_n(bias + column, left);
-            if (base)
-                y += vload_n(base + (i + r) * c_row + column, left);
-            vstore_n(c + (i + r) * c_row + column, y, left);
-        }
-    }
+    int64_t last = p->n - j - (vectors - 1) * LANES;
+    if (last >= LANES) /* the usual case gets a copy without masks */
+        finish(p, sum, i, j, rows, vectors, LANES);
+    else
+        finish(p, sum, i, j, rows, vectors, last);
 }
 
 /* One band of `rows` rows, across all panels of b. */
