@@ -48,7 +48,7 @@ ifeq ($(MAKE_RESTARTS),)
 .PHONY: FORCE
 include $(BUILD)/deps.mk
 $(BUILD)/deps.mk: FORCE
-	@tools/deps.sh $(if $(filter lint sanitize format,$(MAKECMDGOALS)),--lint)
+	@tools/deps.sh $(if $(filter lint sanitize% format fuzz test-blas,$(MAKECMDGOALS)),--lint)
 	@mkdir -p $(@D) && touch $@
 endif
 endif
@@ -64,7 +64,7 @@ $(BUILD)/libsennit.a $(BUILD)/libsennit_mpi.a:
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-LINK = @mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+LINK = @mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^)
 
 $(BUILD)/libsennit.so: $(call objects,$(LIB_SOURCES))
 	$(LINK) -shared -Wl,--no-undefined $(LIBS)
@@ -99,7 +99,7 @@ clean: ## remove all output
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 18
 
-include tests/tests.mk bench/bench.mk tools/lint.mk
+include tests/tests.mk tests/checks.mk bench/bench.mk tools/lint.mk
 
 .SECONDARY:
 .DELETE_ON_ERROR:

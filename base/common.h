@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+#define SN_MAX_TEXT_BYTES 100000000 /* of a header, a config or a tokenizer's file */
+
 #define SN_LENGTH(array) ((int64_t)(sizeof(array) / sizeof *(array)))
 
 /* Raises an error and is NULL, for functions that return a pointer. */

@@ -7,8 +7,10 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define DRAFT_PREFIX ".sennit-draft-"
@@ -16,19 +18,51 @@
 struct sn_draft {
     char *path, *temporary;
     sn_file *file;
+    sn_file *claim; /* its lock tells a sweep that the writer lives */
     sn_gzip *gzip;
 };
+
+/* A file, or a folder of files. */
+static void discard(const char *path)
+{
+    DIR *left = unlink(path) == 0 ? NULL : opendir(path);
+    for (const struct dirent *entry; left && (entry = readdir(left));)
+        unlinkat(dirfd(left), entry->d_name, 0);
+    if (left && closedir(left) == 0)
+        rmdir(path);
+}
 
 static void destroy_draft(void *object)
 {
     sn_draft *draft = object;
     if (draft->temporary)
-        unlink(draft->temporary);
+        discard(draft->temporary);
     sn_release(draft->path);
     sn_release(draft->temporary);
 }
 
-/* A draft that has a name, but no file yet. */
+static void sweep(sn_ctx *cx, const char *folder, const char *prefix)
+{
+    sn_scope scope = sn_scope_open(cx);
+    for (const char *const *name = access(folder, R_OK) == 0 ? sn_list_folder(cx, folder)
+                                                             : SN_NAMES(NULL);
+         *name; name++) {
+        const char *path = sn_starts_with(*name, prefix) ? sn_path(cx, folder, *name) : NULL;
+        int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
+        if (descriptor >= 0 && (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK))
+            discard(path);
+        if (descriptor >= 0)
+            close(descriptor);
+    }
+    sn_scope_close(cx, scope);
+}
+
+void sn_sweep_drafts(sn_ctx *cx, const char *folder)
+{
+    sweep(cx, folder, DRAFT_PREFIX);
+}
+
+/* A draft that has a name, but no file yet. Dead drafts for the same destination go. */
 static sn_draft *name_draft(sn_ctx *cx, const char *path)
 {
     sn_draft *draft = sn_alloc(cx, sizeof *draft, destroy_draft);
@@ -36,10 +70,22 @@ static sn_draft *name_draft(sn_ctx *cx, const char *path)
         return NULL;
     uint64_t unique =
         sn_hash(sn_hash((uintptr_t)draft, (uint64_t)getpid()), (uint64_t)(sn_wall_seconds() * 1e9));
+    const char *folder = sn_folder_of(cx, path),
+               *prefix = sn_format(cx, DRAFT_PREFIX "%08" PRIx32 "-",
+                                   (uint32_t)sn_hash_text(0, sn_base_name(path)));
+    sweep(cx, folder, prefix);
     draft->path = sn_keep_text(cx, path);
-    draft->temporary = sn_keep_text(
-        cx, sn_path(cx, sn_folder_of(cx, path), sn_format(cx, DRAFT_PREFIX "%016" PRIx64, unique)));
+    draft->temporary =
+        sn_keep_text(cx, sn_path(cx, folder, sn_format(cx, "%s%016" PRIx64, prefix, unique)));
     return sn_ok(cx) ? draft : NULL;
+}
+
+/* Where there are no locks, it goes without. */
+static void claim(sn_ctx *cx, sn_draft *draft)
+{
+    draft->claim = sn_file_open(cx, draft->temporary, O_RDONLY);
+    if (draft->claim)
+        flock(draft->claim->descriptor, LOCK_SH | LOCK_NB);
 }
 
 sn_draft *sn_draft_new(sn_ctx *cx, const char *path)
@@ -48,6 +94,7 @@ sn_draft *sn_draft_new(sn_ctx *cx, const char *path)
     if (!draft)
         return NULL;
     draft->file = sn_file_create_as(cx, draft->temporary, path);
+    claim(cx, draft);
     if (sn_ends_with(path, ".gz"))
         draft->gzip = sn_gzip_new(cx);
     return sn_ok(cx) ? draft : NULL;
@@ -63,6 +110,8 @@ bool sn_draft_write(sn_ctx *cx, sn_draft *draft, const void *bytes, int64_t coun
 
 static bool put_in_place(sn_ctx *cx, sn_draft *draft)
 {
+    if (!sn_ok(cx))
+        return false;
     if (rename(draft->temporary, draft->path) != 0)
         return sn_file_error(cx, draft->path, "replace");
     return sn_sync_folder(cx, sn_folder_of(cx, draft->path));
@@ -107,59 +156,53 @@ bool sn_write_twin(sn_ctx *cx, const char *path, const char *source)
     return sn_ok(cx);
 }
 
-static void destroy_draft_folder(void *object)
-{
-    sn_draft_folder *draft = object;
-    DIR *left = draft->temporary ? opendir(draft->temporary) : NULL;
-    for (const struct dirent *entry; left && (entry = readdir(left));)
-        unlinkat(dirfd(left), entry->d_name, 0);
-    if (left && closedir(left) == 0)
-        rmdir(draft->temporary);
-    sn_release(draft->path);
-    sn_release(draft->temporary);
-}
-
-sn_draft_folder *sn_draft_folder_new(sn_ctx *cx, const char *path, bool force)
+sn_draft *sn_draft_folder_new(sn_ctx *cx, const char *path, bool force)
 {
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/')
         length--;
     path = sn_format(cx, "%.*s", (int)length, path);
-    bool occupied = sn_is_occupied(cx, path);
-    if (occupied && (!force || !sn_is_folder(path)))
+    sn_draft *draft = name_draft(cx, sn_is_folder(path) ? sn_path(cx, path, "inside") : path);
+    if (sn_is_occupied(cx, path) && (!force || !sn_is_folder(path)))
         return SN_REFUSE(cx, SN_ERR_STATE, "%s: it is %s", path,
                          force ? "a file, not a folder" : "not empty, and force is not set");
-    const sn_draft *named = name_draft(cx, sn_is_folder(path) ? sn_path(cx, path, "inside") : path);
-    sn_draft_folder *draft = sn_alloc(cx, sizeof *draft, destroy_draft_folder);
-    if (!draft || !named)
+    if (!draft || !sn_make_folder(cx, draft->temporary))
         return NULL;
-    *draft = (sn_draft_folder){sn_keep_text(cx, path), sn_retain(named->temporary)};
-    return sn_make_folder(cx, draft->temporary) ? draft : NULL;
+    claim(cx, draft);
+    sn_release(draft->path);
+    draft->path = sn_keep_text(cx, path);
+    return sn_ok(cx) ? draft : NULL;
 }
 
-void sn_draft_folder_commit(sn_ctx *cx, sn_draft_folder *draft, const char *const *stale)
+const char *sn_draft_place(const sn_draft *draft)
 {
-    if (sn_ok(cx) && !sn_is_folder(draft->path)) {
-        put_in_place(cx, &(sn_draft){.path = draft->path, .temporary = draft->temporary});
+    return draft ? draft->temporary : NULL;
+}
+
+static sn_draft member(sn_ctx *cx, const sn_draft *folder, const char *name)
+{
+    return (sn_draft){.path = (char *)sn_path(cx, folder->path, name),
+                      .temporary = (char *)sn_path(cx, folder->temporary, name)};
+}
+
+void sn_draft_folder_commit(sn_ctx *cx, sn_draft *draft, const char *keystone,
+                            const char *const *stale)
+{
+    if (!sn_is_folder(draft->path)) {
+        put_in_place(cx, draft);
         return;
     }
+    sn_draft last = member(cx, draft, keystone);
+    if (!sn_same_content(cx, last.path, last.temporary) && sn_remove(cx, last.path))
+        sn_sync_folder(cx, draft->path);
     const char *const *brought = sn_list_folder(cx, draft->temporary);
     for (const char *const *name = brought; *name; name++) {
-        sn_draft file = {.path = (char *)sn_path(cx, draft->path, *name),
-                         .temporary = (char *)sn_path(cx, draft->temporary, *name)};
-        if (sn_ok(cx))
+        sn_draft file = member(cx, draft, *name);
+        if (strcmp(*name, keystone) != 0)
             put_in_place(cx, &file);
     }
     for (; *stale; stale++)
         if (sn_name_index(brought, *stale) < 0)
             sn_remove(cx, sn_path(cx, draft->path, *stale));
-}
-
-void sn_sweep_drafts(sn_ctx *cx, const char *folder)
-{
-    sn_scope scope = sn_scope_open(cx);
-    for (const char *const *name = sn_list_folder(cx, folder); *name; name++)
-        if (sn_starts_with(*name, DRAFT_PREFIX))
-            sn_remove(cx, sn_path(cx, folder, *name));
-    sn_scope_close(cx, scope);
+    put_in_place(cx, &last);
 }

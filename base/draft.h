@@ -17,18 +17,18 @@ bool sn_write_whole(sn_ctx *cx, const char *path, const void *bytes, int64_t cou
 /* Gives `path` the content of `source`, by a hard link where it can, as safely as a draft. */
 bool sn_write_twin(sn_ctx *cx, const char *path, const char *source);
 
-/* A folder to fill, under `temporary`. A destination that is occupied is refused without `force`.
+/* A folder to fill, at sn_draft_place(). A destination that is occupied is refused without `force`.
  */
-typedef struct sn_draft_folder {
-    char *path, *temporary;
-} sn_draft_folder;
-sn_draft_folder *sn_draft_folder_new(sn_ctx *cx, const char *path, bool force);
+sn_draft *sn_draft_folder_new(sn_ctx *cx, const char *path, bool force);
+const char *sn_draft_place(const sn_draft *draft);
 
-/* Renames it into place. Into a folder that exists it moves file by file, and then removes those of
- * the `stale` names that it did not bring. */
-void sn_draft_folder_commit(sn_ctx *cx, sn_draft_folder *draft, const char *const *stale);
+/* Renames it into place. Into a folder that exists it moves file by file, and removes those of the
+ * `stale` names that it did not bring. The `keystone` file comes last, and an old one that differs
+ * goes first, so that it never describes the wrong files. */
+void sn_draft_folder_commit(sn_ctx *cx, sn_draft *draft, const char *keystone,
+                            const char *const *stale);
 
-/* Removes the drafts of processes that died. The caller holds the folder's lock. */
+/* Removes the drafts of processes that died. A new draft does that for its own destination. */
 void sn_sweep_drafts(sn_ctx *cx, const char *folder);
 
 #endif

@@ -3,6 +3,10 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+/* Real data stays under a tenth of this, and what our own writer makes of zeros under half. */
+#define MOST_EXPANSION 500
+#define FREE_BYTES ((int64_t)16 << 20)
+
 #define CHUNK (1 << 16)
 #define GZIP_WINDOW (MAX_WBITS + 16) /* zlib's way to ask for the gzip wrapper */
 
@@ -35,7 +39,7 @@ bool sn_gunzip(sn_ctx *cx, sn_file *from, sn_file *to)
     sn_scope scope = sn_scope_open(cx);
     sn_gzip *g = new_stream(cx);
     int result = g ? inflateInit2(&g->z, GZIP_WINDOW) : Z_MEM_ERROR;
-    while (result == Z_OK || result == Z_STREAM_END) {
+    for (int64_t taken = 0, given = 0; result == Z_OK || result == Z_STREAM_END;) {
         if (g->z.avail_in == 0) {
             g->z.next_in = g->in;
             g->z.avail_in = (unsigned)sn_file_read(cx, from, g->in, CHUNK);
@@ -46,7 +50,15 @@ bool sn_gunzip(sn_ctx *cx, sn_file *from, sn_file *to)
             inflateReset(&g->z);
         g->z.next_out = g->out;
         g->z.avail_out = CHUNK;
+        taken += g->z.avail_in;
         result = inflate(&g->z, Z_NO_FLUSH);
+        taken -= g->z.avail_in;
+        given += CHUNK - g->z.avail_out;
+        if (given > FREE_BYTES + MOST_EXPANSION * taken)
+            sn_fail(cx, SN_ERR_FORMAT,
+                    "%s: it expands more than %d times, which is the limit; decompress it yourself "
+                    "if that is intended",
+                    from->path, MOST_EXPANSION);
         sn_file_write(cx, to, g->out, CHUNK - g->z.avail_out);
     }
     if (sn_ok(cx) && result != Z_STREAM_END)

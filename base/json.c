@@ -13,9 +13,9 @@ static void free_tree(void *object)
 
 json_t *sn_json_parse(sn_ctx *cx, const char *bytes, int64_t count)
 {
-    if (count > SN_MAX_JSON_BYTES)
+    if (count > SN_MAX_TEXT_BYTES)
         return SN_REFUSE(cx, SN_ERR_FORMAT, "the JSON has %" PRId64 " bytes, and the limit is %d",
-                         count, SN_MAX_JSON_BYTES);
+                         count, SN_MAX_TEXT_BYTES);
     if (sn_is_utf16(bytes, count))
         return SN_REFUSE(cx, SN_ERR_FORMAT, "the text is UTF-16; save it as UTF-8");
     json_t **tree = sn_alloc(cx, sizeof(json_t *), free_tree);

@@ -6,8 +6,6 @@
 
 #include <jansson.h>
 
-#define SN_MAX_JSON_BYTES 100000000
-
 /* The tree lives until the current scope closes. A byte-order mark is skipped, and a repeated key
  * is an error. Errors start with the line and column. */
 json_t *sn_json_parse(sn_ctx *cx, const char *bytes, int64_t count);

@@ -12,6 +12,7 @@ static void unmap(void *object)
     sn_mapping *mapping = object;
     if (mapping->size > 0)
         munmap((void *)mapping->bytes, (size_t)mapping->size);
+    sn_release(mapping->file);
 }
 
 sn_mapping *sn_map_file(sn_ctx *cx, sn_file *file)
@@ -25,8 +26,16 @@ sn_mapping *sn_map_file(sn_ctx *cx, sn_file *file)
         bytes = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
     if (bytes == MAP_FAILED && !sn_file_error(cx, file->path, "map"))
         return NULL;
-    *mapping = (sn_mapping){bytes, info.st_size};
+    *mapping = (sn_mapping){bytes, info.st_size, sn_retain(file)};
     return mapping;
+}
+
+bool sn_check_mapping(sn_ctx *cx, const sn_mapping *mapping)
+{
+    struct stat info;
+    return SN_CHECK(cx,
+                    fstat(mapping->file->descriptor, &info) != 0 || info.st_size >= mapping->size,
+                    SN_ERR_FILE, "%s: it was shortened while in use", mapping->file->path);
 }
 
 static void drain(sn_ctx *cx, sn_file *from, sn_file *to)

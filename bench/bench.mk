@@ -36,3 +36,8 @@ bench-forecast: $(BUILD)/sennit ## what --dry-run forecasts, beside what the run
 .PHONY: speedrun
 speedrun: $(BUILD)/sennit ## the time to a validation loss of 1.88 on tiny Shakespeare, DATA=file
 	@$(PYTHON) -B bench/speedrun.py $(BUILD) "$(or $(DATA),$(error give the text, with DATA=file))"
+
+.PHONY: bench-scale
+bench-scale: $(BUILD)/bench/scale ## time and memory at ten times the size, and with too many threads
+	@rm -rf $(BUILD)/bench/scratch && mkdir $(BUILD)/bench/scratch && $< $(BUILD)/bench/scratch
+	@rm -rf $(BUILD)/bench/scratch

@@ -131,7 +131,7 @@ static void adopt_later_best(sn_ctx *cx, keeper *k, const char *best, int64_t st
         k->best = score;
         k->best_step = its_step;
     }
-    if (sn_error(cx) != SN_ERR_MEMORY)
+    if (sn_error(cx) != SN_ERR_MEMORY && sn_error(cx) != SN_ERR_FILE)
         sn_error_clear(cx); /* a damaged one is worth nothing */
 }
 

@@ -129,6 +129,7 @@ sn_status sn_checkpoint_write(sn_ctx *cx, const char *path, const sn_dict *conte
     return sn_error(cx);
 }
 
+/* Without `tensors`, the header alone. */
 static void verify(sn_ctx *cx, const sn_mapping *file, int64_t header_size, const sn_dict *tensors,
                    const sn_dict *metadata)
 {
@@ -158,27 +159,42 @@ static void verify(sn_ctx *cx, const sn_mapping *file, int64_t header_size, cons
     }
 }
 
-sn_dict *sn_checkpoint_read(sn_ctx *cx, const char *path)
+static sn_dict *read_file(sn_ctx *cx, const char *path, bool whole)
 {
     sn_scope scope = sn_scope_open(cx);
     sn_mapping *file = SN_GIVEN(cx, "checkpoint", path) ? sn_map_path(cx, path) : NULL;
     if (!file)
         return NULL;
     sn_dict *tensors = sn_dict_new(cx), *metadata = sn_dict_new(cx), *content = sn_dict_new(cx);
-    verify(cx, file, sn_safetensors_parse(cx, file, tensors, metadata), tensors, metadata);
+    verify(cx, file, sn_safetensors_parse(cx, file, tensors, metadata), whole ? tensors : NULL,
+           metadata);
     for (int64_t i = 0; i < sn_dict_count(metadata) && sn_ok(cx); i++) {
         const char *name = sn_dict_name(metadata, i);
         if (sn_name_index(reserved, name) < 0)
             decode(cx, content, name, sn_dict_text(cx, metadata, name));
     }
-    sn_merge_aligned(cx, content, tensors);
+    if (whole)
+        sn_merge_aligned(cx, content, tensors);
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, content);
+}
+
+sn_dict *sn_checkpoint_read(sn_ctx *cx, const char *path)
+{
+    return read_file(cx, path, true);
+}
+
+sn_dict *sn_checkpoint_peek(sn_ctx *cx, const char *path)
+{
+    return read_file(cx, path, false);
 }
 
 const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
 {
     if (!SN_GIVEN(cx, "checkpoint", path))
+        return NULL;
+    if (sn_exists(sn_path(cx, path, "config.json")) &&
+        !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT)))
         return NULL;
     const char *file =
         sn_is_folder(path) ? sn_path(cx, path, SN_BEST_CHECKPOINT) : sn_format(cx, "%s", path);

@@ -87,7 +87,7 @@ static json_t *parse_header(sn_ctx *cx, const sn_mapping *file, int64_t *start)
     uint64_t length = 0;
     if (file->size >= SN_LENGTH_BYTES)
         memcpy(&length, file->bytes, SN_LENGTH_BYTES);
-    if (length == 0 || length > SN_MAX_JSON_BYTES)
+    if (length == 0 || length > SN_MAX_TEXT_BYTES)
         return SN_REFUSE(cx, SN_ERR_FORMAT, "not a safetensors file: %s",
                          file->size == 0 ? "it is empty"
                                          : "it does not start with the length of a header");

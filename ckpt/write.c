@@ -78,9 +78,9 @@ sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_di
         return NULL;
     sn_append(cx, header, "}%*s", (int)(7 - header->length % 8), "");
     int64_t length = header->length - SN_LENGTH_BYTES;
-    if (length > SN_MAX_JSON_BYTES)
+    if (length > SN_MAX_TEXT_BYTES)
         sn_fail(cx, SN_ERR_ARGUMENT, "names and text take %" PRId64 " bytes, and the limit is %d",
-                length, SN_MAX_JSON_BYTES);
+                length, SN_MAX_TEXT_BYTES);
     memcpy(header->text, &length, SN_LENGTH_BYTES);
     return sn_ok(cx) ? header : NULL;
 }

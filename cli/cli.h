@@ -132,6 +132,9 @@ int64_t window_length(sn_ctx *cx, args *a, sn_module *model);
     {"messages-field", TEXT, role, "NAME", NULL, "in place of \"messages\""}
 /* clang-format on */
 
+/* Says so if a text has marks of an editor that a model would learn. */
+void tell_oddities(sn_ctx *cx, const char *path);
+
 bool holds_records(const char *path); /* by its name */
 
 /* NULL, with no error, if the file is of another kind. */

@@ -19,6 +19,8 @@ static int run(sn_ctx *cx, args *a)
     sn_module *model = open_model(cx, a->operands[0], NULL);
     int64_t seq = window_length(cx, a, model);
     sn_records *records = open_records(cx, a, model, a->operands[1], seq);
+    if (!records)
+        tell_oddities(cx, a->operands[1]);
     sn_data *data = records ? sn_records_data(cx, records, 0, 1)
                             : sn_data_open(cx, a->operands[1],
                                            &(sn_data_opts){.seq = seq,

@@ -1,35 +1,32 @@
 /* The MODEL argument. */
 #include "cli/cli.h"
 
-static bool is_hub_folder(sn_ctx *cx, const char *path)
+/* sn_checkpoint_find(), which tells its choice in a run's folder. */
+static const char *choose_file(sn_ctx *cx, const char *path)
 {
-    return sn_exists(sn_path(cx, path, "config.json")) &&
-           !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT));
+    const char *file = sn_checkpoint_find(cx, path);
+    if (file && sn_is_folder(path))
+        tell(cx, "using %s, from step %s", file,
+             value_text(cx, sn_checkpoint_peek(cx, file), "trainer.step"));
+    return file;
 }
 
 sn_dict *open_checkpoint(sn_ctx *cx, const char *path)
 {
-    if (is_hub_folder(cx, path)) {
-        sn_module *model = sn_lm_load(cx, path, NULL);
-        sn_dict *content = sn_dict_new(cx);
-        sn_dict_merge(cx, content, "config.", sn_module_config(cx, model));
-        sn_dict_merge(cx, content, "model.", sn_module_params(cx, model));
-        return content;
-    }
-    const char *file = sn_checkpoint_find(cx, path);
-    sn_dict *content = sn_checkpoint_read(cx, file);
-    if (content && sn_is_folder(path))
-        tell(cx, "using %s, from step %s", file, value_text(cx, content, "trainer.step"));
+    const char *file = choose_file(cx, path);
+    if (file)
+        return sn_checkpoint_read(cx, file);
+    sn_module *model = sn_lm_load(cx, path, NULL);
+    sn_dict *content = sn_dict_new(cx);
+    sn_dict_merge(cx, content, "config.", sn_module_config(cx, model));
+    sn_dict_merge(cx, content, "model.", sn_module_params(cx, model));
     return content;
 }
 
 sn_module *open_model(sn_ctx *cx, const char *path, const sn_load_opts *opts)
 {
-    sn_scope scope = sn_scope_open(cx);
-    if (sn_is_folder(path) && !is_hub_folder(cx, path))
-        open_checkpoint(cx, path);
-    sn_scope_close(cx, scope);
-    return sn_lm_load(cx, path, opts);
+    const char *file = choose_file(cx, path);
+    return sn_lm_load(cx, file ? file : path, opts);
 }
 
 int64_t setting_of(sn_ctx *cx, sn_module *model, const char *name)

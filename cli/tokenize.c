@@ -35,6 +35,7 @@ static int run(sn_ctx *cx, args *a)
                  sn_exists(sn_path(cx, source, "vocab.json"));
     const sn_tokenizer *tokenizer =
         alone ? sn_tokenizer_open(cx, source) : sn_lm_tokenizer(cx, open_model(cx, source, NULL));
+    tell_oddities(cx, a->operands[1]);
     sn_tensor *ids = sn_ids_open(cx, a->operands[1], tokenizer);
     if (out)
         sn_ids_write(cx, out, ids, tokenizer);

@@ -112,6 +112,8 @@ static int64_t open_parts(sn_ctx *cx, args *a, sn_module *model, const char *pat
 {
     int64_t seq = int_of(cx, a, "seq");
     sn_records *records = open_records(cx, a, model, path, seq);
+    if (!records)
+        tell_oddities(cx, path);
     sn_tensor *ids = records ? NULL : sn_ids_open(cx, path, sn_lm_tokenizer(cx, model));
     sn_data_opts part = {
         .seq = seq, .vocab = setting_of(cx, model, "vocab"), .to = border, .name = path};
@@ -285,7 +287,7 @@ static int run(sn_ctx *cx, args *a)
     sn_callback *limit =
         is_given(a, "max-time") ? sn_time_limit_new(cx, real_of(cx, a, "max-time")) : NULL;
     const char *origin = sn_ok(cx) ? find_origin(cx, a) : NULL;
-    const sn_dict *checkpoint = origin ? sn_checkpoint_read(cx, origin) : NULL;
+    const sn_dict *checkpoint = origin ? sn_trainer_read(cx, origin) : NULL;
     a->resuming = checkpoint != NULL;
     if (checkpoint)
         inherit_flags(cx, a, origin, checkpoint);

@@ -11,7 +11,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#define SN_MAX_VOCAB (1 << 24)
+#define SN_MAX_VOCAB (1 << 21)
 
 typedef struct sn_token {
     int32_t start, length; /* in `bytes`; no length means that the id has no token */

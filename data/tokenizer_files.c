@@ -34,8 +34,10 @@ static const char *merges_of(sn_ctx *cx, const char *path)
 {
     const sn_mapping *file = sn_map_path(cx, path);
     sn_buffer *list = sn_buffer_new(cx);
-    if (!list || !SN_CHECK(cx, !sn_is_utf16(file->bytes, file->size), SN_ERR_FORMAT,
-                           "%s: the text is UTF-16; save it as UTF-8", path))
+    if (!list ||
+        !SN_CHECK(cx, !sn_is_utf16(file->bytes, file->size), SN_ERR_FORMAT,
+                  "%s: the text is UTF-16; save it as UTF-8", path) ||
+        !sn_check_range(cx, path, "its size", file->size, 0, SN_MAX_TEXT_BYTES))
         return "";
     sn_lines lines = sn_lines_of(file->bytes, file->size);
     while (sn_next_line(&lines))
@@ -99,17 +101,12 @@ static const char *added_tokens_of(sn_ctx *cx, const char *folder, const json_t 
     return list ? list->text : "";
 }
 
-static sn_tensor *file_text(sn_ctx *cx, const char *path)
-{
-    return sn_copy_as(cx, sn_mapped_bytes(cx, path), SN_U8);
-}
-
 sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder)
 {
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *json = NULL;
     if (sn_exists(sn_path(cx, folder, "tokenizer.json"))) {
-        json = file_text(cx, sn_path(cx, folder, "tokenizer.json"));
+        json = sn_small_file(cx, sn_path(cx, folder, "tokenizer.json"));
     } else if (sn_exists(sn_path(cx, folder, "vocab.json")) ||
                sn_exists(sn_path(cx, folder, "merges.txt"))) {
         const json_t *vocab = sn_json_read(cx, sn_path(cx, folder, "vocab.json"));
@@ -129,7 +126,7 @@ sn_tokenizer *sn_tokenizer_open(sn_ctx *cx, const char *path)
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *json = !path                ? sn_byte_tokenizer_json(cx)
                       : sn_is_folder(path) ? sn_tokenizer_json(cx, path)
-                                           : file_text(cx, path);
+                                           : sn_small_file(cx, path);
     if (!json)
         return SN_REFUSE(cx, SN_ERR_FILE,
                          "%s: it has neither tokenizer.json nor vocab.json with merges.txt",

@@ -45,6 +45,7 @@ static void fetch_windows(sn_ctx *cx, void *state, const int64_t *indices, int64
                           sn_dict *batch)
 {
     const windows *w = state;
+    sn_check_mapped(cx, w->series);
     sn_dims shape = {w->series->shape.rank + 1, {count, w->opts.seq}};
     for (int64_t i = 2; i < shape.rank; i++)
         shape.at[i] = w->series->shape.at[i - 1];

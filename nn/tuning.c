@@ -4,11 +4,14 @@
 #include <math.h>
 #include <string.h>
 
+#define MOST_RANK 4096
+
 /* Which entries of `paths` match, in the current scope. `kind` names them in an error. */
 static const bool *choose(sn_ctx *cx, const sn_dict *paths, const char *patterns, const char *kind)
 {
     bool *chosen = sn_array(cx, sn_dict_count(paths), sizeof *chosen);
-    for (const char *at = patterns; chosen && at;) {
+    sn_scope scope = sn_scope_open(cx);
+    for (const char *at = patterns; chosen && at; sn_scope_close(cx, scope)) {
         int length = (int)strcspn(at, ",");
         const char *pattern = sn_format(cx, "*.%.*s.*", length, at);
         bool used = false;
@@ -69,7 +72,7 @@ sn_status sn_lora_add_sized(sn_ctx *cx, sn_module *model, const sn_lora_opts *op
     const char *what = "LoRA";
     sn_lora_opts o;
     if (!SN_READ_OPTS(cx, what, o, opts, size) || !SN_GIVEN(cx, what, model) ||
-        !sn_check_range(cx, what, "rank", o.rank, 1, SN_MAX_WIDTH) ||
+        !sn_check_range(cx, what, "rank", o.rank, 1, MOST_RANK) ||
         !sn_check_magnitude(cx, what, "alpha", o.alpha) ||
         !SN_CHECK(cx, !sn_lora_of_config(cx, model->config).rank, SN_ERR_STATE,
                   "%s: the model has adapters already; merge them first", what))

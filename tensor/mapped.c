@@ -36,10 +36,20 @@ sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t)
     return copy;
 }
 
-sn_tensor *sn_mapped_bytes(sn_ctx *cx, const char *path)
+sn_tensor *sn_small_file(sn_ctx *cx, const char *path)
 {
-    sn_mapping *file = sn_map_path(cx, path);
-    return file ? sn_mapped(cx, file, 0, SN_U8, SN_DIMS(file->size)) : NULL;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_mapping *file = sn_map_path(cx, path);
+    bool small = file && SN_CHECK(cx, file->size <= SN_MAX_TEXT_BYTES, SN_ERR_FORMAT,
+                                  "%s: it has %" PRId64 " bytes, and the limit is %d", path,
+                                  file->size, SN_MAX_TEXT_BYTES);
+    return sn_scope_keep(cx, scope,
+                         small ? sn_tensor_new(cx, SN_U8, SN_DIMS(file->size), file->bytes) : NULL);
+}
+
+bool sn_check_mapped(sn_ctx *cx, const sn_tensor *t)
+{
+    return t && t->storage->mapped ? sn_check_mapping(cx, t->storage->owner) : sn_ok(cx);
 }
 
 static void evict_bytes(const sn_tensor *t, int64_t offset, int64_t count)
@@ -53,7 +63,7 @@ static void evict_bytes(const sn_tensor *t, int64_t offset, int64_t count)
 uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
 {
     sn_scope scope = sn_scope_open(cx);
-    t = sn_packed(cx, t);
+    t = sn_check_mapped(cx, t) ? sn_packed(cx, t) : NULL;
     for (int64_t done = 0, bytes = sn_bytes_of(t); done < bytes; done += PIECE_BYTES) {
         int64_t count = sn_least(PIECE_BYTES, bytes - done);
         so_far = sn_crc32(so_far, (const char *)t->data + done, count);

@@ -12,7 +12,9 @@ sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtyp
 /* t, or if it is not aligned a copy with the same strides. */
 sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t);
 
-sn_tensor *sn_mapped_bytes(sn_ctx *cx, const char *path); /* a whole file, as u8 [N] */
+sn_tensor *sn_small_file(sn_ctx *cx, const char *path); /* a copy of it, as u8 [N] */
+
+bool sn_check_mapped(sn_ctx *cx, const sn_tensor *t); /* sn_check_mapping(), if t has one */
 
 /* sn_copy() of the same shapes, which holds only a few of the source's pages at a time. */
 void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from);

@@ -1,12 +1,13 @@
 #!/bin/sh
 # Installs the Debian packages that are missing: those to build and test, and with --lint the
-# linters too. Where there is no apt, it names them.
+# linters and what the other checks need. Where there is no apt, it names them.
 set -eu
 
 packages="gcc make libc6-dev pkg-config libopenblas-dev libjansson-dev zlib1g-dev libcmocka-dev"
 packages="$packages libpcre2-dev libopenmpi-dev openmpi-bin"
 if [ "${1:-}" = --lint ]; then
     packages="$packages clang clang-format clang-tidy libclang-rt-dev python3-venv"
+    packages="$packages libopenblas0-serial libopenblas0-pthread libopenblas0-openmp"
 fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then

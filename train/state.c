@@ -160,7 +160,7 @@ static bool supersedes(sn_ctx *cx, const sn_trainer *t, const char *last)
     bool may = saved
                    ? sn_dict_int(cx, saved, "trainer.step") <= t->step && is_same_run(cx, t, saved)
                    : sn_error(cx) == SN_ERR_FORMAT;
-    if (sn_error(cx) != SN_ERR_MEMORY)
+    if (sn_error(cx) != SN_ERR_MEMORY && sn_error(cx) != SN_ERR_FILE)
         sn_error_clear(cx);
     sn_scope_close(cx, scope);
     return may;
@@ -246,7 +246,7 @@ void sn_resume(sn_ctx *cx, sn_trainer *t)
         else if (sn_rank(cx, SN_GROUP_WORLD) == 0)
             lock(cx, t, folder); /* before reading, so that no live run moves on from it */
     }
-    const sn_dict *saved = path ? sn_checkpoint_read(cx, path) : NULL;
+    const sn_dict *saved = path ? sn_trainer_read(cx, path) : NULL;
     if (saved) {
         const char *where = sn_format(cx, "cannot resume from %s", path);
         SN_HOLD(t->resumed_from, NULL);

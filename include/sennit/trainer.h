@@ -76,6 +76,10 @@ SN_API sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer);
 /* Writes all that a run resumes from. A callback uses sn_trainer_request_save() instead. */
 SN_API sn_status sn_trainer_save(sn_ctx *cx, sn_trainer *trainer, const char *path);
 
+/* sn_checkpoint_read() of a checkpoint to resume from. If it is damaged, the error also names the
+ * newest sound one in its folder. */
+SN_API sn_dict *sn_trainer_read(sn_ctx *cx, const char *path);
+
 /* Callbacks */
 
 /* In the order in which they come. A callback ignores the types that it does not know. */

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#define LONGEST_LINE (16 << 20)
+
 typedef struct reader {
     sn_records_opts fields;
     sn_module *model;
@@ -19,6 +21,8 @@ typedef struct reader {
 static const char *text_in(sn_ctx *cx, const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
+    if (json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value))
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" has a NUL character", key);
     if (!json_is_string(value))
         sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be a string, but is %s", key,
                 value ? sn_json_kind(value) : "missing");
@@ -34,7 +38,8 @@ static void add_text(sn_ctx *cx, const reader *r, const char *text, bool scored)
 /* An answer is encoded apart from what leads up to it, as it will be when it is generated. */
 static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
 {
-    const char *opening = r->opening ? NULL : sn_default_turn(cx, r->model), *lead = "";
+    const char *opening = r->opening ? NULL : sn_default_turn(cx, r->model);
+    sn_buffer *lead = sn_buffer_new(cx);
     if (opening)
         r->opening = sn_keep_text(cx, opening);
     if (json_array_size(messages) == 0)
@@ -46,14 +51,15 @@ static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
             sn_fail(cx, SN_ERR_FORMAT, "the role \"%s\" is not system, user, assistant or tool",
                     role);
         if (i == 0 && strcmp(role, "system") != 0)
-            lead = r->opening;
+            sn_append(cx, lead, "%s", r->opening);
         if (strcmp(role, "assistant") != 0) {
-            lead = sn_format(cx, "%s" SN_TURN, lead, role, words);
+            sn_append(cx, lead, SN_TURN, role, words);
             continue;
         }
-        add_text(cx, r, sn_format(cx, "%s" SN_TURN_START "assistant\n", lead), false);
+        add_text(cx, r, sn_format(cx, "%s" SN_TURN_START "assistant\n", lead->text), false);
         add_text(cx, r, sn_format(cx, "%s" SN_TURN_END, words), true);
-        lead = "\n";
+        lead->length = 0;
+        sn_append(cx, lead, "\n");
     }
 }
 
@@ -99,13 +105,15 @@ static void read_lines(sn_ctx *cx, reader *r, const char *line, const char *end)
 {
     sn_scope scope = sn_scope_open(cx);
     for (int64_t number = 1; line < end && sn_ok(cx); number++) {
-        const char *newline = memchr(line, '\n', (size_t)(end - line)),
+        const char *newline = memchr(line, '\n', (size_t)sn_least(end - line, LONGEST_LINE)),
                    *next = newline ? newline + 1 : end;
         line += sn_bom_length(line, next - line); /* on any line, for files get joined */
-        if (skip_blanks(line, next) < next) {
+        if (SN_CHECK(cx, next - line <= LONGEST_LINE, SN_ERR_FORMAT,
+                     "it is longer than the limit, %d MiB", LONGEST_LINE >> 20) &&
+            skip_blanks(line, next) < next) {
             json_error_t error;
-            json_t *record =
-                json_loadb(line, (size_t)(next - line), JSON_REJECT_DUPLICATES, &error);
+            json_t *record = json_loadb(line, (size_t)(next - line),
+                                        JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
             if (SN_CHECK(cx, record, SN_ERR_FORMAT, "%s", error.text))
                 add_record(cx, r, record);
             json_decref(record);
@@ -162,7 +170,9 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
 
     const char *end = file->bytes + file->size,
                *first = skip_blanks(file->bytes + sn_bom_length(file->bytes, file->size), end);
-    if (first < end && *first == '[')
+    if (sn_is_utf16(file->bytes, file->size))
+        sn_fail(cx, SN_ERR_FORMAT, "the text is UTF-16; save it as UTF-8");
+    else if (first < end && *first == '[')
         read_array(cx, &r, sn_json_parse(cx, file->bytes, file->size));
     else
         read_lines(cx, &r, file->bytes, end);

@@ -210,11 +210,10 @@ sn_module *sn_lm_load_sized(sn_ctx *cx, const char *path, const sn_load_opts *op
     if (!SN_READ_OPTS(cx, "load", o, opts, size) || !SN_GIVEN(cx, "load", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    if (sn_exists(sn_path(cx, path, "config.json")) &&
-        !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT)))
+    const char *file = sn_checkpoint_find(cx, path);
+    if (!file)
         return sn_scope_keep(cx, scope, sn_hub_import(cx, path, &o));
-    path = sn_checkpoint_find(cx, path);
-    const sn_dict *content = sn_checkpoint_read(cx, path);
+    const sn_dict *content = sn_checkpoint_read(cx, file);
     if (!content)
         return sn_scope_keep(cx, scope, NULL);
     const sn_dict *config = sn_dict_under(cx, content, SN_CONFIG_PREFIX);
@@ -224,6 +223,6 @@ sn_module *sn_lm_load_sized(sn_ctx *cx, const char *path, const sn_load_opts *op
                 "sn_module_load()");
     sn_module *model = from_config(cx, config, &o);
     sn_module_assign(cx, model, sn_dict_under(cx, content, SN_WEIGHTS_PREFIX));
-    sn_error_within(cx, path);
+    sn_error_within(cx, file);
     return sn_scope_keep(cx, scope, model);
 }

@@ -18,6 +18,22 @@ enum {
 /* Guards the thread count, and every call into the serial build, which has no locks of its own. */
 static pthread_mutex_t blas_mutex = PTHREAD_MUTEX_INITIALIZER;
 
+static void lock_blas(void)
+{
+    pthread_mutex_lock(&blas_mutex);
+}
+
+static void unlock_blas(void)
+{
+    pthread_mutex_unlock(&blas_mutex);
+}
+
+/* A child must not inherit the lock from a thread that it does not have. */
+static void prepare_for_forks(void)
+{
+    pthread_atfork(lock_blas, unlock_blas, unlock_blas);
+}
+
 typedef struct blas_job {
     sn_tiling tiling;
     int build;
@@ -84,21 +100,23 @@ static void blas_tile(const void *job, int64_t index, int64_t end, float *scratc
     if (j->build == OPENMP_BUILD && !j->keep_threads)
         openblas_set_num_threads(1); /* this build keeps a count for each thread */
     if (j->build == SERIAL_BUILD)
-        pthread_mutex_lock(&blas_mutex);
+        lock_blas();
     multiply(&tile, tile.bias || tile.base ? 1 : 0);
     if (j->build == SERIAL_BUILD)
-        pthread_mutex_unlock(&blas_mutex);
+        unlock_blas();
     sn_tile_activate(&tile, 0, tile.m);
 }
 
 void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare_for_forks);
     blas_job job = {{gemm, TILE, TILE}, openblas_get_parallel(), cx->keep_blas_threads};
     if (job.build == PTHREAD_BUILD && !job.keep_threads) {
-        pthread_mutex_lock(&blas_mutex);
+        lock_blas();
         if (openblas_get_num_threads() != 1)
             openblas_set_num_threads(1);
-        pthread_mutex_unlock(&blas_mutex);
+        unlock_blas();
     }
     sn_parallel(cx, blas_tile, &job, sn_tile_count(&job.tiling), 1, 0);
 }

@@ -61,7 +61,7 @@ TEST(nan_ranks_worst_and_is_never_the_best)
 TEST(all_none_or_the_latest_can_be_kept_on_any_trigger)
 {
     const double *scores = SCORES(1, 2, 3, 4, 5, 6, 7);
-    faults.no_links = true;
+    FAULTS(.no_links = true);
     assert_string_equal(
         keep(BY_LOSS(.keep = SN_KEEP_ALL, .every_epochs = 1, .dir = scratch("a")), scores, 7),
         "best.ckpt last.ckpt step=3.ckpt step=6.ckpt");

@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "tests/support/faults.h"
 #include "tests/support/test.h"
 
@@ -139,7 +140,7 @@ TEST(headers_are_held_to_the_safetensors_rules)
 TEST(a_save_writes_then_syncs_then_renames_then_syncs_the_folder)
 {
     const sn_dict *content = sample(1);
-    faults = (fault_plan){.short_writes = true, .fail_at = 3, .error = EINTR};
+    FAULTS(.short_transfers = true, .fail_at = 5, .error = EINTR);
     sn_checkpoint_write(cx, scratch("a.ckpt"), content);
     assert_string_equal(faults.log, "wsrs");
     expect(first_in(scratch("a.ckpt")) == 1);
@@ -151,18 +152,76 @@ TEST(a_full_disk_at_any_call_is_an_error_and_leaves_a_whole_checkpoint)
         const char *path = scratch(*name);
         for (int call = 1;; call++) {
             sn_checkpoint_write(cx, path, sample(1));
-            faults = (fault_plan){.fail_at = call, .error = ENOSPC};
+            FAULTS(.fail_at = call, .error = ENOSPC);
             bool failed = sn_checkpoint_write(cx, path, sample(2)) != SN_OK,
-                 renamed = strstr(faults.log, "rs");
-            faults = (fault_plan){0};
+                 renamed = strchr(faults.each, 'r') && faults.each[call - 1] != 'r';
+            NO_FAULTS();
             if (failed)
                 expect_error(SN_ERR_FILE, "No space left on device");
             expect(first_in(path) == (renamed ? 2 : 1) &&
                    !strstr(listing(scratch("."), ""), "draft"));
-            if (!failed) {
-                expect(call > 4);
+            if (faults.calls < call) {
+                expect(call > 4 && !failed);
                 break;
             }
+        }
+    }
+}
+
+static const char *random_text(uint64_t key, bool any_bytes)
+{
+    static const char *const pieces[] = {"a",  ".",  "%41", "'",   "\"",
+                                         "\\", "\n", "é",   "1e5", "\xff"};
+    const char *text = "";
+    for (uint64_t i = 0; i < sn_hash(key, 99) % 6; i++)
+        text = sn_format(cx, "%s%s", text, pieces[sn_hash(key, i) % (any_bytes ? 10 : 9)]);
+    return text;
+}
+
+static void set_random_entry(sn_dict *dict, uint64_t key)
+{
+    const char *name = random_text(sn_hash(key, 0), false);
+    uint64_t bits = sn_hash(key, 1);
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    sn_tensor *t = sn_uniform(cx, SN_DIMS((int64_t)(bits % 4), (int64_t)(bits / 4 % 5)), -200, 200);
+    switch (sn_hash(key, 2) % 5) {
+    case 0: sn_dict_set_text(cx, dict, name, random_text(bits, true)); break;
+    case 1: sn_dict_set_int(cx, dict, name, (int64_t)bits); break;
+    case 2: sn_dict_set_real(cx, dict, name, isnan(real) ? INFINITY : real); break;
+    default:
+        sn_dict_set_tensor(
+            cx, dict, name,
+            sn_transpose(cx, sn_cast(cx, t, (sn_dtype)(bits / 20 % (SN_BOOL + 1))), 0, 1));
+    }
+}
+
+TEST(random_dictionaries_come_back_as_they_were_saved)
+{
+    FAULTS();
+    sn_scope scope = sn_scope_open(cx);
+    for (uint64_t round = 0; round < 200; round++, sn_scope_close(cx, scope)) {
+        sn_dict *saved = sn_dict_new(cx);
+        for (uint64_t i = 0; i < round % 12; i++)
+            set_random_entry(saved, sn_hash(round, i));
+        const char *path = scratch(round % 4 ? "a.ckpt" : "a.ckpt.gz");
+        sn_checkpoint_write(cx, path, saved);
+        const sn_dict *loaded = sn_checkpoint_read(cx, path);
+        expect(loaded && sn_dict_count(loaded) == sn_dict_count(saved));
+        for (int64_t i = 0; i < sn_dict_count(saved); i++) {
+            const char *name = sn_dict_name(saved, i);
+            sn_tensor *t = sn_dict_tensor_at(saved, i);
+            sn_kind kind = sn_dict_kind(saved, name);
+            expect(sn_dict_kind(loaded, name) == kind);
+            expect(kind == SN_KIND_TEXT
+                       ? !strcmp(sn_dict_text(cx, saved, name), sn_dict_text(cx, loaded, name))
+                   : kind == SN_KIND_INT
+                       ? sn_dict_int(cx, saved, name) == sn_dict_int(cx, loaded, name)
+                   : kind == SN_KIND_REAL
+                       ? sn_dict_real(cx, saved, name) == sn_dict_real(cx, loaded, name)
+                       : same_bits(t, sn_dict_tensor(cx, loaded, name)) &&
+                             sn_tensor_dtype(t) ==
+                                 sn_tensor_dtype(sn_dict_tensor(cx, loaded, name)));
         }
     }
 }

@@ -50,11 +50,16 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
     return remove(path);
 }
 
+int remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 static int tear_down(void **state)
 {
     (void)state;
     faults = (fault_plan){0};
-    return end_context() | nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return end_context() | remove_tree(folder);
 }
 
 void register_test(const char *name, CMUnitTestFunction run, void *state)

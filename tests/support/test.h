@@ -100,6 +100,7 @@ const char *write_file(const char *name, const void *bytes, int64_t count); /* r
 const char *write_text(const char *name, const char *text);
 sn_buffer *read_file(const char *path);
 const char *listing(const char *folder, const char *suffix); /* the names, with spaces between */
+int remove_tree(const char *path);                           /* 0 if it was there, and is gone */
 int64_t count_of(const char *text, const char *part);
 
 /* Prose of that many bytes, with enough pattern to be learnt. */

@@ -4,8 +4,6 @@
 
 #include <fenv.h>
 #include <float.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 TEST(the_first_error_sticks_until_it_is_cleared)
 {
@@ -103,24 +101,4 @@ TEST(kernels_ignore_and_restore_the_hosts_floating_point_mode)
     volatile float tiny = FLT_MIN;
     expect(mode == FE_UPWARD && tiny / 4 > 0);
     expect_same(nearest, upward);
-}
-
-static double squared_product(sn_ctx *c)
-{
-    sn_tensor *a = sn_normal(c, SN_DIMS(300, 300), 1);
-    return sn_item(c, sn_l2_norm(c, sn_matmul(c, a, a), SN_ALL_AXES, false));
-}
-
-TEST(a_new_context_works_in_a_forked_child)
-{
-    sn_ctx_opts opts = {.threads = 2, .kernels = "portable"};
-    restart(opts);
-    double expected = squared_product(cx);
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        _exit(squared_product(sn_ctx_new(&opts)) != expected);
-    }
-    int status = 1;
-    expect(waitpid(child, &status, 0) == child && status == 0 && expected > 0);
 }

@@ -80,8 +80,9 @@ TEST(so_does_a_run_with_muon)
 TEST(a_run_that_dies_at_any_file_call_resumes_to_the_same_bits_logs_and_files)
 {
     restart((sn_ctx_opts){.threads = 1});
-    faults = (fault_plan){0};
-    sn_trainer_fit(cx, watched_run("unbroken", 9, 0));
+    sn_trainer *whole = watched_run("unbroken", 9, 0);
+    FAULTS();
+    sn_trainer_fit(cx, whole);
     const fault_plan unbroken = faults;
     int status;
     sn_scope scope = sn_scope_open(cx);
@@ -92,7 +93,7 @@ TEST(a_run_that_dies_at_any_file_call_resumes_to_the_same_bits_logs_and_files)
         sn_trainer *trainer = watched_run(name, 9, 0);
         pid_t child = fork();
         if (child == 0) {
-            faults = (fault_plan){.fail_at = call, .die = true};
+            FAULTS(.fail_at = call, .die = true);
             _exit(sn_trainer_fit(cx, trainer) != SN_OK);
         }
         expect(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 9);

@@ -140,9 +140,9 @@ sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
                   .params = base_params(cx, model),
                   .dtype = how.dtype};
     sn_dict *files = sn_dict_under(cx, config, SN_FILES);
-    sn_draft_folder *draft =
+    sn_draft *draft =
         sn_rank(cx, SN_GROUP_WORLD) == 0 ? sn_draft_folder_new(cx, folder, how.force) : NULL;
-    const char *target = draft ? draft->temporary : NULL;
+    const char *target = sn_draft_place(draft);
     if (sn_rank(cx, SN_GROUP_DATA) == 0 && how.adapter)
         sn_hub_write_adapter(cx, e.family, model, e.dtype, target);
     else if (sn_rank(cx, SN_GROUP_DATA) == 0)
@@ -153,7 +153,7 @@ sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
     }
     if (draft) /* transformers would apply an adapter that was left beside a model */
         sn_draft_folder_commit(
-            cx, draft,
+            cx, draft, how.adapter ? "adapter_config.json" : "config.json",
             how.adapter ? SN_NAMES(NULL)
                         : SN_NAMES(SN_HUB_INDEX, "tokenizer.json", "vocab.json", "merges.txt",
                                    "added_tokens.json", "adapter_config.json",

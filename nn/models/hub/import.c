@@ -32,7 +32,7 @@ static void add_shards(sn_ctx *cx, sn_dict *tensors, const sn_hub_family *family
     sn_dict *seen = sn_dict_new(cx);
     for (void *at = json_object_iter(map.object); at; at = json_object_iter_next(map.object, at)) {
         const char *shard = sn_field_text(map, json_object_iter_key(at), "");
-        if (strchr(shard, '/'))
+        if (strchr(shard, '/') || !shard[strspn(shard, ".")])
             sn_field_error(map, json_object_iter_key(at), "\"%s\" is not a file of this folder",
                            shard);
         if (!sn_dict_kind(seen, shard))
@@ -155,9 +155,8 @@ static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config
     read_tokenizer(cx, extras, folder, vocab);
     for (const char *const *name = SN_NAMES("config.json", SN_HUB_COMPANIONS); *name; name++)
         if (sn_exists(sn_path(cx, folder, *name)))
-            sn_dict_set_tensor(
-                cx, extras, sn_format(cx, SN_FILES "%s", *name),
-                sn_copy_as(cx, sn_mapped_bytes(cx, sn_path(cx, folder, *name)), SN_U8));
+            sn_dict_set_tensor(cx, extras, sn_format(cx, SN_FILES "%s", *name),
+                               sn_small_file(cx, sn_path(cx, folder, *name)));
     read_end_ids(cx, extras, config);
     if (sn_dict_kind(extras, SN_FILES "generation_config.json"))
         read_end_ids(cx, extras, sn_json_read(cx, sn_path(cx, folder, "generation_config.json")));

@@ -1,5 +1,25 @@
-/* DATA as JSON records. */
+/* The DATA argument. */
 #include "cli/cli.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+void tell_oddities(sn_ctx *cx, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || sn_ends_with(path, ".gz") ||
+        sn_has_extension(path, ".npy") || sn_has_extension(path, ".bin"))
+        return;
+    char start[4096];
+    int64_t count = sn_file_read(cx, sn_file_open(cx, path, O_RDONLY), start, sizeof start);
+    const char *oddity = sn_is_utf16(start, count)                 ? "looks like UTF-16"
+                         : sn_bom_length(start, count)             ? "starts with a byte-order mark"
+                         : memmem(start, (size_t)count, "\r\n", 2) ? "has CRLF line ends"
+                                                                   : NULL;
+    if (oddity)
+        tell(cx, "note: %s %s, and text is taken byte for byte", path, oddity);
+}
 
 bool holds_records(const char *path)
 {
