@@ -245,7 +245,8 @@ static void run_records(sn_ctx *c, const char *folder, const char *bytes, int64_
 {
     const char *template = memmem(bytes, (size_t)count, "\n{%", 3);
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){.layers = 1, .width = 2, .heads = 1, .seq = 64});
-    if (template ++)
+    template = template ? template + 1 : NULL;
+    if (template)
         sn_dict_set_tensor(c, sn_module_config(c, model), "extra.file.chat_template.jinja",
                            sn_tensor_new(c, SN_U8, SN_DIMS(bytes + count - template), template));
     sn_data *data = sn_records_data(
