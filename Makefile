@@ -7,6 +7,10 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(JOBS) --no-print-directory
 endif
 
+version_part = $(shell sed -n 's/.*define SN_VERSION_$(1) //p' include/sennit/context.h)
+MAJOR := $(call version_part,MAJOR)
+VERSION := $(MAJOR).$(call version_part,MINOR).$(call version_part,PATCH)
+
 # The library's folders, lowest first. Each includes only from those before it.
 LAYERS := base tensor autograd ckpt data nn train callbacks
 
@@ -17,12 +21,12 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 MPI ?= ompi-c
 MPI_LIBS := $(if $(MPI),$(shell pkg-config --libs $(MPI) 2>/dev/null))
 MPI_CFLAGS := $(patsubst -I%,-isystem %,$(if $(MPI_LIBS),$(shell pkg-config --cflags $(MPI))))
-MPI_SOURCES := nn/parallel/mpi.c
+MPI_SOURCES := mpi/mpi.c
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || uname -m)
 FOREIGN := $(if $(filter x86_64%,$(MACHINE)),,tensor/cpu/avx%) \
     $(if $(filter aarch64% arm64%,$(MACHINE)),,tensor/cpu/neon.c)
-LIB_SOURCES := $(filter-out $(MPI_SOURCES) $(FOREIGN),$(call sources,$(LAYERS)))
+LIB_SOURCES := $(filter-out $(FOREIGN),$(call sources,$(LAYERS)))
 CLI_SOURCES := $(filter-out cli/launch_%,$(call sources,cli))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
@@ -48,7 +52,7 @@ ifeq ($(MAKE_RESTARTS),)
 .PHONY: FORCE
 include $(BUILD)/deps.mk
 $(BUILD)/deps.mk: FORCE
-	@tools/deps.sh $(if $(filter lint sanitize% format fuzz test-blas,$(MAKECMDGOALS)),--lint)
+	@tools/deps.sh $(if $(filter lint sanitize% format fuzz test-%,$(MAKECMDGOALS)),--lint)
 	@mkdir -p $(@D) && touch $@
 endif
 endif
@@ -65,12 +69,15 @@ $(BUILD)/libsennit.a $(BUILD)/libsennit_mpi.a:
 	@$(AR) rcs $@ $^
 
 LINK = @mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^)
+SHARED = $(LINK) -shared -Wl,-soname,$(@F).$(MAJOR)
 
 $(BUILD)/libsennit.so: $(call objects,$(LIB_SOURCES))
-	$(LINK) -shared -Wl,--no-undefined $(LIBS)
+	$(SHARED) -Wl,--no-undefined $(LIBS)
+	@ln -sf $(@F) $@.$(MAJOR)
 
 $(BUILD)/libsennit_mpi.so: $(call objects,$(MPI_SOURCES)) | $(BUILD)/libsennit.so
-	$(LINK) -shared -L$(BUILD) -lsennit $(MPI_LIBS)
+	$(SHARED) -L$(BUILD) -lsennit -Wl,-rpath,'$$ORIGIN' $(MPI_LIBS)
+	@ln -sf $(@F) $@.$(MAJOR)
 
 ifneq ($(MPI_LIBS),)
 all: $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit_mpi.so
@@ -84,7 +91,7 @@ $(BUILD)/sennit: $(call objects,$(CLI_SOURCES)) $(LAUNCH) $(BUILD)/libsennit.a
 
 # Examples link with the shared library, which proves that the public API is enough for them.
 $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o | $(BUILD)/libsennit.so
-	$(LINK) -L$(BUILD) -lsennit -lm -Wl,-rpath,'$$ORIGIN/..'
+	$(LINK) -L$(BUILD) -lsennit -lm -pthread -Wl,-rpath,'$$ORIGIN/..'
 
 .PHONY: deps demo clean help
 deps: ## install the packages that are missing
@@ -97,9 +104,9 @@ clean: ## remove all output
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 18
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 18
 
-include tests/tests.mk tests/checks.mk bench/bench.mk tools/lint.mk
+include tests/tests.mk tests/checks.mk bench/bench.mk tools/lint.mk packaging/install.mk
 
 .SECONDARY:
 .DELETE_ON_ERROR:

@@ -32,7 +32,7 @@ static int64_t number_in(const char *folder, const char *name, const char *label
 /* One cgroup's own limit, or 0. */
 static int64_t limit_in(sn_resource resource, const char *folder)
 {
-    if (resource == SN_MEMORY)
+    if (resource == SN_BYTES)
         return sn_int_or(number_in(folder, "memory.max", "", 0),
                          number_in(folder, "memory.limit_in_bytes", "", 0));
     int64_t quota = sn_int_or(number_in(folder, "cpu.max", "", 0),
@@ -66,7 +66,7 @@ static int64_t own_limit(sn_resource resource)
         const char *group = strchr(line, '/'), *root = NULL;
         if (sn_starts_with(line, "0::"))
             root = "/sys/fs/cgroup";
-        else if (resource == SN_MEMORY && strstr(line, ":memory:"))
+        else if (resource == SN_BYTES && strstr(line, ":memory:"))
             root = "/sys/fs/cgroup/memory";
         else if (resource == SN_CORES && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
             root = "/sys/fs/cgroup/cpu";
@@ -104,7 +104,7 @@ int64_t sn_usable_memory(void)
                             number_in("/proc", "meminfo", "SwapFree:", 0));
     int64_t machine =
         spare ? spare + sn_resident_bytes() : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    return sn_least(machine, own_limit(SN_MEMORY));
+    return sn_least(machine, own_limit(SN_BYTES));
 }
 
 int64_t sn_free_disk(const char *path)

@@ -21,7 +21,7 @@ int64_t sn_free_disk(const char *path);
 
 typedef enum sn_resource {
     SN_CORES,
-    SN_MEMORY
+    SN_BYTES
 } sn_resource;
 
 /* The tightest limit from cgroup `group` up to the hierarchy mounted at `root`, in either version

@@ -15,7 +15,7 @@ int main(int argc, char **argv)
     if (argc != 3)
         return fputs("usage: inference MODEL TEXT\n", stderr), 2;
     sn_ctx *cx = sn_ctx_new(NULL);
-    sn_module *model = sn_lm_load(cx, argv[1], NULL);
+    sn_module *model = sn_lm_open(cx, argv[1], NULL);
     double peak = (double)sn_peak_resident_bytes();
 
     const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);

@@ -11,17 +11,17 @@
 
 #define MOST_STEPS 20000
 
-#define GPT2(name_, layers_, width_, heads_, seq_, batch_, vocab_, attention_)                 \
-    {                                                                                          \
-        .name = (name_), .batch = (batch_), .activations = SN_ACTIVATIONS_STORE, .seconds = 3, \
-        .warmup = 2,                                                                           \
-        .model = {.layers = (layers_),                                                         \
-                  .width = (width_),                                                           \
-                  .heads = (heads_),                                                           \
-                  .seq = (seq_),                                                               \
-                  .vocab = (vocab_),                                                           \
-                  .arch = SN_ARCH_GPT2,                                                        \
-                  .attention = (attention_)},                                                  \
+#define GPT2(name_, layers_, width_, heads_, seq_, batch_, vocab_, attention_)            \
+    {                                                                                     \
+        .name = (name_), .batch = (batch_), .activations = SN_MEMORY_STORE, .seconds = 3, \
+        .warmup = 2,                                                                      \
+        .model = {.layers = (layers_),                                                    \
+                  .width = (width_),                                                      \
+                  .heads = (heads_),                                                      \
+                  .seq = (seq_),                                                          \
+                  .vocab = (vocab_),                                                      \
+                  .arch = SN_ARCH_GPT2,                                                   \
+                  .attention = (attention_)},                                             \
     }
 
 const trial workloads[] = {
@@ -100,7 +100,7 @@ static sn_trainer *make_trainer(sn_ctx *cx, const trial *t)
                          .steps = sn_int_or(t->steps, MOST_STEPS),
                          .batch = t->batch,
                          .clip = 1};
-    sn_module_set_activations(cx, o.model, t->activations);
+    sn_module_set_memory_mode(cx, o.model, t->activations);
     o.optim = sn_adamw_new(cx, o.model,
                            &(sn_adamw_opts){.rate = t->text ? 4e-3 : 1e-4, .weight_decay = 0.1});
     if (t->text) {

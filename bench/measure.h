@@ -9,7 +9,7 @@ typedef struct trial {
     const char *name;
     sn_lm_opts model;
     int64_t batch;
-    sn_activations activations;
+    sn_memory_mode activations;
     int64_t threads;
     uint64_t seed;
 

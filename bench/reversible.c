@@ -3,7 +3,7 @@
 #include "base/draft.h"
 #include "base/json.h"
 #include "bench/measure.h"
-#include "cli/chart.h"
+#include "cli/report/chart.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,7 +15,7 @@ typedef struct variant {
     const char *name;
     sn_attention_kind attention;
     sn_residual residual;
-    sn_activations activations;
+    sn_memory_mode activations;
 } variant;
 
 enum {
@@ -27,15 +27,13 @@ enum {
 };
 
 static const variant variants[] = {
-    {"Linformer, stored", SN_ATTENTION_LINFORMER, SN_RESIDUAL_PLAIN, SN_ACTIVATIONS_STORE},
-    {"Linformer, recomputed", SN_ATTENTION_LINFORMER, SN_RESIDUAL_PLAIN, SN_ACTIVATIONS_RECOMPUTE},
-    {"Linformer, reversible", SN_ATTENTION_LINFORMER, SN_RESIDUAL_REVERSIBLE,
-     SN_ACTIVATIONS_REBUILD},
-    {"softmax, stored", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_PLAIN, SN_ACTIVATIONS_STORE},
-    {"softmax, recomputed", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_PLAIN, SN_ACTIVATIONS_RECOMPUTE},
-    {"softmax, reversible", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_REVERSIBLE, SN_ACTIVATIONS_REBUILD},
-    {"window only, reversible", SN_ATTENTION_WINDOW, SN_RESIDUAL_REVERSIBLE,
-     SN_ACTIVATIONS_REBUILD},
+    {"Linformer, stored", SN_ATTENTION_LINFORMER, SN_RESIDUAL_PLAIN, SN_MEMORY_STORE},
+    {"Linformer, recomputed", SN_ATTENTION_LINFORMER, SN_RESIDUAL_PLAIN, SN_MEMORY_RECOMPUTE},
+    {"Linformer, reversible", SN_ATTENTION_LINFORMER, SN_RESIDUAL_REVERSIBLE, SN_MEMORY_REBUILD},
+    {"softmax, stored", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_PLAIN, SN_MEMORY_STORE},
+    {"softmax, recomputed", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_PLAIN, SN_MEMORY_RECOMPUTE},
+    {"softmax, reversible", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_REVERSIBLE, SN_MEMORY_REBUILD},
+    {"window only, reversible", SN_ATTENTION_CHUNKED, SN_RESIDUAL_REVERSIBLE, SN_MEMORY_REBUILD},
 };
 
 typedef struct bench {
@@ -152,7 +150,7 @@ static void reach(bench *b)
     trial rebuilt = workload("deep"), stored = rebuilt;
     rebuilt.name = "deep, reversible";
     rebuilt.model.residual = SN_RESIDUAL_REVERSIBLE;
-    rebuilt.activations = SN_ACTIVATIONS_REBUILD;
+    rebuilt.activations = SN_MEMORY_REBUILD;
     rebuilt.seconds = stored.seconds = 0;
     rebuilt.warmup = stored.warmup = 1;
     double cost = time_ratio(b, rebuilt, stored, &f);
@@ -163,7 +161,7 @@ static void reach(bench *b)
     trial usual = workload("long-linformer");
     usual.model.residual = SN_RESIDUAL_REVERSIBLE;
     usual.model.share_projections = true;
-    usual.activations = SN_ACTIVATIONS_REBUILD;
+    usual.activations = SN_MEMORY_REBUILD;
     usual.seconds = 2;
     usual.warmup = 1;
     trial longest = usual;
@@ -183,7 +181,7 @@ static void quality(bench *b, const char *text)
            " seeds\n%-24s %7s %7s %7s %11s %9s\n",
            steps, seeds, "model", "median", "least", "most", "parameters", "E and F");
     for (const variant *v = variants; v <= &variants[WINDOW_ONLY]; v++) {
-        if (v->activations == SN_ACTIVATIONS_RECOMPUTE)
+        if (v->activations == SN_MEMORY_RECOMPUTE)
             continue; /* it has the stored model's bits */
         trial t = trial_of(b, v, 4, 128, 6);
         t.text = text;

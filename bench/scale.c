@@ -51,7 +51,7 @@ static double records(sn_ctx *cx, int64_t lines)
     const char *path = write_lines(cx, "records", lines, "{\"text\":\"", "\"}");
     double began = sn_seconds();
     sn_data_fingerprint(
-        cx, sn_records_data(cx, sn_records_open(cx, sn_lm_load(cx, TOKENIZED, NULL), path, NULL), 0,
+        cx, sn_records_data(cx, sn_records_open(cx, sn_lm_open(cx, TOKENIZED, NULL), path, NULL), 0,
                             1));
     return began;
 }

@@ -18,7 +18,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         return;
     const sn_dict *result = sn_causality_probe(
         cx, sn_trainer_model(trainer),
-        &(sn_causality_opts){.input_dim = o->input_dim, .length = o->length, .seed = o->seed});
+        &(sn_causality_opts){.width = o->width, .length = o->length, .seed = o->seed});
     sn_tensor *leaks = sn_dict_tensor(cx, result, "leaks");
     sn_trainer_log(cx, trainer, "stats/causality_max", sn_dict_real(cx, result, "max_leak"));
     sn_trainer_log(cx, trainer, "stats/causality_coverage",

@@ -118,21 +118,20 @@ sn_dict *sn_causality_probe_sized(sn_ctx *cx, sn_module *module, const sn_causal
     const char *what = "causality";
     sn_causality_opts o;
     if (!SN_READ_OPTS(cx, what, o, opts, size) || !SN_GIVEN(cx, what, module) ||
-        !sn_check_range(cx, what, "input_dim", o.input_dim, 0, INT32_MAX) ||
+        !sn_check_range(cx, what, "width", o.width, 0, INT32_MAX) ||
         !sn_check_range(cx, what, "length", o.length, 0, INT32_MAX) ||
         !SN_CHECK(cx, !o.every && !o.stop, SN_ERR_ARGUMENT,
                   "%s: every and stop are options of the monitor", what))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *config = sn_module_config(cx, module);
-    probe p = {.width = sn_int_or(o.input_dim, setting(cx, config, "width")),
+    probe p = {.width = sn_int_or(o.width, setting(cx, config, "width")),
                .window = setting(cx, config, "window"),
                .leak_output = -1};
     p.length = sn_int_or(o.length, sn_least(p.window ? 4 * p.window + 1 : 33,
                                             sn_int_or(setting(cx, config, "seq"), INT64_MAX)));
     if (p.width == 0)
-        sn_fail(cx, SN_ERR_ARGUMENT, "%s: set input_dim, for the module's config gives no width",
-                what);
+        sn_fail(cx, SN_ERR_ARGUMENT, "%s: set width, for the module's config gives none", what);
 
     uint64_t random = sn_random_state(cx);
     bool training = sn_set_training(cx, false), recording = sn_set_recording(cx, true);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define NEWEST 1 /* version of the format */
+
 #define HEADER_CRC "sennit.header_crc32"
 #define TENSOR_CRCS "sennit.tensor_crc32"
 #define VERSION "sennit.version"
@@ -109,7 +111,7 @@ sn_status sn_checkpoint_write(sn_ctx *cx, const char *path, const sn_dict *conte
     sn_scope scope = sn_scope_open(cx);
     sn_dict *metadata = sn_dict_new(cx);
     sn_dict_set_text(cx, metadata, HEADER_CRC, NO_CRC);
-    sn_dict_set_text(cx, metadata, VERSION, sn_format(cx, "%d", SN_CHECKPOINT_VERSION));
+    sn_dict_set_text(cx, metadata, VERSION, sn_format(cx, "%d", NEWEST));
     sn_dict_set_text(cx, metadata, "format", "pt"); /* which Hugging Face's readers look for */
     sn_dict_set_text(cx, metadata, TENSOR_CRCS, tensor_crcs(cx, content));
     for (int64_t i = 0; i < sn_dict_count(content); i++) {
@@ -139,10 +141,10 @@ static void verify(sn_ctx *cx, const sn_mapping *file, int64_t header_size, cons
                       sn_parse_int(sn_dict_text(cx, metadata, VERSION), &version) && version > 0,
                   SN_ERR_FORMAT,
                   "not a Sennit checkpoint, or a damaged one: it has no format version") ||
-        !SN_CHECK(cx, version <= SN_CHECKPOINT_VERSION, SN_ERR_UNSUPPORTED,
+        !SN_CHECK(cx, version <= NEWEST, SN_ERR_UNSUPPORTED,
                   "its format is version %" PRId64
                   ", which is newer than this Sennit's %d; upgrade to read it",
-                  version, SN_CHECKPOINT_VERSION) ||
+                  version, NEWEST) ||
         !SN_CHECK(cx,
                   header_size >= CRC_OFFSET + CRC_DIGITS && sn_dict_kind(metadata, TENSOR_CRCS) &&
                       strncmp(header_crc(cx, file->bytes, header_size), file->bytes + CRC_OFFSET,

@@ -94,8 +94,9 @@ static int run(sn_ctx *cx, args *a)
     if (is_given(a, "config") == (a->operands[0] != NULL))
         return misuse(cx, a, "give either a MODEL or --config FILE");
     sn_set_seed(cx, (uint64_t)int_of(cx, a, "seed"));
-    sn_module *model = a->operands[0] ? open_model(cx, a->operands[0], NULL)
-                                      : sn_transformer_open(cx, text_of(cx, a, "config"));
+    sn_module *model = a->operands[0]
+                           ? open_model(cx, a->operands[0], NULL)
+                           : sn_transformer_open(cx, NULL, NULL, text_of(cx, a, "config"));
     tell_notice(cx, model);
     if (is_given(a, "config"))
         randomise(cx, model);

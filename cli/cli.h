@@ -114,7 +114,7 @@ void check_destination(sn_ctx *cx, const args *a, const char *path);
 /* What MODEL holds, as a checkpoint has it. Of a run's folder, it tells which file and step that
  * is. */
 sn_dict *open_checkpoint(sn_ctx *cx, const char *path);
-sn_module *open_model(sn_ctx *cx, const char *path, const sn_load_opts *opts);
+sn_module *open_model(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts);
 
 int64_t setting_of(sn_ctx *cx, sn_module *model, const char *name);
 void tell_notice(sn_ctx *cx, sn_module *model);

@@ -66,7 +66,7 @@ static bool emit_token(sn_ctx *cx, void *state, int64_t row, int32_t id)
     printer *p = state;
     for (int64_t i = 0; i < sn_tensor_count(p->end_ids); i++)
         p->ended |= sn_item(cx, sn_select(cx, p->end_ids, 0, i)) == id;
-    if (p->ended && id != SN_END_OF_TEXT)
+    if (p->ended && id != SN_DECODER_FLUSH)
         return false;
     int64_t count;
     const char *text = id < p->known ? sn_decoder_push(cx, p->decoder, id, &count)
@@ -119,8 +119,10 @@ static int run(sn_ctx *cx, args *a)
                   (is_given(a, "temperature") && real_of(cx, a, "temperature") == 0),
     };
     if (is_given(a, "chat"))
-        text = sn_chat_prompt(cx, model, is_given(a, "system") ? text_of(cx, a, "system") : NULL,
-                              text);
+        text = sn_chat_prompt(cx, model,
+                              is_given(a, "system")
+                                  ? SN_NAMES("system", text_of(cx, a, "system"), "user", text)
+                                  : SN_NAMES("user", text));
     prompt = prompt ? prompt : sn_encode(cx, tokenizer, text, (int64_t)strlen(text), NULL);
     if (!prompt || !sn_ok(cx))
         return EXIT_FAILED;
@@ -130,7 +132,7 @@ static int run(sn_ctx *cx, args *a)
     if (is_given(a, "profile"))
         sn_profile_begin(cx);
     sn_generate(cx, model, SN_TENSORS(prompt), &result, &opts);
-    emit_token(cx, &p, 0, SN_END_OF_TEXT);
+    emit_token(cx, &p, 0, SN_DECODER_FLUSH);
     if (p.text)
         print_result(cx, result, p.text);
     else

@@ -19,6 +19,8 @@ static inline long launcher_says(const char *const *names)
     launcher_says(SN_NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"))
 #define LAUNCHED_RANK launcher_says(SN_NAMES("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"))
 
+const char *mpi_version(void);
+
 /* Called only when several ranks were launched. */
 sn_comm *start_ranks(sn_ctx *cx);
 void end_ranks(void);

@@ -4,6 +4,11 @@
 
 #include <unistd.h>
 
+const char *mpi_version(void)
+{
+    return "none";
+}
+
 sn_comm *start_ranks(sn_ctx *cx)
 {
     sn_fail(cx, SN_ERR_UNSUPPORTED,

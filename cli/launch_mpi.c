@@ -2,6 +2,17 @@
 
 #include <sennit/mpi.h>
 
+#include <string.h>
+
+const char *mpi_version(void)
+{
+    static char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(text, &length);
+    text[strcspn(text, ",\n")] = '\0';
+    return text;
+}
+
 sn_comm *start_ranks(sn_ctx *cx)
 {
     int granted;

@@ -17,7 +17,9 @@ static void print_overview(FILE *stream)
           stream);
     for (int i = 0; i < SN_LENGTH(commands); i++)
         fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
-    fprintf(stream, "\nexample: %s\n`sennit COMMAND --help` lists a command's flags.\n",
+    fprintf(stream,
+            "\nexample: %s\n`sennit COMMAND --help` lists a command's flags, and `sennit "
+            "--version` the build.\n",
             train_command.example);
 }
 
@@ -117,6 +119,11 @@ int main(int argc, char **argv)
     if (LAUNCHED_RANKS > 1 && LAUNCHED_RANK > 0 &&
         (!freopen("/dev/null", "w", stdout) || !freopen("/dev/null", "w", stderr)))
         return EXIT_FAILED; /* rank 0 speaks for all */
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        printf("sennit %s\nkernels: %s\nBLAS: %s\nMPI: %s\n", sn_version(), sn_kernels_available(0),
+               sn_blas_version(), mpi_version());
+        return 0;
+    }
     bool help = argc > 1 && (asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0);
     if (argc < 2 || (help && argc == 2)) {
         print_overview(help ? stdout : stderr);

@@ -16,17 +16,17 @@ sn_dict *open_checkpoint(sn_ctx *cx, const char *path)
     const char *file = choose_file(cx, path);
     if (file)
         return sn_checkpoint_read(cx, file);
-    sn_module *model = sn_lm_load(cx, path, NULL);
+    sn_module *model = sn_lm_open(cx, path, NULL);
     sn_dict *content = sn_dict_new(cx);
     sn_dict_merge(cx, content, "config.", sn_module_config(cx, model));
     sn_dict_merge(cx, content, "model.", sn_module_params(cx, model));
     return content;
 }
 
-sn_module *open_model(sn_ctx *cx, const char *path, const sn_load_opts *opts)
+sn_module *open_model(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts)
 {
     const char *file = choose_file(cx, path);
-    return sn_lm_load(cx, file ? file : path, opts);
+    return sn_lm_open(cx, file ? file : path, opts);
 }
 
 int64_t setting_of(sn_ctx *cx, sn_module *model, const char *name)

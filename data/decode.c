@@ -56,7 +56,7 @@ const char *sn_decoder_push(sn_ctx *cx, sn_decoder *decoder, int32_t id, int64_t
     if (!SN_GIVEN(cx, "decoder", decoder))
         return "";
     sn_buffer *waiting = decoder->waiting, *text = decoder->text;
-    if (id != SN_END_OF_TEXT)
+    if (id != SN_DECODER_FLUSH)
         append_token(cx, decoder->tokenizer, waiting, id);
     text->text[text->length = 0] = '\0';
 
@@ -64,7 +64,7 @@ const char *sn_decoder_push(sn_ctx *cx, sn_decoder *decoder, int32_t id, int64_t
     while (at < end) {
         int length = sn_utf8_length(at, end - at);
         bool whole = length > 0 && length <= end - at;
-        if (!whole && length > 0 && id != SN_END_OF_TEXT)
+        if (!whole && length > 0 && id != SN_DECODER_FLUSH)
             break;
         sn_append_bytes(cx, text, whole ? at : "\xef\xbf\xbd", whole ? length : 3);
         if (!whole) /* one mark stands for the longest start of a character, as Unicode advises */

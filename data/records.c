@@ -82,7 +82,7 @@ static int64_t length(void *state)
     return ((const part *)state)->count;
 }
 
-static int64_t size(void *state, int64_t index)
+static int64_t sample_length(void *state, int64_t index)
 {
     const part *p = state;
     return p->records->ends[p->chosen[index]] - start_of(p->records, p->chosen[index]) - 1;
@@ -94,7 +94,7 @@ static void fetch(sn_ctx *cx, void *state, const int64_t *indices, int64_t count
     const sn_records *r = p->records;
     int64_t longest = 1;
     for (int64_t i = 0; i < count; i++)
-        longest = sn_most(longest, size(state, indices[i]));
+        longest = sn_most(longest, sample_length(state, indices[i]));
     sn_tensor *inputs = sn_tensor_new(cx, SN_I32, SN_DIMS(count, longest), NULL),
               *targets = sn_clone(cx, inputs);
     for (int64_t i = 0; targets && i < count; i++) {
@@ -126,7 +126,7 @@ static uint64_t fingerprint(sn_ctx *cx, void *state)
 
 sn_data *sn_records_data(sn_ctx *cx, sn_records *records, double from, double to)
 {
-    static const sn_data_class type = {length, fetch, fingerprint, sn_release, size};
+    static const sn_data_class type = {length, fetch, fingerprint, sn_release, sample_length};
     if (!SN_GIVEN(cx, "records", records) ||
         !SN_CHECK(cx, 0 <= from && from < to && to <= 1, SN_ERR_ARGUMENT,
                   "records: %g to %g is no part of 0 to 1", from, to))

@@ -6,7 +6,7 @@ int main(int argc, char **argv)
     if (argc != 4)
         return fputs("usage: fine_tune MODEL RECORDS DESTINATION\n", stderr), 2;
     sn_ctx *cx = sn_ctx_new(NULL);
-    sn_module *lm = sn_lm_load(cx, argv[1], NULL);
+    sn_module *lm = sn_lm_open(cx, argv[1], NULL);
     sn_lora_add(cx, lm, &(sn_lora_opts){.rank = 8});
     sn_records *records = sn_records_open(cx, lm, argv[2], NULL);
     if (sn_records_count(records, SN_RECORDS_CUT) > 0)

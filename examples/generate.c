@@ -13,7 +13,7 @@ int main(int argc, char **argv)
     if (argc != 3)
         return fputs("usage: generate MODEL PROMPT\n", stderr), 2;
     sn_ctx *cx = sn_ctx_new(NULL);
-    sn_module *lm = sn_lm_load(cx, argv[1], NULL);
+    sn_module *lm = sn_lm_open(cx, argv[1], NULL);
     sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, lm);
     sn_tensor *prompt = sn_encode(cx, tokenizer, argv[2], (int64_t)strlen(argv[2]), NULL);
     sn_generate_opts how = {

@@ -47,14 +47,14 @@ static sn_module *new_model(sn_ctx *cx)
 {
     sn_attention_layer_opts full = {.heads = 2}, causal = {.heads = 2, .causal = true};
     sn_mlp_layer_opts mlp = {.activation = SN_ACTIVATION_GELU};
-    sn_stack_opts stacks[2] = {{.layers = 1,
-                                .width = WIDTH,
-                                .attention = &full,
-                                .mlp = &mlp,
-                                .vocab = DIGITS + 1,
-                                .seq = LENGTH,
-                                .positions = SN_POSITIONS_LEARNED,
-                                .pre_norm = true}};
+    sn_blocks_opts stacks[2] = {{.layers = 1,
+                                 .width = WIDTH,
+                                 .attention = &full,
+                                 .mlp = &mlp,
+                                 .vocab = DIGITS + 1,
+                                 .seq = LENGTH,
+                                 .positions = SN_POSITIONS_LEARNED,
+                                 .pre_norm = true}};
     stacks[1] = stacks[0];
     stacks[1].decoder = true;
     stacks[1].attention = &causal;
@@ -62,7 +62,7 @@ static sn_module *new_model(sn_ctx *cx)
 
     sn_module *model =
         sn_module_new(cx, NULL, NULL, &(sn_module_class){.forward = forward, .loss = loss}, NULL);
-    sn_module_add_child(cx, model, "body", sn_transformer_new(cx, stacks, 2));
+    sn_transformer_new(cx, model, "body", stacks, 2);
     sn_linear_layer_new(cx, model, "head", &(sn_linear_layer_opts){.in = WIDTH, .out = DIGITS});
     return model;
 }

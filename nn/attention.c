@@ -114,7 +114,7 @@ static bool settle_options(sn_ctx *cx, const char *what, sn_attention_layer_opts
     o->kind = o->kind ? o->kind : SN_ATTENTION_SOFTMAX;
     bool slots = o->kind == SN_ATTENTION_LINFORMER,
          chunks = o->kind != SN_ATTENTION_SOFTMAX && o->causal;
-    if (!sn_check_range(cx, what, "kind", o->kind, 0, SN_ATTENTION_WINDOW) ||
+    if (!sn_check_range(cx, what, "kind", o->kind, 0, SN_ATTENTION_CHUNKED) ||
         !sn_check_range(cx, what, "width", o->width, 1, SN_MAX_WIDTH) ||
         !sn_check_range(cx, what, "heads", o->heads, 1, SN_MAX_WIDTH) ||
         !SN_CHECK(cx, o->width % o->heads == 0, SN_ERR_ARGUMENT,
@@ -134,8 +134,8 @@ static bool settle_options(sn_ctx *cx, const char *what, sn_attention_layer_opts
         !sn_check_range(cx, what, "window", o->window, 0, SN_MAX_WIDTH) ||
         !sn_check_range(cx, what, "rank", o->rank, 0, SN_MAX_WIDTH) ||
         !sn_check_fraction(cx, what, "dropout", o->dropout) ||
-        !SN_CHECK(cx, o->kind != SN_ATTENTION_WINDOW || o->causal, SN_ERR_ARGUMENT,
-                  "%s: window attention must be causal", what) ||
+        !SN_CHECK(cx, o->kind != SN_ATTENTION_CHUNKED || o->causal, SN_ERR_ARGUMENT,
+                  "%s: chunked attention must be causal", what) ||
         !SN_CHECK(cx, chunks || !o->window, SN_ERR_ARGUMENT,
                   "%s: only the causal Linformer has a window", what) ||
         !SN_CHECK(cx, slots || !(o->rank || o->projections), SN_ERR_ARGUMENT,

@@ -11,7 +11,7 @@ sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t col
     sn_param_opts init = {.normal = deviation,
                           .uniform = deviation != 0 ? 0 : sqrt(6 / (double)(rows + columns))};
     init.split = cut && layer && layer->split;
-    init.split_axis = cut == SN_BY_COLUMNS;
+    init.split_axis = init.split && cut == SN_BY_COLUMNS;
     return sn_param_new(cx, layer, "weight", SN_DIMS(rows, columns), &init);
 }
 

@@ -37,7 +37,7 @@ struct sn_module {
     bool split; /* its layers are split over the tensor ranks */
 
     sn_stack_kind stack;
-    sn_activations activations;
+    sn_memory_mode activations;
 };
 
 /* A module whose state is a copy of `state`, kept as long as the module. */

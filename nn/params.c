@@ -14,7 +14,9 @@ sn_tensor *sn_param_new_sized(sn_ctx *cx, sn_module *module, const char *name, s
         !sn_check_magnitude(cx, "parameter", "normal", o.normal) ||
         !sn_check_magnitude(cx, "parameter", "uniform", o.uniform) ||
         !SN_CHECK(cx, (o.normal != 0) + (o.uniform != 0) + (o.constant != 0) <= 1, SN_ERR_ARGUMENT,
-                  "parameter: set only one of normal, uniform and constant"))
+                  "parameter: set only one of normal, uniform and constant") ||
+        !SN_CHECK(cx, o.split || !o.split_axis, SN_ERR_ARGUMENT,
+                  "parameter: split_axis needs split"))
         return NULL;
     sn_tensor *param = sn_require_grad(
         cx, o.split ? sn_empty_slice(cx, shape, o.split_axis) : sn_empty(cx, SN_F32, shape), true);

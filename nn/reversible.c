@@ -183,7 +183,7 @@ static sn_tensor *reversible_forward(sn_ctx *cx, void *state, sn_module *self, s
 
     stream streams[2] = {{0}, {0}};
     bool rebuilds =
-        self->activations == SN_ACTIVATIONS_DEFAULT || self->activations == SN_ACTIVATIONS_REBUILD;
+        self->activations == SN_MEMORY_DEFAULT || self->activations == SN_MEMORY_REBUILD;
     if (rebuilds && sn_trace_begin(cx)) {
         run_traced(cx, self, x, streams, opts);
     } else {

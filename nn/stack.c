@@ -10,6 +10,7 @@ static void destroy_bound(void *object)
     sn_tensors held = SN_TENSORS(BOUND_TENSORS(bound->opts));
     for (int64_t i = 0; i < held.count; i++)
         sn_release(held.at[i]);
+    sn_release(bound->opts.extras);
     sn_release(bound->module);
 }
 
@@ -19,6 +20,7 @@ sn_bound *sn_bind(sn_ctx *cx, sn_module *module, const sn_forward_opts *opts)
     if (!bound)
         return NULL;
     *bound = (sn_bound){sn_retain(module), *opts};
+    sn_retain(opts->extras);
     sn_tensors held = SN_TENSORS(BOUND_TENSORS(*opts));
     for (int64_t i = 0; i < held.count; i++)
         sn_retain(held.at[i]);
@@ -34,7 +36,7 @@ sn_tensor *sn_call_bound(sn_ctx *cx, void *bound, sn_tensor *const *inputs)
 sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
                         const sn_forward_opts *opts)
 {
-    if (stack->activations != SN_ACTIVATIONS_RECOMPUTE)
+    if (stack->activations != SN_MEMORY_RECOMPUTE)
         return sn_forward(cx, layer, x, opts);
     /* The masks go in as inputs too, so that a change to them is noticed. */
     return sn_recompute_object(cx, sn_call_bound, sn_bind(cx, layer, opts),
@@ -70,26 +72,26 @@ static sn_stack_kind ablest_stack(const sn_module *module)
     return kind;
 }
 
-static void set_mode(sn_module *module, sn_activations mode)
+static void set_mode(sn_module *module, sn_memory_mode mode)
 {
     module->activations = mode;
-    if (module->stack && mode == SN_ACTIVATIONS_RECOMPUTE)
-        mode = SN_ACTIVATIONS_STORE; /* or stacks inside its layers would be run a third time */
+    if (module->stack && mode == SN_MEMORY_RECOMPUTE)
+        mode = SN_MEMORY_STORE; /* or stacks inside its layers would be run a third time */
     for (int64_t i = 0; i < module->child_count; i++)
         set_mode(module->children[i].module, mode);
 }
 
-sn_status sn_module_set_activations(sn_ctx *cx, sn_module *module, sn_activations mode)
+sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mode mode)
 {
     if (!SN_GIVEN(cx, "activations", module) ||
-        !sn_check_range(cx, "activations", "mode", mode, 0, SN_ACTIVATIONS_REBUILD))
+        !sn_check_range(cx, "activations", "mode", mode, 0, SN_MEMORY_REBUILD))
         return sn_error(cx);
     sn_stack_kind kind = ablest_stack(module);
-    if (mode == SN_ACTIVATIONS_REBUILD && kind != SN_REVERSIBLE_STACK)
+    if (mode == SN_MEMORY_REBUILD && kind != SN_REVERSIBLE_STACK)
         return sn_fail(cx, SN_ERR_ARGUMENT,
                        "activations: only a reversible model can rebuild them; this one can store "
                        "or recompute");
-    if (mode == SN_ACTIVATIONS_RECOMPUTE && !kind)
+    if (mode == SN_MEMORY_RECOMPUTE && !kind)
         return sn_fail(cx, SN_ERR_ARGUMENT,
                        "activations: the model has no stack of layers to recompute");
     set_mode(module, mode);

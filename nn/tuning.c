@@ -59,7 +59,7 @@ static void attach(sn_ctx *cx, sn_module *layer, const sn_lora_opts *o)
     bool split = sn_is_slice(l->weight), by_columns = split && l->weight->slice.axis == 1;
     sn_tensor *a = sn_param_new(cx, adapter, "a", SN_DIMS(o->rank, shape.at[1]),
                                 &(sn_param_opts){.uniform = 1 / sqrt((double)shape.at[1]),
-                                                 .split_axis = 1,
+                                                 .split_axis = by_columns,
                                                  .split = by_columns});
     l->b = sn_param_new(cx, adapter, "b", SN_DIMS(shape.at[0], o->rank),
                         &(sn_param_opts){.split = split && !by_columns});

@@ -66,6 +66,14 @@ void sn_ctx_free(sn_ctx *cx)
     cx->pool.deallocate(cx->pool.state, cx, sizeof *cx);
 }
 
+#define DOTTED(major, minor, patch) #major "." #minor "." #patch
+#define VERSION(...) DOTTED(__VA_ARGS__)
+
+const char *sn_version(void)
+{
+    return VERSION(SN_VERSION_MAJOR, SN_VERSION_MINOR, SN_VERSION_PATCH);
+}
+
 const char *sn_ctx_kernels(const sn_ctx *cx)
 {
     return cx ? cx->kernels->name : "";

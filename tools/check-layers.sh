@@ -26,6 +26,7 @@ check callbacks 'base|callbacks'
 check cli 'base|cli'
 check include nowhere
 check examples nowhere
+check mpi nowhere
 
 complain "the library must not end its host:" "$(grep -rnE '\b(abort|_?exit|assert) *\(' "$@" || true)"
 complain "cmocka's float asserts accept NaN:" "$(grep -rnE 'assert_float_(not_)?equal *\(' tests || true)"

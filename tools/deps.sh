@@ -7,7 +7,7 @@ packages="gcc make libc6-dev pkg-config libopenblas-dev libjansson-dev zlib1g-de
 packages="$packages libpcre2-dev libopenmpi-dev openmpi-bin"
 if [ "${1:-}" = --lint ]; then
     packages="$packages clang clang-format clang-tidy libclang-rt-dev python3-venv"
-    packages="$packages libopenblas0-serial libopenblas0-pthread libopenblas0-openmp"
+    packages="$packages libopenblas0-serial libopenblas0-pthread libopenblas0-openmp g++ cmake"
 fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then

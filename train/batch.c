@@ -21,7 +21,7 @@ static int compare_sized(const void *a, const void *b)
 
 static int64_t size_at(sn_samples s, int64_t i)
 {
-    return sn_data_size(s.data, s.indices[i]);
+    return sn_data_sample_length(s.data, s.indices[i]);
 }
 
 static sn_samples range_of(sn_samples s, int64_t begin, int64_t end)

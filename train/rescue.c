@@ -38,7 +38,7 @@ static const char *advice(sn_ctx *cx, const char *folder)
                : "no sound checkpoint lies beside it";
 }
 
-sn_dict *sn_trainer_read(sn_ctx *cx, const char *path)
+sn_dict *sn_trainer_read_checkpoint(sn_ctx *cx, const char *path)
 {
     if (!sn_ok(cx))
         return NULL;

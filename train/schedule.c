@@ -26,9 +26,9 @@ sn_schedule *sn_schedule_new_sized(sn_ctx *cx, const sn_schedule_opts *opts, siz
         return NULL;
     if (o.warmup_steps && o.warmup_share > 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: set warmup_steps or warmup_share, not both", what);
-    if (!o.decay && (o.decay_share > 0 || o.floor > 0))
+    if (o.decay == SN_DECAY_NONE && (o.decay_share > 0 || o.floor > 0))
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: decay_share and floor need a decay", what);
-    if (o.custom && (o.decay || o.warmup_steps || o.warmup_share > 0))
+    if (o.custom && (o.decay || o.warmup_steps || o.warmup_share + o.decay_share + o.floor > 0))
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: a custom one has no other options", what);
     sn_schedule *schedule = sn_alloc(cx, sizeof *schedule, NULL);
     if (schedule)
@@ -38,19 +38,20 @@ sn_schedule *sn_schedule_new_sized(sn_ctx *cx, const sn_schedule_opts *opts, siz
 
 double sn_schedule_factor(const sn_schedule *schedule, int64_t step, int64_t steps)
 {
-    static const sn_schedule_opts standard = {
-        .warmup_share = 0.05, .decay_share = 0.6, .decay = SN_DECAY_LINEAR};
+    static const sn_schedule_opts standard = {0};
     const sn_schedule_opts *o = schedule ? &schedule->opts : &standard;
     if (o->custom)
         return o->custom(o->state, step, steps);
 
-    int64_t warmup = sn_int_or(o->warmup_steps, llround(o->warmup_share * (double)steps));
+    int64_t warmup =
+        sn_int_or(o->warmup_steps, llround(sn_real_or(o->warmup_share, 0.05) * (double)steps));
     if (step < warmup)
         return (double)(step + 1) / (double)warmup;
-    int64_t start = sn_most(warmup, steps - llround(sn_real_or(o->decay_share, 1) * (double)steps));
-    if (!o->decay || step <= start)
+    int64_t start = sn_most(
+        warmup, steps - llround(sn_real_or(o->decay_share, o->decay ? 1 : 0.6) * (double)steps));
+    if (o->decay == SN_DECAY_NONE || step <= start)
         return 1;
     double done = step >= steps ? 1 : (double)(step - start) / (double)(steps - start);
-    double left = o->decay == SN_DECAY_LINEAR ? 1 - done : (1 + cos(M_PI * done)) / 2;
+    double left = o->decay != SN_DECAY_COSINE ? 1 - done : (1 + cos(M_PI * done)) / 2;
     return o->floor + (1 - o->floor) * left;
 }

@@ -1,4 +1,4 @@
-/* A run on disk: its checkpoints, the way back from one, and the folders that it writes in. */
+/* A run on disk: its checkpoints, and the way back from one. */
 #include <sennit/checkpoint.h>
 
 #include "base/draft.h"
@@ -29,7 +29,7 @@ static sn_dict *course_of(sn_ctx *cx, const sn_trainer *t)
     return course;
 }
 
-static bool is_same_run(sn_ctx *cx, const sn_trainer *t, const sn_dict *saved)
+bool sn_is_same_run(sn_ctx *cx, const sn_trainer *t, const sn_dict *saved)
 {
     return sn_check_saved(cx, sn_module_config(cx, t->opts.model),
                           sn_dict_under(cx, saved, SN_CONFIG_PREFIX), NULL) &&
@@ -133,67 +133,6 @@ void sn_write_saves(sn_ctx *cx, sn_trainer *t)
     sn_list_clear(&saves);
 }
 
-static bool holds(const sn_trainer *t, const char *folder)
-{
-    for (int64_t i = 0; i < t->claims.count; i++)
-        if (sn_same_file(t->claims.at[i].name, folder))
-            return true;
-    return false;
-}
-
-static void lock(sn_ctx *cx, sn_trainer *t, const char *folder)
-{
-    sn_scope scope = sn_scope_open(cx);
-    sn_make_folder(cx, folder);
-    sn_list_add(cx, &t->claims, folder, sn_lock_folder(cx, folder));
-    sn_sweep_drafts(cx, folder);
-    sn_scope_close(cx, scope);
-}
-
-/* May this run replace a folder's last.ckpt? Only if that is an earlier state of it, or damaged. */
-static bool supersedes(sn_ctx *cx, const sn_trainer *t, const char *last)
-{
-    if (!sn_ok(cx) || !sn_exists(last) || sn_same_file(last, t->resumed_from))
-        return true;
-    sn_scope scope = sn_scope_open(cx);
-    const sn_dict *saved = sn_checkpoint_read(cx, last);
-    bool may = saved
-                   ? sn_dict_int(cx, saved, "trainer.step") <= t->step && is_same_run(cx, t, saved)
-                   : sn_error(cx) == SN_ERR_FORMAT;
-    if (sn_error(cx) != SN_ERR_MEMORY && sn_error(cx) != SN_ERR_FILE)
-        sn_error_clear(cx);
-    sn_scope_close(cx, scope);
-    return may;
-}
-
-sn_status sn_trainer_claim(sn_ctx *cx, sn_trainer *trainer, const char *folder)
-{
-    if (!SN_GIVEN(cx, "claim", trainer) || !SN_GIVEN(cx, "claim", folder) ||
-        !SN_CHECK(cx, trainer->fitting, SN_ERR_STATE, "claim: the trainer is not running") ||
-        sn_rank(cx, SN_GROUP_WORLD) != 0 || holds(trainer, folder))
-        return sn_error(cx);
-    sn_trainer *t = trainer;
-    lock(cx, t, folder);
-    sn_data_fingerprint(cx, t->opts.data); /* now, and not in a save that has little time */
-    if (sn_list_has(&t->folders, folder))
-        return sn_error(cx);
-    const char *last = sn_path(cx, folder, SN_LAST_CHECKPOINT);
-    if (!t->resumed_from || !sn_same_file(sn_folder_of(cx, t->resumed_from), folder)) {
-        if (sn_exists(last) || sn_exists(sn_path(cx, folder, SN_BEST_CHECKPOINT)))
-            sn_fail(cx, SN_ERR_STATE,
-                    "%s: it holds the checkpoints of another run; resume that one, or choose "
-                    "another folder",
-                    folder);
-    } else if (!supersedes(cx, t, last)) {
-        sn_fail(cx, SN_ERR_STATE,
-                "%s is a later state or another run's, and would be lost; continue in another "
-                "folder, or remove it",
-                last);
-    }
-    sn_list_add(cx, &t->folders, folder, NULL);
-    return sn_error(cx);
-}
-
 static void restore(sn_ctx *cx, sn_trainer *t, const sn_dict *saved)
 {
     if (!SN_CHECK(cx, sn_dict_kind(saved, "trainer.step"), SN_ERR_STATE,
@@ -211,7 +150,7 @@ static void restore(sn_ctx *cx, sn_trainer *t, const sn_dict *saved)
                   "it is at step %" PRId64
                   " of a longer schedule, so one of that length would have no step left to end on",
                   step) ||
-        !is_same_run(cx, t, saved) || !sn_check_saved(cx, t->params, weights, NULL))
+        !sn_is_same_run(cx, t, saved) || !sn_check_saved(cx, t->params, weights, NULL))
         return;
     if (!sn_check_saved(cx, optimizer, moments, "rate")) {
         sn_error_within(cx, "the optimizer");
@@ -244,9 +183,9 @@ void sn_resume(sn_ctx *cx, sn_trainer *t)
         if (!sn_exists(path))
             path = NULL;
         else if (sn_rank(cx, SN_GROUP_WORLD) == 0)
-            lock(cx, t, folder); /* before reading, so that no live run moves on from it */
+            sn_lock_run(cx, t, folder); /* before reading, so that no live run moves on from it */
     }
-    const sn_dict *saved = path ? sn_trainer_read(cx, path) : NULL;
+    const sn_dict *saved = path ? sn_trainer_read_checkpoint(cx, path) : NULL;
     if (saved) {
         const char *where = sn_format(cx, "cannot resume from %s", path);
         SN_HOLD(t->resumed_from, NULL);

@@ -1,5 +1,5 @@
 /* The inside of the trainer. trainer.c has the object, step.c one update, fit.c the loop with its
- * events, and state.c checkpoints and folders. */
+ * events, state.c checkpoints, and folders.c where they go. */
 #ifndef SN_TRAIN_TRAINER_H
 #define SN_TRAIN_TRAINER_H
 
@@ -63,6 +63,10 @@ static inline bool sn_runs_here(const sn_ctx *cx, const sn_callback *callback)
 {
     return !callback->type.lead_only || sn_rank(cx, SN_GROUP_WORLD) == 0;
 }
+
+/* Checks that a checkpoint has this run's model and course. */
+bool sn_is_same_run(sn_ctx *cx, const sn_trainer *t, const sn_dict *saved);
+void sn_lock_run(sn_ctx *cx, sn_trainer *t, const char *folder); /* until the fit ends */
 
 void sn_resume(sn_ctx *cx, sn_trainer *t);
 void sn_write_saves(sn_ctx *cx, sn_trainer *t);

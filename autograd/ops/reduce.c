@@ -4,9 +4,9 @@
 static bool parse_axes(sn_ctx *cx, const char *op, const sn_tensor *x, sn_dims list, sn_axes *axes)
 {
     if (!SN_FLOAT(cx, op, x) ||
-        !sn_check_range(cx, op, "the number of axes", list.rank, 0, SN_MAX_RANK))
+        !sn_check_range(cx, op, "the number of axes", list.rank, -1, SN_MAX_RANK))
         return false;
-    *axes = list.rank ? 0 : (1u << x->shape.rank) - 1;
+    *axes = list.rank >= 0 ? 0 : (1u << x->shape.rank) - 1;
     for (int64_t i = 0; i < list.rank; i++) {
         int64_t axis = list.at[i];
         if (!sn_check_axis(cx, op, x->shape, &axis) ||

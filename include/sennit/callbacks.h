@@ -11,11 +11,11 @@ SN_BEGIN_DECLS
 /* Causality */
 
 typedef struct sn_causality_opts {
-    /* The module gets noise [1, length, input_dim]. The default is the "width" in its config, which
+    /* The module gets noise [1, length, width]. The default is the "width" in its config, which
      * Sennit's models take in place of their embedding. */
-    int64_t input_dim;
+    int64_t width;
 
-    /* Default: four chunks and one position, or 33 without chunks, or the model's length if less.
+    /* Default: 4 * window + 1, or 33 without a window, or the model's length if less.
      */
     int64_t length;
 
@@ -30,9 +30,11 @@ typedef struct sn_causality_opts {
  *   "max_leak"     the largest of "leaks"
  *   "leaks"        f64 [L]: for each output, its mean absolute gradient over the later inputs
  *   "leak_output", "leak_input"    the first pair that leaks, if there is one
- *   "length", "probed"    L, and how many outputs were probed: beyond 512 a sample, with 0 for the
- * rest "influence"    f64 [L, L]: the mean absolute gradient of each output (row) for each input It
- * changes no gradient, mode or random state. */
+ *   "length"       L
+ *   "probed"       how many outputs were probed: beyond 512 a sample, whose others leak 0
+ *   "influence"    f64 [L, L]: the mean absolute gradient of each output (row) for each input
+ *
+ * It changes no gradient, mode or random state. */
 SN_API sn_dict *sn_causality_probe_sized(sn_ctx *cx, sn_module *module,
                                          const sn_causality_opts *opts, size_t size);
 static inline sn_dict *sn_causality_probe(sn_ctx *cx, sn_module *module,
@@ -123,7 +125,7 @@ typedef struct sn_model_checkpoint_opts {
     const char *dir;     /* required */
     const char *monitor; /* the metric to rank by; default: the latest are kept */
     const char *name;    /* default "{epoch}-{step}" */
-    int64_t keep;        /* default 1; best.ckpt and last.ckpt do not count */
+    int64_t keep;        /* 0 means 1; best.ckpt and last.ckpt do not count */
 
     /* Set at most one. The default trigger is each validation. */
     int64_t every_steps, every_epochs;
@@ -136,7 +138,8 @@ typedef struct sn_model_checkpoint_opts {
     bool no_last;
 } sn_model_checkpoint_opts;
 
-/* Keeps the best few checkpoints, best.ckpt, and last.ckpt, from which a run resumes. */
+/* Keeps last.ckpt, from which a run resumes, and a few more: with a monitor the best ones and
+ * best.ckpt, and without one the latest. */
 SN_API sn_callback *sn_model_checkpoint_new_sized(sn_ctx *cx, const sn_model_checkpoint_opts *opts,
                                                   size_t size);
 static inline sn_callback *sn_model_checkpoint_new(sn_ctx *cx, const sn_model_checkpoint_opts *opts)

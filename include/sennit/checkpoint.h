@@ -17,18 +17,18 @@ SN_API sn_dict *sn_safetensors_read(sn_ctx *cx, const char *path);
 
 /* A checkpoint is a safetensors file that also holds numbers, a format version and checksums.
  * Reading verifies every byte. */
-#define SN_CHECKPOINT_VERSION 1
 SN_API sn_status sn_checkpoint_write(sn_ctx *cx, const char *path, const sn_dict *content);
 SN_API sn_dict *sn_checkpoint_read(sn_ctx *cx, const char *path);
 
 /* Its numbers and text alone. No tensor is read, or verified. */
 SN_API sn_dict *sn_checkpoint_peek(sn_ctx *cx, const char *path);
 
+#define SN_BEST_CHECKPOINT "best.ckpt"
+#define SN_LAST_CHECKPOINT "last.ckpt"
+
 /* The checkpoint that a path stands for: the path itself, or of a run's folder its best.ckpt, or
  * else its last.ckpt. The string belongs to the current scope. For a Hugging Face folder it is
  * NULL, with no error. */
-#define SN_BEST_CHECKPOINT "best.ckpt"
-#define SN_LAST_CHECKPOINT "last.ckpt"
 SN_API const char *sn_checkpoint_find(sn_ctx *cx, const char *path);
 
 /* The CRC-32 of the elements of all the tensors, taken in the order of their names' bytes. */

@@ -1,13 +1,21 @@
 /* The context, and the three rules that it gives to every other call.
  *
- * Errors stick. The context keeps the first error, and until it is cleared every call does nothing
- * and returns NULL, zero or that error. So calls nest, and one check at the end is enough.
+ * Errors stick. The context keeps the first error, and until it is cleared calls do nothing and
+ * return NULL, zero or that error. So calls nest, and one check at the end is enough. Any call that
+ * takes a context may fail for want of memory, or for an argument that is NULL, misshapen or out of
+ * range; an error in a tensor's values may come as late as the next call that reads values. Scopes,
+ * setters of modes and seeds, sn_agree() and calls without a context act under an error too.
  *
  * Scopes own. A new object belongs to the innermost scope and arguments are borrowed. The outermost
- * scope is the context itself, so a short program needs only sn_ctx_free().
+ * scope is the context itself, so a short program needs only sn_ctx_free(). An object keeps the
+ * objects and copies the strings that it is made from; any other pointer, such as a `state` or a
+ * FILE, must outlive it.
  *
  * Options default. A NULL options pointer or a zero field means the default. A function that takes
- * options is an inline wrapper, which passes their size to its `_sized` twin in the library. */
+ * options is an inline wrapper, which passes their size to its `_sized` twin in the library.
+ *
+ * Names: `_new` makes an object and `_open` makes one from a file; `_save` and `_load` act on one
+ * that exists; and `_read` and `_write` move plain values. */
 #ifndef SENNIT_CONTEXT_H
 #define SENNIT_CONTEXT_H
 
@@ -31,6 +39,15 @@
 
 SN_BEGIN_DECLS
 
+/* A program built against one version runs with any later one of the same major number. */
+#define SN_VERSION_MAJOR 1
+#define SN_VERSION_MINOR 0
+#define SN_VERSION_PATCH 0
+
+/* Of the library that is running, as "1.0.0"; and how its OpenBLAS describes itself. */
+SN_API const char *sn_version(void);
+SN_API const char *sn_blas_version(void);
+
 /* Says "really zero" in a real-valued option whose default is something else. */
 #define SN_ZERO 1e-300
 
@@ -44,7 +61,7 @@ typedef struct sn_ctx_opts {
     const char *kernels;  /* one of sn_kernels_available(); default: the fastest */
     int64_t memory_limit; /* the most bytes to hold from the allocator; default: no limit */
 
-    /* Where memory comes from; set both functions or neither. `allocate` may return NULL. */
+    /* Where host memory comes from; set both functions or neither. `allocate` may return NULL. */
     void *(*allocate)(void *state, size_t bytes, size_t alignment);
     void (*deallocate)(void *state, void *memory, size_t bytes);
     void *allocator_state;
@@ -61,7 +78,8 @@ static inline sn_ctx *sn_ctx_new(const sn_ctx_opts *opts)
     return sn_ctx_new_sized(opts, sizeof *opts);
 }
 
-/* Closes every scope and returns all memory. No object of the context may be used afterwards. */
+/* Closes every scope and returns all memory. No object of the context may be used afterwards.
+ * Release what you retained first, or its destructor never runs. */
 SN_API void sn_ctx_free(sn_ctx *cx);
 
 /* The name of the context's kernels: "avx512", "avx2", "neon" or "portable". */
@@ -126,7 +144,7 @@ SN_API sn_status sn_fail(sn_ctx *cx, sn_status status, const char *format, ...) 
 SN_API sn_status sn_profile_begin(sn_ctx *cx);
 SN_API sn_status sn_profile_end(sn_ctx *cx, FILE *stream);
 
-/* Scopes and objects. These work under an error too. */
+/* Scopes and objects */
 
 typedef int64_t sn_scope;
 

@@ -22,8 +22,8 @@ typedef struct sn_data_class {
 
     void (*destroy)(void *state); /* optional; also called if sn_data_new() fails */
     /* Optional: a sample's positions, from 1, if a batch pads its samples to the longest. Samples
-     * of like size are then fetched together. */
-    int64_t (*size)(void *state, int64_t index);
+     * of like length are then fetched together. */
+    int64_t (*sample_length)(void *state, int64_t index);
 } sn_data_class;
 
 SN_API sn_data *sn_data_new_sized(sn_ctx *cx, const sn_data_class *type, size_t size, void *state);
@@ -32,8 +32,9 @@ static inline sn_data *sn_data_new(sn_ctx *cx, const sn_data_class *type, void *
     return sn_data_new_sized(cx, type, sizeof *type, state);
 }
 
-SN_API int64_t sn_data_length(const sn_data *data);              /* 0 for NULL */
-SN_API int64_t sn_data_size(const sn_data *data, int64_t index); /* 1 if the source has no sizes */
+SN_API int64_t sn_data_length(const sn_data *data); /* 0 for NULL */
+SN_API int64_t sn_data_sample_length(const sn_data *data,
+                                     int64_t index); /* 1 if the source does not tell */
 SN_API sn_dict *sn_data_fetch(sn_ctx *cx, sn_data *data, const int64_t *indices, int64_t count);
 SN_API uint64_t sn_data_fingerprint(sn_ctx *cx, sn_data *data);
 
@@ -63,7 +64,8 @@ static inline sn_data *sn_data_windows(sn_ctx *cx, sn_tensor *series, const sn_d
 
 /* The ids of a file, as a read-only tensor [N] of integers that is mapped, not read in. By its name
  * it is NumPy's .npy, a .bin of llm.c or nanoGPT, or else text, and any of them may end in .gz.
- * Text goes through the tokenizer, by way of a temporary file; with NULL, its bytes are the ids. */
+ * Text goes through the tokenizer, by way of a temporary file; with NULL, its bytes are the ids.
+ * The dtype is the file's; sn_cast() a part to i32 for sn_decode() or a model. */
 SN_API sn_tensor *sn_ids_open(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer);
 
 /* Writes integers [N] as a .npy file. If a tokenizer is given, sn_ids_open() refuses any other. */

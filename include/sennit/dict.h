@@ -32,7 +32,7 @@ SN_API sn_status sn_dict_set_int(sn_ctx *cx, sn_dict *dict, const char *name, in
 SN_API sn_status sn_dict_set_real(sn_ctx *cx, sn_dict *dict, const char *name, double value);
 
 /* Look an entry up. It is an error if it is absent or of another kind, except that an integer also
- * reads as a real. Pointers are borrowed from the dictionary. */
+ * reads as a real. Pointers are borrowed until the entry is replaced or removed. */
 SN_API sn_tensor *sn_dict_tensor(sn_ctx *cx, const sn_dict *dict, const char *name);
 SN_API const char *sn_dict_text(sn_ctx *cx, const sn_dict *dict, const char *name);
 SN_API int64_t sn_dict_int(sn_ctx *cx, const sn_dict *dict, const char *name);

@@ -66,7 +66,7 @@ typedef enum sn_attention_kind {
     SN_ATTENTION_DEFAULT, /* softmax, or in a language model its architecture's */
     SN_ATTENTION_SOFTMAX,
     SN_ATTENTION_LINFORMER, /* sn_causal_linformer(), or if not causal the classic one */
-    SN_ATTENTION_WINDOW,    /* the causal Linformer without its slots */
+    SN_ATTENTION_CHUNKED,   /* the causal Linformer without its slots */
 } sn_attention_kind;
 
 typedef struct sn_attention_layer_opts {

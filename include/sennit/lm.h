@@ -53,6 +53,8 @@ typedef struct sn_lm_opts {
     bool share_projections; /* one E and one F for all layers */
 } sn_lm_opts;
 
+/* A language model is a root without a name, so two of one seed and shape start equal. Weights
+ * that could not fit in memory are SN_ERR_MEMORY before any is made. */
 SN_API sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size);
 static inline sn_module *sn_lm_new(sn_ctx *cx, const sn_lm_opts *opts)
 {
@@ -61,23 +63,23 @@ static inline sn_module *sn_lm_new(sn_ctx *cx, const sn_lm_opts *opts)
 
 /* Puts a final norm and a tied head on the one stack of an xFormers-style config file, which must
  * be causal and have a vocabulary. */
-SN_API sn_module *sn_lm_open_config(sn_ctx *cx, const char *path);
+SN_API sn_module *sn_lm_open_xformers(sn_ctx *cx, const char *path);
 
 /* A model with fresh weights, from what sn_module_config() of another holds. */
 SN_API sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config);
 
-typedef struct sn_load_opts {
+typedef struct sn_lm_open_opts {
     double dropout; /* everywhere, in place of the model's own; see SN_ZERO */
-} sn_load_opts;
+} sn_lm_open_opts;
 
 /* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), or in a Hugging Face
  * folder of GPT-2, GPT-J or Llama. It carries its tokenizer and its other files along, in its
  * config. */
-SN_API sn_module *sn_lm_load_sized(sn_ctx *cx, const char *path, const sn_load_opts *opts,
+SN_API sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts,
                                    size_t size);
-static inline sn_module *sn_lm_load(sn_ctx *cx, const char *path, const sn_load_opts *opts)
+static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts)
 {
-    return sn_lm_load_sized(cx, path, opts, sizeof *opts);
+    return sn_lm_open_sized(cx, path, opts, sizeof *opts);
 }
 
 /* A new tokenizer from the one that the model carries; or if it has none, the one of bytes. */

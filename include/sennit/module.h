@@ -14,7 +14,8 @@ SN_BEGIN_DECLS
 typedef struct sn_module sn_module;
 typedef struct sn_cache sn_cache; /* see generate.h */
 
-/* What goes along with the input, down the whole tree. Each module takes what concerns it. */
+/* What goes along with the input, down the whole tree. Each module takes what concerns it.
+ * Modules hand it on, so unlike other options it will never grow. */
 typedef struct sn_forward_opts {
     sn_tensor *mask;        /* i32 [B, T]: 0 where the input is padding */
     sn_tensor *memory;      /* [B, S, D]: what cross attention reads */
@@ -22,6 +23,7 @@ typedef struct sn_forward_opts {
     sn_tensor *target;      /* the decoder's input, in an encoder-decoder */
     sn_tensor *target_mask;
     sn_cache *cache;
+    sn_dict *extras; /* anything else, for modules of one's own */
 } sn_forward_opts;
 
 /* Scores one batch. Returns the loss summed over it, and sets `weight` to what that is a sum over:
@@ -111,19 +113,20 @@ SN_API sn_dict *sn_module_config(sn_ctx *cx, sn_module *module);
 /* Writes a module's config and weights as a checkpoint, with no training state. */
 SN_API sn_status sn_module_save(sn_ctx *cx, sn_module *module, const char *path);
 
-/* Takes the weights of any checkpoint of such a module, as sn_module_assign() does. */
+/* Takes the weights of any checkpoint of such a module, as sn_module_assign() does. `path` is a
+ * file; see sn_checkpoint_find() for a run's folder. */
 SN_API sn_status sn_module_load(sn_ctx *cx, sn_module *module, const char *path);
 
 /* What a stack of layers keeps for the backward pass. The results have the same bits in each. */
-typedef enum sn_activations {
-    SN_ACTIVATIONS_DEFAULT,   /* rebuild where that is possible, and store elsewhere */
-    SN_ACTIVATIONS_STORE,     /* everything */
-    SN_ACTIVATIONS_RECOMPUTE, /* each layer's input */
-    SN_ACTIVATIONS_REBUILD,   /* only the output of a reversible stack; other stacks store */
-} sn_activations;
+typedef enum sn_memory_mode {
+    SN_MEMORY_DEFAULT,   /* rebuild where that is possible, and store elsewhere */
+    SN_MEMORY_STORE,     /* everything */
+    SN_MEMORY_RECOMPUTE, /* each layer's input */
+    SN_MEMORY_REBUILD,   /* only the output of a reversible stack; other stacks store */
+} sn_memory_mode;
 
 /* Sets that for every stack in the tree. It is an error if there is none that can comply. */
-SN_API sn_status sn_module_set_activations(sn_ctx *cx, sn_module *module, sn_activations mode);
+SN_API sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mode mode);
 
 SN_END_DECLS
 #endif

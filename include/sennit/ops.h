@@ -1,6 +1,7 @@
 /* The ops. Each takes tensors of any strides, returns a new tensor in the current scope, and has a
- * gradient unless it says otherwise. Values are f32; ids and masks are i32. Results have the same
- * bits at any thread count. Arithmetic treats denormal numbers as zero. */
+ * gradient unless it says otherwise. Values are f32, and ids and masks i32; any other dtype is
+ * SN_ERR_SHAPE. Results have the same bits at any thread count. Arithmetic treats denormal numbers
+ * as zero. */
 #ifndef SENNIT_OPS_H
 #define SENNIT_OPS_H
 
@@ -74,9 +75,10 @@ SN_API sn_tensor *sn_where(sn_ctx *cx, sn_tensor *condition, sn_tensor *a, sn_te
  * Otherwise returns x. */
 SN_API sn_tensor *sn_dropout(sn_ctx *cx, sn_tensor *x, double rate);
 
-/* Reductions over some axes, which `keep` leaves in place with size 1. Sums run in double. */
+/* Reductions over some axes, which `keep` leaves in place with size 1. An empty list reduces
+ * none. Sums run in double. */
 
-#define SN_ALL_AXES SN_SCALAR
+#define SN_ALL_AXES (SN_LITERAL(sn_dims){-1, {0}})
 SN_API sn_tensor *sn_sum(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
 SN_API sn_tensor *sn_mean(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
 SN_API sn_tensor *sn_l2_norm(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);

@@ -61,7 +61,8 @@ SN_API sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor);
 /* Its settings and moments, for a checkpoint. The tensors are the optimizer's own, not copies. */
 SN_API sn_dict *sn_optim_state(sn_ctx *cx, sn_optim *optim);
 
-/* Takes such a state back. If it differs in anything but the rate, nothing changes. */
+/* Takes such a state back. The optimizer keeps its own `rate`; if any other setting or a shape
+ * differs, it is SN_ERR_STATE and nothing changes. */
 SN_API sn_status sn_optim_restore(sn_ctx *cx, sn_optim *optim, const sn_dict *state);
 
 /* Scales all gradients down so that their joint L2 norm is at most `limit`, which may be infinite.
@@ -74,6 +75,7 @@ SN_API sn_dict *sn_grad_norms(sn_ctx *cx, const sn_dict *params);
 typedef struct sn_schedule sn_schedule;
 
 typedef enum sn_decay {
+    SN_DECAY_DEFAULT, /* linear, over the last 60% unless decay_share says otherwise */
     SN_DECAY_NONE,
     SN_DECAY_LINEAR,
     SN_DECAY_COSINE,
@@ -82,7 +84,7 @@ typedef enum sn_decay {
 /* The factor of the rate rises linearly to 1, stays there, and decays to `floor`. */
 typedef struct sn_schedule_opts {
     int64_t warmup_steps;
-    double warmup_share; /* the same as a share of the steps; set at most one of the two */
+    double warmup_share; /* in place of that, a share of the steps; default 0.05; see SN_ZERO */
     double decay_share;  /* of the steps, at their end; default: all that follow the warm-up */
     double floor;
 
@@ -93,14 +95,13 @@ typedef struct sn_schedule_opts {
     sn_decay decay;
 } sn_schedule_opts;
 
-/* With NULL or zero options the factor is always 1. */
 SN_API sn_schedule *sn_schedule_new_sized(sn_ctx *cx, const sn_schedule_opts *opts, size_t size);
 static inline sn_schedule *sn_schedule_new(sn_ctx *cx, const sn_schedule_opts *opts)
 {
     return sn_schedule_new_sized(cx, opts, sizeof *opts);
 }
 
-/* A NULL schedule is the trainer's default: 5% warm-up, and linear decay over the last 60%. */
+/* The factor of a step, which counts from 0. A NULL schedule has the default options. */
 SN_API double sn_schedule_factor(const sn_schedule *schedule, int64_t step, int64_t steps);
 
 SN_END_DECLS

@@ -17,9 +17,11 @@ typedef enum sn_combine {
     SN_COMBINE_MAX,
 } sn_combine;
 
-/* A communicator; mpi.h has MPI's. The functions return 0, or a code of their own for a failure. */
+/* A communicator; mpi.h has MPI's. The functions return 0, or a code of their own for a failure.
+ * Data is always in host memory. */
 typedef struct sn_comm_class {
-    /* In place, on f32, f64 or i32. Every rank must get the same bits. */
+    /* In place, on f32, f64 or i32; fail for a dtype or a combination that you do not know. Every
+     * rank must get the same bits. */
     int (*all_reduce)(void *state, void *data, int64_t count, sn_dtype dtype, sn_combine how);
     int (*all_gather)(void *state, const void *own, void *all, int64_t bytes_each);
     int (*broadcast)(void *state, void *data, int64_t bytes, int64_t root);

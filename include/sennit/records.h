@@ -40,10 +40,10 @@ SN_API int64_t sn_records_count(const sn_records *records, sn_records_tally what
  * row of "inputs" and "targets" to itself, padded on the right to the longest in the batch. */
 SN_API sn_data *sn_records_data(sn_ctx *cx, sn_records *records, double from, double to);
 
-/* The text that asks the model for its answer to a user's message, in the current scope. With a
- * NULL `system`, the template's default applies. The model's template must be ChatML. */
-SN_API const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *system,
-                                  const char *user);
+/* The text that asks the model for its next answer, in the current scope; "" under an error. The
+ * messages so far are roles and their words in turn, ending with NULL: {"user", "Hello", NULL}.
+ * Unless the first is the system's, the template's default applies. That must be ChatML. */
+SN_API const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *const *messages);
 
 SN_END_DECLS
 #endif

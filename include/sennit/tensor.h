@@ -39,19 +39,38 @@ typedef struct sn_dims {
     int64_t at[SN_MAX_RANK];
 } sn_dims;
 
-#define SN_COUNT_OF(type, ...) ((int64_t)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))
-#define SN_DIMS(...) ((sn_dims){SN_COUNT_OF(int64_t, __VA_ARGS__), {__VA_ARGS__}})
-#define SN_SCALAR ((sn_dims){0, {0}})
-
-/* A borrowed list of tensors, passed by value: SN_TENSORS(a, b). */
+/* A borrowed list of tensors, passed by value: SN_TENSORS(a, b). In C++ that list lasts only to the
+ * end of its expression. */
 typedef struct sn_tensors {
     int64_t count;
     sn_tensor *const *at;
 } sn_tensors;
 
+#ifdef __cplusplus
+extern "C++" {
+template <typename... Sizes> inline sn_dims sn_dims_of(Sizes... sizes)
+{
+    return {sizeof...(sizes), {static_cast<int64_t>(sizes)...}};
+}
+
+template <size_t Count> inline sn_tensors sn_tensors_of(sn_tensor *const (&list)[Count])
+{
+    return {Count, list};
+}
+}
+#define SN_LITERAL(type) type
+#define SN_DIMS(...) sn_dims_of(__VA_ARGS__)
+#define SN_TENSORS(...) sn_tensors_of({__VA_ARGS__})
+#else
+#define SN_LITERAL(type) (type)
+#define SN_COUNT_OF(type, ...) ((int64_t)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))
+#define SN_DIMS(...) ((sn_dims){SN_COUNT_OF(int64_t, __VA_ARGS__), {__VA_ARGS__}})
 #define SN_TENSORS(...) \
     ((sn_tensors){SN_COUNT_OF(void *, __VA_ARGS__), (sn_tensor *[]){__VA_ARGS__}})
-#define SN_NO_TENSORS ((sn_tensors){0, NULL})
+#endif
+
+#define SN_SCALAR (SN_LITERAL(sn_dims){0, {0}})
+#define SN_NO_TENSORS (SN_LITERAL(sn_tensors){0, NULL})
 
 /* Making. Each result is contiguous, and f32 unless a dtype is given. */
 
@@ -73,7 +92,7 @@ typedef struct sn_wrap_opts {
     bool read_only;
 } sn_wrap_opts;
 
-/* Views the caller's memory, which must be aligned for the dtype and outlive every view of it.
+/* Views the caller's host memory, which must be aligned for the dtype and outlive every view of it.
  * Autograd cannot notice changes that the caller makes to it directly. */
 SN_API sn_tensor *sn_tensor_wrap_sized(sn_ctx *cx, sn_dtype dtype, sn_dims shape, void *data,
                                        const sn_wrap_opts *opts, size_t size);

@@ -39,8 +39,8 @@ typedef struct sn_decoder sn_decoder;
 SN_API sn_decoder *sn_decoder_new(sn_ctx *cx, sn_tokenizer *tokenizer);
 
 /* The text that this id completes, borrowed until the next call; "" under an error. The id
- * SN_END_OF_TEXT gives up on what is waiting. */
-#define SN_END_OF_TEXT (-1)
+ * SN_DECODER_FLUSH gives up on what is waiting. */
+#define SN_DECODER_FLUSH (-1)
 SN_API const char *sn_decoder_push(sn_ctx *cx, sn_decoder *decoder, int32_t id, int64_t *count);
 
 SN_END_DECLS

@@ -78,7 +78,7 @@ SN_API sn_status sn_trainer_save(sn_ctx *cx, sn_trainer *trainer, const char *pa
 
 /* sn_checkpoint_read() of a checkpoint to resume from. If it is damaged, the error also names the
  * newest sound one in its folder. */
-SN_API sn_dict *sn_trainer_read(sn_ctx *cx, const char *path);
+SN_API sn_dict *sn_trainer_read_checkpoint(sn_ctx *cx, const char *path);
 
 /* Callbacks */
 
@@ -97,6 +97,7 @@ typedef enum sn_event_type {
     SN_EVENT_FIT_END,    /* not after an error */
 } sn_event_type;
 
+/* The library fills it, and later versions may add to it; so make none yourself. */
 typedef struct sn_event {
     sn_event_type type;
     const char *name;       /* of the results, if there are any */
@@ -129,7 +130,8 @@ static inline sn_callback *sn_callback_new(sn_ctx *cx, const sn_callback_class *
 /* Callbacks hear each event in the order in which they were added. */
 SN_API sn_status sn_trainer_add(sn_ctx *cx, sn_trainer *trainer, sn_callback *callback);
 
-/* Looking at a run. These cannot fail, and pointers are borrowed. */
+/* Looking at a run. These cannot fail. Pointers are borrowed: the metrics and the norms until the
+ * next step, and the rest for as long as the trainer lives. */
 
 typedef enum sn_progress {
     SN_PROGRESS_STEP,
@@ -156,7 +158,7 @@ SN_API const char *sn_trainer_resumed_from(const sn_trainer *trainer); /* a file
 /* sn_grad_norms() as the latest update found them, before clipping; borrowed. NULL at first. */
 SN_API const sn_dict *sn_trainer_grad_norms(const sn_trainer *trainer);
 
-/* Acting on a run */
+/* Acting on a run. Outside a fit, asking for a save or a folder is SN_ERR_STATE. */
 
 SN_API sn_status sn_trainer_log(sn_ctx *cx, sn_trainer *trainer, const char *name, double value);
 

@@ -21,7 +21,7 @@ typedef enum sn_positions {
 
 /* Layers that are all alike. In the options of their branches the stack sets `norm`, `residual`,
  * `cross` and `projections`, and `width` may be left out. */
-typedef struct sn_stack_opts {
+typedef struct sn_blocks_opts {
     int64_t layers, width;                    /* required */
     const sn_attention_layer_opts *attention; /* required */
     const sn_attention_layer_opts *cross;     /* required in a decoder that follows an encoder */
@@ -38,22 +38,26 @@ typedef struct sn_stack_opts {
     bool pre_norm;
     bool parallel; /* with pre_norm: x + attention(h) + mlp(h), with one norm h, as in GPT-J */
     bool share_projections; /* one E and one F for the self-attention of all its layers */
-} sn_stack_opts;
+} sn_blocks_opts;
 
 /* Encoder stacks come first. */
-SN_API sn_module *sn_transformer_new_sized(sn_ctx *cx, const sn_stack_opts *stacks, int64_t count,
-                                           size_t size, size_t attention_size, size_t mlp_size);
-static inline sn_module *sn_transformer_new(sn_ctx *cx, const sn_stack_opts *stacks, int64_t count)
+SN_API sn_module *sn_transformer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
+                                           const sn_blocks_opts *stacks, int64_t count, size_t size,
+                                           size_t attention_size, size_t mlp_size);
+static inline sn_module *sn_transformer_new(sn_ctx *cx, sn_module *parent, const char *name,
+                                            const sn_blocks_opts *stacks, int64_t count)
 {
-    return sn_transformer_new_sized(cx, stacks, count, sizeof *stacks, sizeof *stacks->attention,
-                                    sizeof *stacks->mlp);
+    return sn_transformer_new_sized(cx, parent, name, stacks, count, sizeof *stacks,
+                                    sizeof *stacks->attention, sizeof *stacks->mlp);
 }
 
 /* From JSON text or a file; docs/models.md lists the keys. An error gives the key's path. Decoders
  * alone have no cross attention: if the config describes one, the model's config says so in a text
  * called "notice". */
-SN_API sn_module *sn_transformer_parse(sn_ctx *cx, const char *json);
-SN_API sn_module *sn_transformer_open(sn_ctx *cx, const char *path);
+SN_API sn_module *sn_transformer_parse(sn_ctx *cx, sn_module *parent, const char *name,
+                                       const char *json);
+SN_API sn_module *sn_transformer_open(sn_ctx *cx, sn_module *parent, const char *name,
+                                      const char *path);
 
 SN_END_DECLS
 #endif

@@ -22,7 +22,7 @@ typedef struct sn_lora_opts {
 
 /* Freezes the model, and gives each chosen layer the parameters "lora.a" [rank, in] and "lora.b"
  * [out, rank], whose scaled product adds to its matrix. b starts at zero. The model's config notes
- * the options, so that sn_lm_load() brings the adapters back. */
+ * the options, so that sn_lm_open() brings the adapters back. */
 SN_API sn_status sn_lora_add_sized(sn_ctx *cx, sn_module *model, const sn_lora_opts *opts,
                                    size_t size);
 static inline sn_status sn_lora_add(sn_ctx *cx, sn_module *model, const sn_lora_opts *opts)

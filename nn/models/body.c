@@ -38,7 +38,7 @@ static void add_block(sn_ctx *cx, sn_module *blocks, const sn_plan *stack, sn_mo
 void sn_body_build(sn_ctx *cx, sn_body *body, sn_module *owner, const sn_plan *stacks,
                    int64_t count)
 {
-    const sn_stack_opts *first = &stacks[0].opts;
+    const sn_blocks_opts *first = &stacks[0].opts;
     *body = (sn_body){.positions = first->positions,
                       .width = first->width,
                       .seq = first->seq,

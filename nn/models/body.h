@@ -10,7 +10,7 @@
 /* The plan of a stack: its options and its branches', by value. The pointers in `opts` are unused.
  */
 typedef struct sn_plan {
-    sn_stack_opts opts;
+    sn_blocks_opts opts;
     sn_attention_layer_opts attention, cross;
     sn_mlp_layer_opts mlp;
     bool has_cross;

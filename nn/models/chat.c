@@ -57,11 +57,23 @@ const char *sn_default_turn(sn_ctx *cx, sn_module *model)
     return sn_ok(cx) ? turn : NULL;
 }
 
-const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *system, const char *user)
+bool sn_check_role(sn_ctx *cx, sn_status status, const char *role)
 {
-    const char *opening = SN_GIVEN(cx, "chat", user) ? sn_default_turn(cx, model) : NULL;
-    return opening ? sn_format(cx, "%s" SN_TURN SN_TURN_START "assistant\n",
-                               system ? sn_format(cx, SN_TURN, "system", system) : opening, "user",
-                               user)
-                   : "";
+    return SN_CHECK(cx, sn_name_index(SN_NAMES("system", "user", "assistant", "tool"), role) >= 0,
+                    status, "the role \"%s\" is not system, user, assistant or tool", role);
+}
+
+const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *const *messages)
+{
+    const char *opening = SN_GIVEN(cx, "chat", messages) ? sn_default_turn(cx, model) : NULL;
+    if (!opening)
+        return "";
+    sn_buffer *text = sn_buffer_new(cx);
+    sn_append(cx, text, "%s", *messages && strcmp(*messages, "system") == 0 ? "" : opening);
+    for (; *messages && sn_check_role(cx, SN_ERR_ARGUMENT, *messages) &&
+           SN_GIVEN(cx, "chat", messages[1]);
+         messages += 2)
+        sn_append(cx, text, SN_TURN, messages[0], messages[1]);
+    sn_append(cx, text, SN_TURN_START "assistant\n");
+    return sn_ok(cx) ? text->text : "";
 }

@@ -12,4 +12,6 @@
  * an error if the model's template is not ChatML. */
 const char *sn_default_turn(sn_ctx *cx, sn_module *model);
 
+bool sn_check_role(sn_ctx *cx, sn_status status, const char *role);
+
 #endif

@@ -78,10 +78,10 @@ static double layers_reached(sn_ctx *cx, const sn_body *body)
     return (double)(body->blocks->child_count - first);
 }
 
-static sn_activations mode_of(const sn_lm *m)
+static sn_memory_mode mode_of(const sn_lm *m)
 {
-    sn_activations mode = m->body.blocks->activations;
-    return mode ? mode : m->plan.opts.reversible ? SN_ACTIVATIONS_REBUILD : SN_ACTIVATIONS_STORE;
+    sn_memory_mode mode = m->body.blocks->activations;
+    return mode ? mode : m->plan.opts.reversible ? SN_MEMORY_REBUILD : SN_MEMORY_STORE;
 }
 
 /* Floats for each token: those that wait for the backward pass, and those of the layer at work. */
@@ -96,11 +96,11 @@ static void count_floats(const sn_lm *m, layer l, double layers, double *kept, d
 
     *working = 2 * l.width + (1 + mlp->gated) * l.hidden;
     switch (mode_of(m)) {
-    case SN_ACTIVATIONS_REBUILD:
+    case SN_MEMORY_REBUILD:
         *kept = streams;
         *working += fmax(attention, feed) + l.width;
         break;
-    case SN_ACTIVATIONS_RECOMPUTE:
+    case SN_MEMORY_RECOMPUTE:
         *kept = layers * l.width * (streams > 0 ? 2 : 1);
         *working += streams > 0 ? fmax(attention, feed) : attention + feed;
         break;
@@ -143,12 +143,12 @@ sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_op
         4 * (3 * l.width * tokens +
              vocab * fmin(tokens, (double)sn_head_rows(sn_tensor_whole_shape(m->head).at[0])));
     double early = sn_is_tracked(m->head) ? (double)sn_bytes_of(m->head) : 0;
-    double left = mode_of(m) == SN_ACTIVATIONS_REBUILD ? kept : kept / fmax(layers, 1);
+    double left = mode_of(m) == SN_MEMORY_REBUILD ? kept : kept / fmax(layers, 1);
     double peak = o.accumulates
                       ? gradients + kept + fmax(head + early, working)
                       : fmax(early + kept + fmax(head, working), gradients + left + working);
 
-    double trained = gradients / weights, repeated = mode_of(m) != SN_ACTIVATIONS_STORE;
+    double trained = gradients / weights, repeated = mode_of(m) != SN_MEMORY_STORE;
     double passes = (double)m->plan.opts.layers + layers * (1 + trained + repeated);
     sn_dict *costs = sn_dict_new(cx);
     sn_dict_set_real(cx, costs, "weight_bytes", weights);

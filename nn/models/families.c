@@ -17,6 +17,12 @@ typedef struct family {
     bool zero_outputs;
 } family;
 
+const char *const sn_family_names[] = {[SN_ARCH_LINFORMER] = "linformer",
+                                       [SN_ARCH_GPT2] = "gpt2",
+                                       [SN_ARCH_GPTJ] = "gptj",
+                                       [SN_ARCH_LLAMA] = "llama",
+                                       NULL};
+
 /* What is left out is GPT-2's. */
 static const family families[] = {
     [SN_ARCH_LINFORMER] = {.rotary_share = 1,
@@ -44,7 +50,7 @@ static bool check_options(sn_ctx *cx, const sn_lm_opts *o)
 {
     const char *what = "model";
     return sn_check_range(cx, what, "arch", o->arch, 0, SN_LENGTH(families) - 1) &&
-           sn_check_range(cx, what, "attention", o->attention, 0, SN_ATTENTION_WINDOW) &&
+           sn_check_range(cx, what, "attention", o->attention, 0, SN_ATTENTION_CHUNKED) &&
            sn_check_range(cx, what, "residual", o->residual, 0, SN_RESIDUAL_REVERSIBLE) &&
            sn_check_range(cx, what, "activation", o->activation, 0, SN_ACTIVATION_SILU) &&
            sn_check_range(cx, what, "head", o->head, 0, SN_HEAD_UNTIED) &&

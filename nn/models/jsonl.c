@@ -47,9 +47,7 @@ static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
     for (size_t i = 0; i < json_array_size(messages) && sn_ok(cx); i++) {
         const char *role = text_in(cx, json_array_get(messages, i), "role"),
                    *words = text_in(cx, json_array_get(messages, i), "content");
-        if (sn_name_index(SN_NAMES("system", "user", "assistant", "tool"), role) < 0)
-            sn_fail(cx, SN_ERR_FORMAT, "the role \"%s\" is not system, user, assistant or tool",
-                    role);
+        sn_check_role(cx, SN_ERR_FORMAT, role);
         if (i == 0 && strcmp(role, "system") != 0)
             sn_append(cx, lead, "%s", r->opening);
         if (strcmp(role, "assistant") != 0) {

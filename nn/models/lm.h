@@ -31,11 +31,13 @@ const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model); /* any other module i
 /* A body, a final norm and a head. If `blank`, its weights are left to be loaded. */
 sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blank);
 
+extern const char *const sn_family_names[]; /* by sn_arch */
+
 /* Fills in the defaults of `opts`, and plans the model. */
 bool sn_plan_family(sn_ctx *cx, sn_lm_opts *opts, sn_plan *stack, sn_head_plan *head);
 
 double sn_dropout_or(double own, double general);
-void sn_apply_load_opts(sn_lm_opts *opts, const sn_load_opts *load);
+void sn_apply_open_opts(sn_lm_opts *opts, const sn_lm_open_opts *load);
 
 /* Between options, the model and the config that describes it. */
 sn_module *sn_lm_of_options(sn_ctx *cx, sn_lm_opts opts, bool blank);

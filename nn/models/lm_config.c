@@ -29,7 +29,7 @@ typedef struct field {
     }
 
 static const field fields[] = {
-    FIELD(arch, CHOICE, SN_NAMES("linformer", "gpt2", "gptj", "llama")),
+    FIELD(arch, CHOICE, sn_family_names),
     FIELD(layers, INTEGER, NULL),
     FIELD(width, INTEGER, NULL),
     FIELD(heads, INTEGER, NULL),
@@ -37,7 +37,7 @@ static const field fields[] = {
     FIELD(seq, INTEGER, NULL),
     FIELD(vocab, INTEGER, NULL),
     FIELD(hidden, INTEGER, NULL),
-    FIELD(attention, CHOICE, SN_NAMES("default", "softmax", "linformer", "window")),
+    FIELD(attention, CHOICE, SN_NAMES("default", "softmax", "linformer", "chunked")),
     FIELD(window, INTEGER, NULL),
     FIELD(rank, INTEGER, NULL),
     FIELD(share_projections, FLAG, NULL),
@@ -137,7 +137,7 @@ sn_lm_opts sn_options_of_config(sn_ctx *cx, const sn_dict *config)
     return o;
 }
 
-void sn_apply_load_opts(sn_lm_opts *o, const sn_load_opts *load)
+void sn_apply_open_opts(sn_lm_opts *o, const sn_lm_open_opts *load)
 {
     if (load->dropout == 0)
         return;
@@ -146,7 +146,7 @@ void sn_apply_load_opts(sn_lm_opts *o, const sn_load_opts *load)
 }
 
 /* With `load`, the weights are left blank. */
-static sn_module *base_of(sn_ctx *cx, const sn_dict *config, const sn_load_opts *load)
+static sn_module *base_of(sn_ctx *cx, const sn_dict *config, const sn_lm_open_opts *load)
 {
     if (sn_dict_kind(config, "stack")) {
         if (load && load->dropout != 0)
@@ -157,7 +157,7 @@ static sn_module *base_of(sn_ctx *cx, const sn_dict *config, const sn_load_opts 
     }
     sn_lm_opts o = sn_options_of_config(cx, config);
     if (load)
-        sn_apply_load_opts(&o, load);
+        sn_apply_open_opts(&o, load);
     sn_module *model = sn_lm_of_options(cx, o, load != NULL);
 
     /* Copies, so that the model does not keep a whole file mapped. */
@@ -170,7 +170,7 @@ static sn_module *base_of(sn_ctx *cx, const sn_dict *config, const sn_load_opts 
     return model;
 }
 
-static sn_module *from_config(sn_ctx *cx, const sn_dict *config, const sn_load_opts *load)
+static sn_module *from_config(sn_ctx *cx, const sn_dict *config, const sn_lm_open_opts *load)
 {
     sn_module *model = base_of(cx, config, load);
     sn_lora_opts lora = sn_lora_of_config(cx, config);
@@ -193,7 +193,7 @@ sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config)
                                          : NULL;
 }
 
-sn_module *sn_lm_open_config(sn_ctx *cx, const char *path)
+sn_module *sn_lm_open_xformers(sn_ctx *cx, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
     const sn_mapping *file = SN_GIVEN(cx, "model", path) ? sn_map_path(cx, path) : NULL;
@@ -204,9 +204,9 @@ sn_module *sn_lm_open_config(sn_ctx *cx, const char *path)
     return sn_scope_keep(cx, scope, model);
 }
 
-sn_module *sn_lm_load_sized(sn_ctx *cx, const char *path, const sn_load_opts *opts, size_t size)
+sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts, size_t size)
 {
-    sn_load_opts o;
+    sn_lm_open_opts o;
     if (!SN_READ_OPTS(cx, "load", o, opts, size) || !SN_GIVEN(cx, "load", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static bool same_embedding(const sn_stack_opts *a, const sn_stack_opts *b)
+static bool same_embedding(const sn_blocks_opts *a, const sn_blocks_opts *b)
 {
     return a->vocab == b->vocab && a->seq == b->seq && a->positions == b->positions &&
            a->embedding_dropout == b->embedding_dropout;
@@ -17,10 +17,10 @@ static bool is_left_to_stack(const sn_attention_layer_opts *a, int64_t width)
 }
 
 /* `head` is the first stack of the same kind, and `first` the first of all. */
-static void check_stack(sn_ctx *cx, const char *what, const sn_plan *s, const sn_stack_opts *head,
-                        const sn_stack_opts *first)
+static void check_stack(sn_ctx *cx, const char *what, const sn_plan *s, const sn_blocks_opts *head,
+                        const sn_blocks_opts *first)
 {
-    const sn_stack_opts *o = &s->opts;
+    const sn_blocks_opts *o = &s->opts;
     const char *kind = o->decoder ? "decoder" : "encoder";
     bool follows_encoder = o->decoder && !first->decoder;
     sn_check_range(cx, what, "layers", o->layers, 1, SN_MAX_LAYERS);
@@ -35,7 +35,7 @@ static void check_stack(sn_ctx *cx, const char *what, const sn_plan *s, const sn
     else if (o->width != first->width)
         problem = sn_format(cx, "its width is %" PRId64 ", but that of the first stack is %" PRId64,
                             o->width, first->width);
-    else if (!same_embedding(o, head) && !same_embedding(o, &(sn_stack_opts){0}))
+    else if (!same_embedding(o, head) && !same_embedding(o, &(sn_blocks_opts){0}))
         problem = sn_format(
             cx, "its embedding differs from that of the first %s stack, which they share", kind);
     else if (s->has_cross != follows_encoder)
@@ -97,17 +97,19 @@ static sn_tensor *transformer_forward(sn_ctx *cx, void *state, sn_module *self, 
         return SN_REFUSE(cx, SN_ERR_UNSUPPORTED, "an encoder-decoder takes no cache");
     if (opts->target && self->child_count == 1)
         return SN_REFUSE(cx, SN_ERR_ARGUMENT, "only an encoder-decoder takes a target");
-    sn_tensor *y = sn_forward(cx, self->children[0].module, x,
-                              &(sn_forward_opts){.mask = opts->mask, .cache = opts->cache});
+    sn_tensor *y = sn_forward(
+        cx, self->children[0].module, x,
+        &(sn_forward_opts){.mask = opts->mask, .cache = opts->cache, .extras = opts->extras});
     if (self->child_count == 1)
         return y;
     sn_forward_opts decoding = {.mask = opts->target ? opts->target_mask : opts->mask,
                                 .memory = y,
-                                .memory_mask = opts->mask};
+                                .memory_mask = opts->mask,
+                                .extras = opts->extras};
     return sn_forward(cx, self->children[1].module, opts->target ? opts->target : x, &decoding);
 }
 
-static sn_module *build(sn_ctx *cx, sn_plans stacks)
+static sn_module *build(sn_ctx *cx, sn_module *parent, const char *name, sn_plans stacks)
 {
     static const sn_module_class type = {.forward = transformer_forward};
     if (!sn_check_stacks(cx, stacks) || !sn_check_room(cx, stacks))
@@ -115,15 +117,16 @@ static sn_module *build(sn_ctx *cx, sn_plans stacks)
     int64_t encoders = 0;
     while (encoders < stacks.count && !stacks.at[encoders].opts.decoder)
         encoders++;
-    sn_module *model = sn_module_new(cx, NULL, NULL, &type, NULL);
+    sn_module *model = sn_module_new(cx, parent, name, &type, NULL);
     add_side(cx, model, "encoder", stacks.at, encoders);
     add_side(cx, model, "decoder", stacks.at + encoders, stacks.count - encoders);
     sn_describe_stacks(cx, sn_module_config(cx, model), stacks);
     return model;
 }
 
-sn_module *sn_transformer_new_sized(sn_ctx *cx, const sn_stack_opts *stacks, int64_t count,
-                                    size_t size, size_t attention_size, size_t mlp_size)
+sn_module *sn_transformer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
+                                    const sn_blocks_opts *stacks, int64_t count, size_t size,
+                                    size_t attention_size, size_t mlp_size)
 {
     const char *what = "transformer";
     if (!SN_GIVEN(cx, what, stacks) ||
@@ -142,24 +145,25 @@ sn_module *sn_transformer_new_sized(sn_ctx *cx, const sn_stack_opts *stacks, int
             sn_fail(cx, SN_ERR_ARGUMENT,
                     "[%" PRId64 "]: a stack needs options for its attention and its MLP", i);
     }
-    return sn_scope_keep(cx, scope, build(cx, all));
+    return sn_scope_keep(cx, scope, build(cx, parent, name, all));
 }
 
-sn_module *sn_transformer_parse(sn_ctx *cx, const char *json)
+sn_module *sn_transformer_parse(sn_ctx *cx, sn_module *parent, const char *name, const char *json)
 {
     if (!SN_GIVEN(cx, "transformer", json))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    return sn_scope_keep(cx, scope, build(cx, sn_parse_stacks(cx, json, (int64_t)strlen(json))));
+    return sn_scope_keep(cx, scope,
+                         build(cx, parent, name, sn_parse_stacks(cx, json, (int64_t)strlen(json))));
 }
 
-sn_module *sn_transformer_open(sn_ctx *cx, const char *path)
+sn_module *sn_transformer_open(sn_ctx *cx, sn_module *parent, const char *name, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
     const sn_mapping *file = SN_GIVEN(cx, "transformer", path) ? sn_map_path(cx, path) : NULL;
     if (!file)
         return NULL;
-    sn_module *model = build(cx, sn_parse_stacks(cx, file->bytes, file->size));
+    sn_module *model = build(cx, parent, name, sn_parse_stacks(cx, file->bytes, file->size));
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, model);
 }

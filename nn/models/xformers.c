@@ -11,7 +11,7 @@ static void check_width(sn_fields f, int64_t width)
                        width);
 }
 
-static void read_positions(sn_fields f, sn_stack_opts *o)
+static void read_positions(sn_fields f, sn_blocks_opts *o)
 {
     if (!f.object)
         return;
@@ -86,7 +86,7 @@ static sn_mlp_layer_opts read_mlp(sn_fields f, int64_t width)
 
 static void read_stack(sn_fields f, sn_plans *all, sn_plan *s)
 {
-    sn_stack_opts *o = &s->opts;
+    sn_blocks_opts *o = &s->opts;
     o->decoder = sn_field_choice(f, "block_type", SN_NAMES("encoder", "decoder"), 0) == 1;
     const char *self = o->decoder ? "multi_head_config_masked" : "multi_head_config";
     if (!sn_field(f, "block_type")) /* a misspelling of it says more than its absence */

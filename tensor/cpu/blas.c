@@ -40,6 +40,11 @@ typedef struct blas_job {
     bool keep_threads;
 } blas_job;
 
+const char *sn_blas_version(void)
+{
+    return openblas_get_config();
+}
+
 typedef struct operand {
     enum CBLAS_TRANSPOSE transpose;
     int leading; /* the stride between stored rows; 0 if BLAS cannot read the matrix */

@@ -251,3 +251,10 @@ TEST(long_attention_gives_each_prefix_what_a_short_one_does)
     expect_close(grads[1], grads[0], 1e-6, 0);
     expect(largest(grads[0]) > 0);
 }
+
+TEST(an_empty_list_of_axes_reduces_nothing)
+{
+    sn_tensor *x = NORMAL(2, 3);
+    expect_same(sn_sum(cx, x, (sn_dims){0}, false), x);
+    expect_same(sn_max(cx, x, (sn_dims){0}, false), x);
+}

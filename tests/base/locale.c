@@ -23,7 +23,7 @@ static void use_a_decimal_comma(void)
 TEST(a_host_with_a_decimal_comma_reads_and_writes_points)
 {
     use_a_decimal_comma();
-    sn_module *model = sn_lm_load(cx, "tests/fixtures/hub/gpt2", NULL);
+    sn_module *model = sn_lm_open(cx, "tests/fixtures/hub/gpt2", NULL);
     expect(sn_dict_real(cx, sn_module_config(cx, model), "dropout") == 0.1);
     sn_lm_export(cx, model, scratch("out"), NULL);
     expect_text(read_file(scratch("out/config.json"))->text, "\"resid_pdrop\": 0.1,");

@@ -58,9 +58,9 @@ TEST(the_tightest_memory_limit_of_the_cgroups_above_counts)
 {
     sn_make_folder(cx, scratch("a/b"));
     write_text("a/b/memory.max", "max\n");
-    expect(sn_cgroup_limit(SN_MEMORY, scratch("."), "/a/b") == INT64_MAX);
+    expect(sn_cgroup_limit(SN_BYTES, scratch("."), "/a/b") == INT64_MAX);
     write_text("a/memory.max", "3000\n");
     write_text("memory.limit_in_bytes", "4000\n");
-    expect(sn_cgroup_limit(SN_MEMORY, scratch("."), "/a/b") == 3000);
-    expect(sn_cgroup_limit(SN_MEMORY, scratch("."), "/") == 4000);
+    expect(sn_cgroup_limit(SN_BYTES, scratch("."), "/a/b") == 3000);
+    expect(sn_cgroup_limit(SN_BYTES, scratch("."), "/") == 4000);
 }

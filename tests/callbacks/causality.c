@@ -16,15 +16,15 @@ TEST(every_causal_model_gives_exactly_zero_in_every_activation_mode)
 {
     sn_module *models[] = {
         sn_lm_new(cx, &small),
-        sn_transformer_open(cx, "examples/configs/encoder_reversible_decoder.json"),
+        sn_transformer_open(cx, NULL, NULL, "examples/configs/encoder_reversible_decoder.json"),
         sn_lm_new(
             cx,
             &(sn_lm_opts){.layers = 2, .width = 16, .heads = 2, .seq = 64, .arch = SN_ARCH_GPT2}),
     };
     for (int i = 0; i < 3; i++)
-        for (sn_activations mode = SN_ACTIVATIONS_STORE;
-             mode <= (i < 2 ? SN_ACTIVATIONS_REBUILD : SN_ACTIVATIONS_RECOMPUTE); mode++) {
-            sn_module_set_activations(cx, randomised(models[i]), mode);
+        for (sn_memory_mode mode = SN_MEMORY_STORE;
+             mode <= (i < 2 ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE); mode++) {
+            sn_module_set_memory_mode(cx, randomised(models[i]), mode);
             expect_causal(models[i], i == 1 ? 64 : 33);
         }
 }
@@ -39,7 +39,7 @@ static void expect_leak(sn_module *model, sn_causality_opts opts, int64_t output
 
 TEST(the_classic_linformer_leaks_through_its_fresh_final_norm)
 {
-    expect_leak(sn_transformer_open(cx, "examples/configs/encoder_classic.json"),
+    expect_leak(sn_transformer_open(cx, NULL, NULL, "examples/configs/encoder_classic.json"),
                 (sn_causality_opts){0}, 0, 1);
 }
 
@@ -68,20 +68,20 @@ static sn_module *leaky(plant *p)
 
 TEST(a_faint_leak_from_input_4_to_output_2_is_named)
 {
-    expect_leak(leaky(&(plant){2, 4, 1e-30}), (sn_causality_opts){.input_dim = 3}, 2, 4);
+    expect_leak(leaky(&(plant){2, 4, 1e-30}), (sn_causality_opts){.width = 3}, 2, 4);
 }
 
 TEST(a_leak_that_exists_only_across_chunks_is_within_the_default_length)
 {
     sn_module *model = leaky(&(plant){47, 48, 0.1});
     sn_dict_set_int(cx, sn_module_config(cx, model), "window", 16);
-    expect_leak(model, (sn_causality_opts){.input_dim = 3}, 47, 48);
+    expect_leak(model, (sn_causality_opts){.width = 3}, 47, 48);
 }
 
 TEST(a_long_input_is_probed_at_chunk_borders_and_a_sample)
 {
     sn_module *model = leaky(&(plant){1279, 1280, 0.1});
-    sn_causality_opts opts = {.input_dim = 1, .length = 4000};
+    sn_causality_opts opts = {.width = 1, .length = 4000};
     expect_leak(model, opts, 1279, 1280);
     expect(sn_dict_int(cx, sn_causality_probe(cx, model, &opts), "probed") < 200);
 }
@@ -89,7 +89,7 @@ TEST(a_long_input_is_probed_at_chunk_borders_and_a_sample)
 TEST(a_nan_gradient_is_never_causal)
 {
     const sn_dict *result =
-        sn_causality_probe(cx, leaky(&(plant){4, 0, NAN}), &(sn_causality_opts){.input_dim = 3});
+        sn_causality_probe(cx, leaky(&(plant){4, 0, NAN}), &(sn_causality_opts){.width = 3});
     expect(!sn_dict_int(cx, result, "causal") && isnan(sn_dict_real(cx, result, "max_leak")));
 }
 
@@ -141,9 +141,9 @@ TEST(the_monitor_can_stop_a_run_of_any_module_at_a_leak)
                            .data = sn_data_windows(cx, NORMAL(99, 3), &(sn_data_opts){.seq = 6}),
                            .steps = 9,
                            .loss = square_loss});
-    sn_trainer_add(cx, trainer,
-                   sn_causality_monitor_new(
-                       cx, &(sn_causality_opts){.input_dim = 3, .every = 3, .stop = true}));
+    sn_trainer_add(
+        cx, trainer,
+        sn_causality_monitor_new(cx, &(sn_causality_opts){.width = 3, .every = 3, .stop = true}));
     const sn_dict *records = record_metrics(trainer);
     expect(sn_trainer_fit(cx, trainer) == SN_OK &&
            sn_trainer_progress(trainer, SN_PROGRESS_STEP) == 3);

@@ -159,7 +159,7 @@ TEST(each_kept_checkpoint_scores_what_it_was_ranked_by)
     int checked = 0;
     for (const char *const *name = sn_list_folder(cx, scratch("run")); *name; name++)
         if (strtod(*name, NULL) > 0) {
-            sn_module *kept = sn_lm_load(cx, sn_path(cx, scratch("run"), *name), NULL);
+            sn_module *kept = sn_lm_open(cx, sn_path(cx, scratch("run"), *name), NULL);
             expect_near(sn_dict_real(cx, sn_evaluate(cx, kept, val, NULL), "loss"),
                         strtod(*name, NULL), 0);
             checked++;

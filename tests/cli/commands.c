@@ -36,7 +36,7 @@ TEST(train_learns_and_eval_generate_and_inspect_agree_with_it)
                 "stopped after 30 tokens, at the model's length of 32");
 
     outcome inspected = sennit("inspect @run/last.ckpt --json");
-    sn_module *model = sn_lm_load(cx, scratch("run/last.ckpt"), NULL);
+    sn_module *model = sn_lm_open(cx, scratch("run/last.ckpt"), NULL);
     expect(number(inspected, "step") == 150 &&
            number(inspected, "parameters") == (double)sn_module_size(cx, model));
     expect_text(field(inspected, "weights_crc32"),
@@ -106,6 +106,15 @@ TEST(a_pipe_is_trained_on_and_validated_on)
     await_program(writer);
     assert_string_equal(
         piped, field(sennit("train @text --out @b " TINY " --steps 2 --json"), "val_loss"));
+}
+
+TEST(the_version_names_the_kernels_blas_and_mpi)
+{
+    const char *out = sennit("--version").out;
+    expect_text(out,
+                sn_format(cx, "sennit %d.%d.%d\nkernels: %s\nBLAS: OpenBLAS ", SN_VERSION_MAJOR,
+                          SN_VERSION_MINOR, SN_VERSION_PATCH, sn_ctx_kernels(cx)));
+    expect(strstr(out, "\nMPI: Open MPI") || strstr(out, "\nMPI: none"));
 }
 
 TEST(every_command_has_help_with_an_example)

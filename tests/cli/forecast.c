@@ -4,8 +4,8 @@
 TEST(forecast_activations_are_within_a_tenth_for_every_family_and_mode)
 {
     for (sn_arch arch = SN_ARCH_LINFORMER; arch <= SN_ARCH_LLAMA; arch++)
-        for (sn_activations mode = SN_ACTIVATIONS_STORE;
-             mode <= (arch ? SN_ACTIVATIONS_RECOMPUTE : SN_ACTIVATIONS_REBUILD); mode++)
+        for (sn_memory_mode mode = SN_MEMORY_STORE;
+             mode <= (arch ? SN_MEMORY_RECOMPUTE : SN_MEMORY_REBUILD); mode++)
             for (int lora = 0; lora <= 1; lora++) {
                 sn_module *model =
                     sn_lm_new(cx, &(sn_lm_opts){.layers = 4,
@@ -14,7 +14,7 @@ TEST(forecast_activations_are_within_a_tenth_for_every_family_and_mode)
                                                 .key_heads = arch == SN_ARCH_LLAMA ? 2 : 4,
                                                 .seq = 128,
                                                 .arch = arch});
-                sn_module_set_activations(cx, model, mode);
+                sn_module_set_memory_mode(cx, model, mode);
                 if (lora)
                     sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2});
                 sn_trainer *trainer =

@@ -121,7 +121,7 @@ TEST(streaming_never_splits_a_character)
         const char *text;
     } steps[] = {
         {0xf0, ""}, {0x9f, ""},       {0x98, ""},       {0x80, "😀"}, {0xe2, ""},
-        {0x82, ""}, {'a', "\uFFFDa"}, {0xff, "\uFFFD"}, {0xc3, ""},  {SN_END_OF_TEXT, "\uFFFD"}};
+        {0x82, ""}, {'a', "\uFFFDa"}, {0xff, "\uFFFD"}, {0xc3, ""},  {SN_DECODER_FLUSH, "\uFFFD"}};
     for (int i = 0; i < SN_LENGTH(steps); i++)
         assert_string_equal(sn_decoder_push(cx, decoder, steps[i].id, NULL), steps[i].text);
 }
@@ -187,6 +187,6 @@ TEST(an_answer_and_its_end_token_score_three_however_it_is_padded)
     sn_data *data =
         sn_data_windows(cx, IDS(3, 1, 2, 0), &(sn_data_opts){.seq = 6, .allow_short = true});
     sn_module *model =
-        sn_lm_load(cx, FIXTURES "gpt2", NULL); /* its end token is 0, as the padding is */
+        sn_lm_open(cx, FIXTURES "gpt2", NULL); /* its end token is 0, as the padding is */
     expect(scored == 3 && sn_dict_real(cx, sn_evaluate(cx, model, data, NULL), "weight") == 3);
 }

@@ -153,7 +153,7 @@ static void export_new(void)
 
 static bool holds(int which)
 {
-    return sn_dict_crc32(cx, sn_module_params(cx, sn_lm_load(cx, scratch("out"), NULL))) ==
+    return sn_dict_crc32(cx, sn_module_params(cx, sn_lm_open(cx, scratch("out"), NULL))) ==
            sn_dict_crc32(cx, sn_module_params(cx, models[which]));
 }
 
@@ -193,12 +193,12 @@ static void save_compressed(void)
 
 static void load_and_save(void)
 {
-    sn_module_save(cx, sn_lm_load(cx, scratch("out/m.ckpt.gz"), NULL), scratch("out/m.ckpt.gz"));
+    sn_module_save(cx, sn_lm_open(cx, scratch("out/m.ckpt.gz"), NULL), scratch("out/m.ckpt.gz"));
 }
 
 static void check_compressed(void)
 {
-    expect_same_dicts(sn_module_params(cx, sn_lm_load(cx, scratch("out/m.ckpt.gz"), NULL)),
+    expect_same_dicts(sn_module_params(cx, sn_lm_open(cx, scratch("out/m.ckpt.gz"), NULL)),
                       sn_module_params(cx, models[0]));
     save_compressed();
 }
@@ -247,7 +247,7 @@ TEST(a_damaged_last_checkpoint_is_named_with_the_newest_sound_one)
                         loss);
 
     sn_make_folder(cx, scratch("empty"));
-    sn_trainer_read(cx, write_text("empty/last.ckpt", ""));
+    sn_trainer_read_checkpoint(cx, write_text("empty/last.ckpt", ""));
     expect_error(SN_ERR_FORMAT, "no sound checkpoint");
 }
 

@@ -28,7 +28,7 @@ static const char *sparse_file(const char *name, const char *start, int64_t size
 static void load_config(const char *json)
 {
     write_text("config.json", json);
-    sn_lm_load(cx, scratch("."), NULL);
+    sn_lm_open(cx, scratch("."), NULL);
 }
 
 TEST(a_small_config_cannot_ask_for_a_huge_model)
@@ -51,9 +51,9 @@ TEST(headers_nesting_and_lines_have_limits)
 {
     sn_safetensors_read(cx, write_file("a", &(int64_t[]){1LL << 40, 0}, 16));
     expect_refusal(SN_ERR_FORMAT, "not a safetensors file");
-    sn_transformer_parse(cx, repeated('[', 100000));
+    sn_transformer_parse(cx, NULL, NULL, repeated('[', 100000));
     expect_refusal(SN_ERR_FORMAT, "maximum parsing depth");
-    sn_transformer_open(cx, sparse_file("a.json", "[ ", 1LL << 32));
+    sn_transformer_open(cx, NULL, NULL, sparse_file("a.json", "[ ", 1LL << 32));
     expect_refusal(SN_ERR_FORMAT, "the limit is 100000000");
     sn_tokenizer_open(cx, scratch("a.json"));
     expect_refusal(SN_ERR_FORMAT, "the limit is 100000000");
@@ -127,7 +127,7 @@ static uint64_t read_config(saving how)
 {
     const char *path =
         saved_as(how, "a config.json", read_file("examples/configs/text.json")->text);
-    return sn_dict_crc32(cx, sn_module_params(cx, sn_lm_open_config(cx, path)));
+    return sn_dict_crc32(cx, sn_module_params(cx, sn_lm_open_xformers(cx, path)));
 }
 
 static uint64_t read_records(saving how)

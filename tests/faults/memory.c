@@ -3,8 +3,6 @@
 #include "tests/support/faults.h"
 #include "tests/support/runs.h"
 
-#define LLAMA "tests/fixtures/hub/llama"
-
 typedef struct heap {
     int64_t calls, fail_at, held;
     bool lasting;
@@ -80,7 +78,13 @@ static double build(sn_ctx *c, void *unused)
     sn_lora_add(c, model, &(sn_lora_opts){.rank = 1, .targets = "q"});
     sn_lora_merge(c, model);
     return sn_dict_crc32(c, sn_module_params(c, model)) + (double)sn_module_size(c, tiny(c)) +
-           (double)sn_module_size(c, sn_transformer_open(c, "examples/configs/text.json"));
+           (double)sn_module_size(
+               c, sn_transformer_parse(
+                      c, NULL, NULL,
+                      "[{\"block_type\":\"encoder\",\"dim_model\":2,\"multi_head_config\":{\"num_"
+                      "heads\":1,\"attention\":{\"name\":\"scaled_dot_product\"}},"
+                      "\"feedforward_config\":{\"name\":\"MLP\",\"activation\":\"relu\",\"hidden_"
+                      "layer_multiplier\":1}}]"));
 }
 
 TEST(in_building_a_model)
@@ -112,7 +116,7 @@ static double recomputed_step(sn_ctx *c, void *unused)
 {
     (void)unused;
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){SHAPE, .arch = SN_ARCH_LLAMA});
-    sn_module_set_activations(c, model, SN_ACTIVATIONS_RECOMPUTE);
+    sn_module_set_memory_mode(c, model, SN_MEMORY_RECOMPUTE);
     return step_with(c, model, sn_muon_new(c, model, NULL));
 }
 
@@ -172,7 +176,7 @@ TEST(in_logging_and_resuming)
 static double save_and_load(sn_ctx *c, void *model)
 {
     sn_module_save(c, model, scratch("m.ckpt.gz"));
-    return sn_dict_crc32(c, sn_module_params(c, sn_lm_load(c, scratch("m.ckpt.gz"), NULL)));
+    return sn_dict_crc32(c, sn_module_params(c, sn_lm_open(c, scratch("m.ckpt.gz"), NULL)));
 }
 
 TEST(in_a_save_and_a_load)
@@ -193,7 +197,7 @@ static double export_and_import(sn_ctx *c, void *model)
     remove_tree(scratch("out"));
     sn_lm_export(c, model, scratch("out"), NULL);
     sn_lm_export(c, model, scratch("out"), &(sn_export_opts){.force = true, .adapter = true});
-    return sn_dict_crc32(c, sn_module_params(c, sn_lm_load(c, scratch("out"), NULL)));
+    return sn_dict_crc32(c, sn_module_params(c, sn_lm_open(c, scratch("out"), NULL)));
 }
 
 TEST(in_an_export_and_an_import)
@@ -221,7 +225,7 @@ static void *llama(sn_ctx *c)
 {
     write_text("a.jsonl",
                "{\"prompt\":\"the rope\",\"completion\":\" holds\"}\n{\"text\":\"a knot\"}");
-    return sn_lm_load(c, LLAMA, NULL);
+    return sn_lm_open(c, "tests/fixtures/hub/llama", NULL);
 }
 
 static double read_data(sn_ctx *c, void *model)

@@ -121,7 +121,7 @@ static void run_checkpoint(sn_ctx *c, const char *folder, const char *bytes, int
     const char *run = emptied(c, sn_path(c, folder, "run")), *last = sn_path(c, run, "last.ckpt");
     if (sn_checkpoint_write(c, last, content) != SN_OK)
         return;
-    use_model(c, sn_lm_load(c, last, NULL));
+    use_model(c, sn_lm_open(c, last, NULL));
     sn_error_clear(c);
     fit(c, run, run, 2);
 }
@@ -144,7 +144,7 @@ static void seed_checkpoint(sn_ctx *c, const char *folder, sn_buffer *out)
 
 static void run_stacks(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
-    sn_module *model = sn_transformer_open(c, put(c, folder, "file", bytes, count));
+    sn_module *model = sn_transformer_open(c, NULL, NULL, put(c, folder, "file", bytes, count));
     sn_forward(c, model, sn_tensor_new(c, SN_I32, SN_DIMS(1, 3), NULL), NULL);
 }
 
@@ -164,7 +164,7 @@ static void run_hub(sn_ctx *c, const char *folder, const char *bytes, int64_t co
              SN_NAMES("config.json", "generation_config.json", "model.safetensors.index.json");
          *name; name++)
         put(c, folder, *name, bytes, count);
-    use_model(c, sn_lm_load(c, folder, NULL));
+    use_model(c, sn_lm_open(c, folder, NULL));
 }
 
 static void seed_hub(sn_ctx *c, const char *folder, sn_buffer *out)

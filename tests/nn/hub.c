@@ -31,14 +31,14 @@ static const char *folder_with(const char *family, const char *changes, const sn
 
 static sn_dict *params_in(const char *folder)
 {
-    return sn_module_params(cx, sn_lm_load(cx, folder, NULL));
+    return sn_module_params(cx, sn_lm_open(cx, folder, NULL));
 }
 
 TEST(logits_loss_gradients_and_greedy_ids_match_transformers)
 {
     for (const char *const *family = families; *family; family++) {
         const sn_dict *expected = sn_safetensors_read(cx, fixture(*family, "expected.safetensors"));
-        sn_module *model = sn_lm_load(cx, fixture(*family, ""), NULL);
+        sn_module *model = sn_lm_open(cx, fixture(*family, ""), NULL);
         sn_tensor *ids = sn_dict_tensor(cx, expected, "ids"),
                   *logits = sn_forward(cx, model, sn_slice(cx, ids, 1, 0, -1, 1), NULL), *greedy;
         sn_tensor *loss = sn_cross_entropy(cx, logits, sn_slice(cx, ids, 1, 1, SN_END, 1), NULL);
@@ -144,7 +144,7 @@ TEST(import_then_export_returns_the_same_bits_in_each_dtype)
             if (sn_dict_tensor_at(original, j))
                 sn_dict_set_tensor(cx, weights, sn_dict_name(original, j),
                                    sn_cast(cx, sn_dict_tensor_at(original, j), dtypes[i % 3]));
-        sn_module *model = sn_lm_load(cx, folder_with(family, "{}", weights), NULL);
+        sn_module *model = sn_lm_open(cx, folder_with(family, "{}", weights), NULL);
         sn_lm_export(cx, model, scratch("out/"),
                      &(sn_export_opts){.dtype = dtypes[i % 3], .force = i > 0});
         const sn_dict *back = sn_safetensors_read(cx, scratch("out/model.safetensors"));
@@ -153,7 +153,7 @@ TEST(import_then_export_returns_the_same_bits_in_each_dtype)
         expect_same_dicts(params_in(scratch("out")), sn_module_params(cx, model));
     }
     assert_string_equal(listing(scratch("out"), ""), "config.json model.safetensors");
-    sn_lm_export(cx, sn_lm_load(cx, scratch("out"), NULL), scratch("out"), NULL);
+    sn_lm_export(cx, sn_lm_open(cx, scratch("out"), NULL), scratch("out"), NULL);
     expect_error(SN_ERR_STATE, "not empty");
 }
 
@@ -180,7 +180,7 @@ TEST(sampling_never_yields_an_id_that_the_tokenizer_lacks)
 {
     sn_tensor *ids;
     sn_generate(
-        cx, sn_lm_load(cx, fixture("gptj", ""), NULL), SN_TENSORS(IDS(5)), &ids,
+        cx, sn_lm_open(cx, fixture("gptj", ""), NULL), SN_TENSORS(IDS(5)), &ids,
         &(sn_generate_opts){
             .tokens = 600, .temperature = 100, .end_ids = sn_arange(cx, SN_I32, 0), .slide = true});
     expect(sn_tensor_count(ids) == 600 && largest(ids) < 300 && largest(ids) > 290);

@@ -19,7 +19,8 @@ static sn_tensor *reference_loss(sn_module *model)
 static double reference_ratio(const char *config, uint64_t seed)
 {
     restart((sn_ctx_opts){.seed = seed});
-    sn_module *model = sn_transformer_open(cx, sn_format(cx, "examples/configs/%s.json", config));
+    sn_module *model =
+        sn_transformer_open(cx, NULL, NULL, sn_format(cx, "examples/configs/%s.json", config));
     sn_optim *sgd = sn_sgd_new(cx, model, &(sn_sgd_opts){.rate = 1e-3, .momentum = 0.9});
     double before = sn_item(cx, reference_loss(model));
     sn_scope scope = sn_scope_open(cx);
@@ -100,5 +101,5 @@ static double recall_accuracy(sn_attention_kind attention)
 TEST(the_causal_linformer_recalls_tokens_far_beyond_its_window)
 {
     expect(recall_accuracy(SN_ATTENTION_LINFORMER) >= 0.99);
-    expect(recall_accuracy(SN_ATTENTION_WINDOW) < 0.2);
+    expect(recall_accuracy(SN_ATTENTION_CHUNKED) < 0.2);
 }

@@ -7,7 +7,7 @@
 static const sn_lm_opts variants[] = {
     {SMALL, .dropout = 0.2},
     {SMALL, .dropout = 0.2, .share_projections = true, .window = 5, .rank = 3},
-    {SMALL, .dropout = 0.2, .attention = SN_ATTENTION_WINDOW, .residual = SN_RESIDUAL_PLAIN},
+    {SMALL, .dropout = 0.2, .attention = SN_ATTENTION_CHUNKED, .residual = SN_RESIDUAL_PLAIN},
     {SMALL, .dropout = 0.2, .arch = SN_ARCH_GPT2},
     {SMALL, .dropout = 0.2, .arch = SN_ARCH_GPTJ, .attention = SN_ATTENTION_LINFORMER},
     {SMALL, .dropout = 0.2, .arch = SN_ARCH_LLAMA, .key_heads = 1},
@@ -41,10 +41,10 @@ TEST(changing_any_token_leaves_all_earlier_logits_bit_identical)
         sn_module *model = randomised(sn_lm_new(cx, &variants[i]));
         for (int way = 0; way < 4; way++) {
             sn_set_training(cx, way % 2);
-            sn_module_set_activations(cx, model,
-                                      way == 3   ? SN_ACTIVATIONS_RECOMPUTE
-                                      : way == 2 ? SN_ACTIVATIONS_STORE
-                                                 : SN_ACTIVATIONS_DEFAULT);
+            sn_module_set_memory_mode(cx, model,
+                                      way == 3   ? SN_MEMORY_RECOMPUTE
+                                      : way == 2 ? SN_MEMORY_STORE
+                                                 : SN_MEMORY_DEFAULT);
             change_each_token(model, way < 2 ? 64 : 53, way == 3 ? mask : NULL);
         }
     }
@@ -118,7 +118,7 @@ TEST(options_that_would_do_nothing_are_refused)
     expect_error(SN_ERR_ARGUMENT, "only the Linformer has projections to share");
     sn_lm_new(cx, &(sn_lm_opts){.layers = 1, .width = 48, .heads = 5, .seq = 8});
     expect_error(SN_ERR_ARGUMENT, "5 heads do not divide the width, 48");
-    sn_module_set_activations(cx, sn_lm_new(cx, &variants[3]), SN_ACTIVATIONS_REBUILD);
+    sn_module_set_memory_mode(cx, sn_lm_new(cx, &variants[3]), SN_MEMORY_REBUILD);
     expect_error(SN_ERR_ARGUMENT, "only a reversible model can rebuild");
 }
 
@@ -128,7 +128,7 @@ TEST(a_saved_model_loads_with_the_same_logits)
     for (int i = 0; i < SN_LENGTH(variants); i++) {
         sn_module *model = randomised(sn_lm_new(cx, &variants[i]));
         sn_module_save(cx, model, scratch("m.ckpt"));
-        expect_same(logits_of(sn_lm_load(cx, scratch("m.ckpt"), NULL), ids, NULL),
+        expect_same(logits_of(sn_lm_open(cx, scratch("m.ckpt"), NULL), ids, NULL),
                     logits_of(model, ids, NULL));
     }
 }

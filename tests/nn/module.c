@@ -96,3 +96,26 @@ TEST(weights_are_loaded_whole_or_not_at_all)
     sn_module_load(cx, fresh, scratch("m.ckpt"));
     expect_same_dicts(sn_module_params(cx, saved), sn_module_params(cx, fresh));
 }
+
+static sn_tensor *times_extra(sn_ctx *c, void *state, sn_module *self, sn_tensor *x,
+                              const sn_forward_opts *opts)
+{
+    (void)state, (void)self;
+    return sn_scale(c, x, sn_dict_real(c, opts->extras, "factor"));
+}
+
+TEST(extras_reach_a_module_also_when_it_is_recomputed)
+{
+    sn_module *stack = sn_sequential_new(cx, NULL, NULL);
+    sn_module_new(cx, stack, "own", &(sn_module_class){.forward = times_extra}, NULL);
+    sn_module_set_memory_mode(cx, stack, SN_MEMORY_RECOMPUTE);
+    sn_tensor *x = LEAF(VECTOR(1));
+    sn_scope scope = sn_scope_open(cx);
+    sn_dict *extras = sn_dict_new(cx);
+    sn_dict_set_real(cx, extras, "factor", 3);
+    sn_backward(
+        cx,
+        sn_scope_keep(cx, scope, sn_forward(cx, stack, x, &(sn_forward_opts){.extras = extras})),
+        NULL);
+    expect_values(sn_tensor_grad(x), 3);
+}

@@ -62,7 +62,7 @@ TEST(a_chat_gets_the_default_system_message_and_only_answers_are_scored)
         "\"A\"},"
         "{\"role\":\"user\",\"content\":\"So?\"},{\"role\":\"assistant\",\"content\":\"B\"}]}",
         (sn_records_opts){0});
-    const char *prompt = sn_chat_prompt(cx, model_with(CHATML), NULL, "Hi"),
+    const char *prompt = sn_chat_prompt(cx, model_with(CHATML), SN_NAMES("user", "Hi")),
                *targets = spelled(chat, "targets");
     expect(!strcmp(prompt,
                    "<|im_start|>system\nBe "
@@ -71,9 +71,17 @@ TEST(a_chat_gets_the_default_system_message_and_only_answers_are_scored)
                 sn_format(cx, "%sA<|im_end|>\n<|im_start|>user\nSo?", prompt));
     expect(count_of(targets, "_A<|im_end|>_") == 1 && count_of(targets, "_B<|im_end|>") == 1 &&
            (int64_t)strlen(targets) - count_of(targets, "_") == 20);
-    sn_chat_prompt(cx, model_with("[INST] {{ messages[0]['content'] }} [/INST]"), NULL, "Hi");
+    expect(sn_starts_with(spelled(chat, "inputs"),
+                          sn_chat_prompt(cx, model_with(CHATML),
+                                         SN_NAMES("user", "Hi", "assistant", "A", "user", "So?"))));
+    expect(sn_starts_with(sn_chat_prompt(cx, model_with(CHATML), SN_NAMES("system", "Be brief")),
+                          "<|im_start|>system\nBe brief"));
+    sn_chat_prompt(cx, model_with(CHATML), SN_NAMES("user"));
+    expect_error(SN_ERR_ARGUMENT, "is NULL");
+    sn_chat_prompt(cx, model_with("[INST] {{ messages[0]['content'] }} [/INST]"),
+                   SN_NAMES("user", "Hi"));
     expect_error(SN_ERR_UNSUPPORTED, "chat_template is not plain ChatML");
-    sn_chat_prompt(cx, model_with(NULL), NULL, "Hi");
+    sn_chat_prompt(cx, model_with(NULL), SN_NAMES("user", "Hi"));
     expect_error(SN_ERR_UNSUPPORTED, "no chat template");
 }
 

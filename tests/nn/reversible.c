@@ -35,9 +35,9 @@ static sn_module *deep_stack(int64_t layers, sn_tensor *seen, double dropout)
     return randomised(stack);
 }
 
-static sn_tensor *loss_in(sn_module *stack, sn_activations mode, sn_tensor *x)
+static sn_tensor *loss_in(sn_module *stack, sn_memory_mode mode, sn_tensor *x)
 {
-    sn_module_set_activations(cx, stack, mode);
+    sn_module_set_memory_mode(cx, stack, mode);
     sn_set_training(cx, true);
     sn_set_random_state(cx, 3);
     sn_tensor *y = sn_forward(cx, stack, x, NULL);
@@ -74,11 +74,11 @@ TEST(two_hundred_layers_rebuild_the_grid_rounded_input_and_the_stored_gradients)
     sn_module *stack = deep_stack(200, seen, 0.2);
     for (int tracked = 0; tracked < 2; tracked++) { /* first as with frozen embeddings */
         sn_require_grad(cx, x, tracked);
-        sn_backward(cx, loss_in(stack, SN_ACTIVATIONS_STORE, x), NULL);
+        sn_backward(cx, loss_in(stack, SN_MEMORY_STORE, x), NULL);
         const sn_dict *stored = take_gradients(stack);
         sn_tensor *stored_x = tracked ? sn_clone(cx, sn_tensor_grad(x)) : NULL;
 
-        sn_tensor *loss = loss_in(stack, SN_ACTIVATIONS_REBUILD, x);
+        sn_tensor *loss = loss_in(stack, SN_MEMORY_REBUILD, x);
         for (int pass = 0; pass < 2; pass++) {
             sn_assign(cx, seen, sn_scalar(cx, 0));
             sn_clear_grad(x);
@@ -100,7 +100,7 @@ TEST(one_inner_block_of_a_frozen_stack_gets_the_same_gradient_in_every_mode)
         sn_require_grad(cx, sn_dict_tensor_at(params, i),
                         sn_starts_with(sn_dict_name(params, i), "2.g."));
     sn_tensor *x = NORMAL(2, 15, 8), *next = NULL;
-    for (sn_activations mode = SN_ACTIVATIONS_STORE; mode <= SN_ACTIVATIONS_REBUILD; mode++) {
+    for (sn_memory_mode mode = SN_MEMORY_STORE; mode <= SN_MEMORY_REBUILD; mode++) {
         sn_backward(cx, loss_in(stack, mode, x), NULL);
         const sn_dict *grads = take_gradients(stack);
         sn_tensor *draw = NORMAL(3);
@@ -114,12 +114,12 @@ TEST(large_activations_give_the_stored_gradients_or_a_range_error)
 {
     sn_module *stack = deep_stack(48, NULL, 0);
     sn_tensor *x = sn_normal(cx, SN_DIMS(1, 15, 8), 1e5);
-    sn_backward(cx, loss_in(stack, SN_ACTIVATIONS_STORE, x), NULL);
+    sn_backward(cx, loss_in(stack, SN_MEMORY_STORE, x), NULL);
     const sn_dict *stored = take_gradients(stack);
-    sn_backward(cx, loss_in(stack, SN_ACTIVATIONS_REBUILD, x), NULL);
+    sn_backward(cx, loss_in(stack, SN_MEMORY_REBUILD, x), NULL);
     expect_same_dicts(take_gradients(stack), stored);
     for (int i = 0; i < 2; i++) {
-        loss_in(stack, SN_ACTIVATIONS_REBUILD, sn_scale(cx, x, i ? NAN : 20));
+        loss_in(stack, SN_MEMORY_REBUILD, sn_scale(cx, x, i ? NAN : 20));
         expect_error(SN_ERR_NUMERIC, "reached 2^20 or is not finite");
     }
 }

@@ -21,7 +21,7 @@ TEST(outputs_and_every_gradient_match_xformers)
     for (int i = 0; i < 4; i++) {
         const sn_dict *file = sn_safetensors_read(
             cx, sn_format(cx, "tests/fixtures/xformers/%s.safetensors", reference_names[i]));
-        sn_module *model = sn_transformer_parse(cx, sn_dict_text(cx, file, "config"));
+        sn_module *model = sn_transformer_parse(cx, NULL, NULL, sn_dict_text(cx, file, "config"));
         sn_module_assign(cx, model, renamed(sn_dict_under(cx, file, "weight.")));
         sn_tensor *ids = sn_dict_tensor(cx, file, "ids"),
                   *output = sn_forward(cx, model, ids, NULL);
@@ -41,7 +41,7 @@ TEST(outputs_and_every_gradient_match_xformers)
 
 static sn_module *example(const char *name)
 {
-    return sn_transformer_open(cx, sn_format(cx, "examples/configs/%s.json", name));
+    return sn_transformer_open(cx, NULL, NULL, sn_format(cx, "examples/configs/%s.json", name));
 }
 
 TEST(the_reference_stacks_have_the_reference_sizes_and_the_same_gradients_in_every_mode)
@@ -51,9 +51,9 @@ TEST(the_reference_stacks_have_the_reference_sizes_and_the_same_gradients_in_eve
         sn_module *model = randomised(example(reference_names[i]));
         expect(sn_module_size(cx, model) == (i < 2 ? 94800 : 182384));
         const sn_dict *stored = NULL;
-        for (sn_activations mode = SN_ACTIVATIONS_STORE;
-             mode <= (i % 2 ? SN_ACTIVATIONS_REBUILD : SN_ACTIVATIONS_RECOMPUTE); mode++) {
-            sn_module_set_activations(cx, model, mode);
+        for (sn_memory_mode mode = SN_MEMORY_STORE;
+             mode <= (i % 2 ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE); mode++) {
+            sn_module_set_memory_mode(cx, model, mode);
             sn_backward(cx, sn_forward(cx, model, ids, NULL), &(sn_backward_opts){.seed = seed});
             const sn_dict *grads = take_gradients(model);
             expect_same_dicts(grads, stored = stored ? stored : grads);
@@ -91,19 +91,19 @@ TEST(structs_build_the_same_model_as_json)
 {
     const sn_attention_layer_opts attention = {
         .heads = 4, .seq = 64, .kind = SN_ATTENTION_LINFORMER, .causal = true};
-    sn_stack_opts stacks[2] = {{.layers = 3,
-                                .width = 48,
-                                .attention = &attention,
-                                .mlp = &relu,
-                                .vocab = 16,
-                                .seq = 64,
-                                .positions = SN_POSITIONS_LEARNED}};
+    sn_blocks_opts stacks[2] = {{.layers = 3,
+                                 .width = 48,
+                                 .attention = &attention,
+                                 .mlp = &relu,
+                                 .vocab = 16,
+                                 .seq = 64,
+                                 .positions = SN_POSITIONS_LEARNED}};
     stacks[1] = stacks[0];
     stacks[1].layers = 2;
     stacks[1].cross = &attention;
     stacks[1].decoder = true;
     sn_tensor *ids = sn_randint(cx, SN_DIMS(2, 60), 16);
-    expect_same(sn_forward(cx, sn_transformer_new(cx, stacks, 2), ids, NULL),
+    expect_same(sn_forward(cx, sn_transformer_new(cx, NULL, NULL, stacks, 2), ids, NULL),
                 sn_forward(cx, example("encoder_decoder"), ids, NULL));
 
     sn_forward(cx, example("encoder_decoder"), ids,
@@ -112,7 +112,7 @@ TEST(structs_build_the_same_model_as_json)
                                "equal lengths, not 9 and 60");
     stacks[1] = stacks[0];
     stacks[1].reversible = true;
-    sn_transformer_new(cx, stacks, 2);
+    sn_transformer_new(cx, NULL, NULL, stacks, 2);
     expect_error(SN_ERR_ARGUMENT, "[1]: reversible and plain encoder stacks cannot be mixed");
 }
 
@@ -128,7 +128,7 @@ TEST(padding_changes_no_real_position_in_any_kind_of_attention)
                                              .kind = i < 2 ? SN_ATTENTION_SOFTMAX
                                                            : SN_ATTENTION_LINFORMER,
                                              .causal = i % 2};
-        sn_stack_opts stacks[] = {
+        sn_blocks_opts stacks[] = {
             {.layers = 2,
              .width = 8,
              .attention = &attention,
@@ -145,7 +145,7 @@ TEST(padding_changes_no_real_position_in_any_kind_of_attention)
              .decoder = true,
              .pre_norm = true},
         };
-        sn_module *model = randomised(sn_transformer_new(cx, stacks, 2));
+        sn_module *model = randomised(sn_transformer_new(cx, NULL, NULL, stacks, 2));
         sn_tensor *padded =
             sn_forward(cx, model, source,
                        &(sn_forward_opts){.mask = mask, .target = target, .target_mask = mask});
@@ -160,14 +160,14 @@ TEST(sine_positions_follow_their_formula_at_an_odd_width)
 {
     sn_attention_layer_opts attention = {.heads = 1, .out_deviation = SN_ZERO};
     sn_mlp_layer_opts mlp = {.out_deviation = SN_ZERO, .activation = SN_ACTIVATION_RELU};
-    sn_stack_opts stack = {.layers = 1,
-                           .width = 7,
-                           .attention = &attention,
-                           .mlp = &mlp,
-                           .positions = SN_POSITIONS_SINE,
-                           .pre_norm = true};
-    const double *y = values_of(
-        sn_forward(cx, sn_transformer_new(cx, &stack, 1), sn_zeros(cx, SN_DIMS(1, 50, 7)), NULL));
+    sn_blocks_opts stack = {.layers = 1,
+                            .width = 7,
+                            .attention = &attention,
+                            .mlp = &mlp,
+                            .positions = SN_POSITIONS_SINE,
+                            .pre_norm = true};
+    const double *y = values_of(sn_forward(cx, sn_transformer_new(cx, NULL, NULL, &stack, 1),
+                                           sn_zeros(cx, SN_DIMS(1, 50, 7)), NULL));
     for (int t = 0; t < 50; t++)
         for (int c = 0; c < 7; c++)
             expect_near(y[7 * t + c], (c % 2 ? cos : sin)(t / pow(10000, (c - c % 2) / 7.0)), 1e-6);
@@ -191,8 +191,9 @@ TEST(each_dropout_of_a_config_acts_in_training_alone)
               *plain = sn_forward(cx, example("encoder"), ids, NULL);
     for (int i = 0; i < 6; i++) {
         sn_module *model =
-            sn_transformer_parse(cx, edited("encoder", places[i / 2][0], places[i / 2][1],
-                                            sn_format(cx, "%s.5", places[i / 2][1])));
+            sn_transformer_parse(cx, NULL, NULL,
+                                 edited("encoder", places[i / 2][0], places[i / 2][1],
+                                        sn_format(cx, "%s.5", places[i / 2][1])));
         sn_set_training(cx, i % 2);
         expect(same_bits(sn_forward(cx, model, ids, NULL), plain) == (i % 2 == 0));
     }
@@ -225,22 +226,22 @@ TEST(a_bad_or_unknown_key_is_an_error_with_its_path)
     };
     for (int i = 0; i < SN_LENGTH(cases); i++) {
         expect(!sn_transformer_parse(
-            cx, edited("encoder_decoder", cases[i][0], cases[i][1], cases[i][2])));
+            cx, NULL, NULL, edited("encoder_decoder", cases[i][0], cases[i][1], cases[i][2])));
         expect_error(SN_ERR_FORMAT, cases[i][3]);
     }
 }
 
 TEST(a_language_model_needs_one_causal_stack)
 {
-    sn_lm_open_config(cx, "examples/configs/encoder_classic.json");
+    sn_lm_open_xformers(cx, "examples/configs/encoder_classic.json");
     expect_error(SN_ERR_ARGUMENT, "[0].multi_head_config.attention.causal: it must be true");
-    sn_lm_open_config(cx, "examples/configs/encoder_decoder.json");
+    sn_lm_open_xformers(cx, "examples/configs/encoder_decoder.json");
     expect_error(SN_ERR_ARGUMENT, "one stack, but the config has 2");
 
-    sn_module *model = randomised(sn_lm_open_config(
+    sn_module *model = randomised(sn_lm_open_xformers(
         cx, write_text("bom.json", edited("encoder_reversible", "", "[", "\xef\xbb\xbf[\r\n"))));
     sn_module_save(cx, model, scratch("m.ckpt"));
     sn_tensor *ids = sn_randint(cx, SN_DIMS(1, 64), 16), *logits = sn_forward(cx, model, ids, NULL);
     expect_shape(logits, 1, 64, 16);
-    expect_same(sn_forward(cx, sn_lm_load(cx, scratch("m.ckpt"), NULL), ids, NULL), logits);
+    expect_same(sn_forward(cx, sn_lm_open(cx, scratch("m.ckpt"), NULL), ids, NULL), logits);
 }

@@ -46,10 +46,10 @@ TEST(a_fresh_adapter_changes_nothing_and_a_merged_one_gives_the_same_logits)
 
         sn_tensor *adapted = logits_of(randomised(model));
         sn_module_save(cx, model, scratch("adapted.ckpt"));
-        expect_same(logits_of(sn_lm_load(cx, scratch("adapted.ckpt"), NULL)), adapted);
+        expect_same(logits_of(sn_lm_open(cx, scratch("adapted.ckpt"), NULL)), adapted);
         if (arch != SN_ARCH_LINFORMER) {
             sn_lm_export(cx, model, scratch("merged"), &(sn_export_opts){.force = true});
-            expect_close(logits_of(sn_lm_load(cx, scratch("merged"), NULL)), adapted, 1e-4, 0);
+            expect_close(logits_of(sn_lm_open(cx, scratch("merged"), NULL)), adapted, 1e-4, 0);
         }
         sn_lora_merge(cx, model);
         expect_close(logits_of(model), adapted, 1e-4, 0);
@@ -82,7 +82,7 @@ TEST(a_lora_run_leaves_the_base_alone_resumes_exactly_and_exports_both_ways)
     expect(sennit(TUNE " --out @cut --stop-after 2").status == 0);
     expect(sennit("train --out @cut --resume").status == 0);
     const sn_dict *saved = sn_checkpoint_read(cx, scratch("cut/last.ckpt")),
-                  *base = sn_module_params(cx, sn_lm_load(cx, LLAMA, NULL)),
+                  *base = sn_module_params(cx, sn_lm_open(cx, LLAMA, NULL)),
                   *weights = sn_dict_under(cx, saved, "model."),
                   *moments = sn_dict_under(cx, saved, "optim.first.");
     expect_same_dicts(moments, sn_dict_under(cx, sn_checkpoint_read(cx, scratch("whole/last.ckpt")),

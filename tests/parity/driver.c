@@ -25,7 +25,8 @@ static void steps(sn_ctx *cx, const sn_dict *in, const char *out)
                 .data = data,
                 .steps = sn_tensor_count(losses),
                 .batch = 12,
-                .schedule = sn_schedule_new(cx, NULL),
+                .schedule = sn_schedule_new(
+                    cx, &(sn_schedule_opts){.warmup_share = SN_ZERO, .decay = SN_DECAY_NONE}),
                 .clip = 1,
                 .ordered = true});
     sn_trainer_add(cx, trainer, sn_logger_new(cx, &(sn_logger_class){.log = keep_loss}, losses));
@@ -72,7 +73,7 @@ static void top_k(sn_ctx *cx, const sn_dict *in, const char *out)
 static void logits(sn_ctx *cx, const sn_dict *in, const char *out)
 {
     sn_dict *result = sn_dict_new(cx);
-    sn_module *model = sn_lm_load(cx, sn_dict_text(cx, in, "model"), NULL);
+    sn_module *model = sn_lm_open(cx, sn_dict_text(cx, in, "model"), NULL);
     sn_dict_set_tensor(cx, result, "logits",
                        sn_forward(cx, model, sn_dict_tensor(cx, in, "ids"), NULL));
     sn_safetensors_write(cx, out, result);

@@ -182,7 +182,12 @@ TEST(schedules_warm_up_and_then_decay)
         cx, &(sn_schedule_opts){.warmup_steps = 10, .floor = 0.1, .decay = SN_DECAY_COSINE});
     expect_near(sn_schedule_factor(cosine, 40, 100), 0.1 + 0.9 * 0.75, 1e-12);
     expect_near(sn_schedule_factor(cosine, 500, 100), 0.1, 1e-12);
-    expect(sn_schedule_factor(sn_schedule_new(cx, NULL), 99, 100) == 1 &&
+    sn_schedule *constant =
+        sn_schedule_new(cx, &(sn_schedule_opts){.warmup_share = SN_ZERO, .decay = SN_DECAY_NONE});
+    expect(sn_schedule_factor(constant, 0, 100) == 1 &&
+           sn_schedule_factor(constant, 99, 100) == 1 &&
+           sn_schedule_factor(sn_schedule_new(cx, NULL), 70, 100) ==
+               sn_schedule_factor(NULL, 70, 100) &&
            sn_schedule_factor(NULL, 0, 1) == 1);
 }
 

@@ -1,10 +1,10 @@
 #include "tests/support/runs.h"
 
-static uint32_t trained_crc(sn_ctx_opts context, sn_lm_opts model, sn_activations mode)
+static uint32_t trained_crc(sn_ctx_opts context, sn_lm_opts model, sn_memory_mode mode)
 {
     restart(context);
     sn_module *lm = randomised(sn_lm_new(cx, &model));
-    sn_module_set_activations(cx, lm, mode);
+    sn_module_set_memory_mode(cx, lm, mode);
     sn_trainer *trainer = lm_trainer(
         (sn_trainer_opts){.model = lm, .steps = 20, .batch = 6, .accumulate = 2, .clip = 1}, 50);
     uint32_t before = weights_crc(trainer);
@@ -21,11 +21,11 @@ TEST(the_weights_have_the_same_bits_on_any_number_of_threads)
     for (int k = 0; sn_kernels_available(k); k++) {
         sn_lm_opts model = {MEDIUM, .arch = k == 1 ? SN_ARCH_GPT2 : SN_ARCH_LINFORMER};
         uint32_t one = trained_crc((sn_ctx_opts){.threads = 1, .kernels = sn_kernels_available(k)},
-                                   model, SN_ACTIVATIONS_DEFAULT);
+                                   model, SN_MEMORY_DEFAULT);
         for (const int64_t *threads = (int64_t[]){2, 3, k ? 0 : 8, 0}; *threads; threads++)
             expect(
                 trained_crc((sn_ctx_opts){.threads = *threads, .kernels = sn_kernels_available(k)},
-                            model, SN_ACTIVATIONS_DEFAULT) == one);
+                            model, SN_MEMORY_DEFAULT) == one);
     }
 }
 
@@ -33,11 +33,11 @@ TEST(the_weights_have_the_same_bits_in_every_activation_mode)
 {
     sn_lm_opts reversible = {MEDIUM, .share_projections = true},
                plain = {MEDIUM, .arch = SN_ARCH_GPT2};
-    uint32_t stored = trained_crc((sn_ctx_opts){0}, reversible, SN_ACTIVATIONS_STORE);
-    expect(trained_crc((sn_ctx_opts){0}, reversible, SN_ACTIVATIONS_RECOMPUTE) == stored);
-    expect(trained_crc((sn_ctx_opts){0}, reversible, SN_ACTIVATIONS_REBUILD) == stored);
-    expect(trained_crc((sn_ctx_opts){0}, plain, SN_ACTIVATIONS_STORE) ==
-           trained_crc((sn_ctx_opts){0}, plain, SN_ACTIVATIONS_RECOMPUTE));
+    uint32_t stored = trained_crc((sn_ctx_opts){0}, reversible, SN_MEMORY_STORE);
+    expect(trained_crc((sn_ctx_opts){0}, reversible, SN_MEMORY_RECOMPUTE) == stored);
+    expect(trained_crc((sn_ctx_opts){0}, reversible, SN_MEMORY_REBUILD) == stored);
+    expect(trained_crc((sn_ctx_opts){0}, plain, SN_MEMORY_STORE) ==
+           trained_crc((sn_ctx_opts){0}, plain, SN_MEMORY_RECOMPUTE));
 }
 
 static void count_allocations(sn_ctx *c, void *counts, sn_trainer *trainer, const sn_event *event)
@@ -49,10 +49,10 @@ static void count_allocations(sn_ctx *c, void *counts, sn_trainer *trainer, cons
 
 TEST(a_warm_step_allocates_nothing)
 {
-    for (sn_activations mode = SN_ACTIVATIONS_STORE; mode <= SN_ACTIVATIONS_REBUILD; mode++) {
+    for (sn_memory_mode mode = SN_MEMORY_STORE; mode <= SN_MEMORY_REBUILD; mode++) {
         restart((sn_ctx_opts){0});
         sn_module *lm = sn_lm_new(cx, &(sn_lm_opts){MEDIUM});
-        sn_module_set_activations(cx, lm, mode);
+        sn_module_set_memory_mode(cx, lm, mode);
         sn_trainer *trainer = lm_trainer((sn_trainer_opts){.model = lm, .steps = 20}, 80);
         int64_t counts[21];
         sn_trainer_add(
@@ -63,12 +63,12 @@ TEST(a_warm_step_allocates_nothing)
     }
 }
 
-static double peak_at(int64_t layers, sn_activations mode)
+static double peak_at(int64_t layers, sn_memory_mode mode)
 {
     restart((sn_ctx_opts){.threads = 1});
     sn_module *lm =
         sn_lm_new(cx, &(sn_lm_opts){.layers = layers, .width = 32, .heads = 2, .seq = 128});
-    sn_module_set_activations(cx, lm, mode);
+    sn_module_set_memory_mode(cx, lm, mode);
     sn_trainer *trainer = lm_trainer((sn_trainer_opts){.model = lm, .steps = 1}, 8);
     sn_trainer_fit(cx, trainer);
     return (double)sn_trainer_progress(trainer, SN_PROGRESS_PEAK_ACTIVATION_BYTES);
@@ -76,12 +76,11 @@ static double peak_at(int64_t layers, sn_activations mode)
 
 TEST(rebuilt_activations_do_not_grow_with_depth)
 {
-    double shallow = peak_at(2, SN_ACTIVATIONS_REBUILD),
-           recomputed = peak_at(32, SN_ACTIVATIONS_RECOMPUTE);
-    expect(shallow > 1e6 && shallow < peak_at(2, SN_ACTIVATIONS_STORE));
-    expect_near(peak_at(8, SN_ACTIVATIONS_REBUILD) / shallow, 1, 0.1);
-    expect_near(peak_at(32, SN_ACTIVATIONS_REBUILD) / shallow, 1, 0.1);
-    expect(recomputed > 2 * shallow && peak_at(32, SN_ACTIVATIONS_STORE) > 4 * recomputed);
+    double shallow = peak_at(2, SN_MEMORY_REBUILD), recomputed = peak_at(32, SN_MEMORY_RECOMPUTE);
+    expect(shallow > 1e6 && shallow < peak_at(2, SN_MEMORY_STORE));
+    expect_near(peak_at(8, SN_MEMORY_REBUILD) / shallow, 1, 0.1);
+    expect_near(peak_at(32, SN_MEMORY_REBUILD) / shallow, 1, 0.1);
+    expect(recomputed > 2 * shallow && peak_at(32, SN_MEMORY_STORE) > 4 * recomputed);
 }
 
 /* Samples with 10, 100 and no scored tokens. */

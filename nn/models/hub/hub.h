@@ -66,6 +66,6 @@ void sn_hub_write_config(sn_ctx *cx, const sn_hub_family *family, const sn_lm_op
 void sn_hub_write_adapter(sn_ctx *cx, const sn_hub_family *family, sn_module *model, sn_dtype dtype,
                           const char *folder);
 
-sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_load_opts *opts);
+sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_lm_open_opts *opts);
 
 #endif

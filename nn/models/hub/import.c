@@ -163,7 +163,7 @@ static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config
     return extras;
 }
 
-sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_load_opts *opts)
+sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_lm_open_opts *opts)
 {
     json_t *config = sn_json_read(cx, sn_path(cx, folder, "config.json"));
     if (!config)
@@ -175,7 +175,7 @@ sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_load_opts *opt
                   *tensors = read_tensors(cx, family, folder);
     if (o.head == SN_HEAD_TIED && has_own_head(cx, family, tensors))
         o.head = SN_HEAD_UNTIED;
-    sn_apply_load_opts(&o, opts);
+    sn_apply_open_opts(&o, opts);
 
     sn_module *model = sn_lm_of_options(cx, o, true);
     load_weights(cx, family, model, tensors);

@@ -1,5 +1,5 @@
 /* Scores the model that a run starts from, and says so if the run never beats it. */
-#include "cli/train.h"
+#include "cli/train/train.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* The optimizer and the schedule that the flags ask for, and their defaults. */
-#include "cli/train.h"
+#include "cli/train/train.h"
 
 #include <math.h>
 
@@ -47,14 +47,12 @@ sn_optim *make_optimizer(sn_ctx *cx, const args *a, sn_module *model)
 
 sn_schedule *make_schedule(sn_ctx *cx, const args *a)
 {
-    sn_schedule_opts o = {.warmup_steps = int_of(cx, a, "warmup"),
-                          .warmup_share = has_value(a, "warmup") ? 0 : 0.05};
-    if (text_is(cx, a, "schedule", "cosine")) {
-        o.decay = SN_DECAY_COSINE;
-        o.floor = 0.1;
-    } else if (!text_is(cx, a, "schedule", "constant")) {
-        o.decay = SN_DECAY_LINEAR;
-        o.decay_share = text_is(cx, a, "schedule", "trapezoid") ? 0.6 : 0;
-    }
-    return sn_schedule_new(cx, &o);
+    int decay = sn_name_index(SN_NAMES("trapezoid", "constant", "linear", "cosine"),
+                              sn_ok(cx) ? text_of(cx, a, "schedule") : "");
+    int64_t warmup = int_of(cx, a, "warmup");
+    return sn_schedule_new(
+        cx, &(sn_schedule_opts){.warmup_steps = warmup,
+                                .warmup_share = has_value(a, "warmup") && !warmup ? SN_ZERO : 0,
+                                .floor = decay == SN_DECAY_COSINE ? 0.1 : 0,
+                                .decay = (sn_decay)decay});
 }

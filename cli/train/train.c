@@ -1,4 +1,4 @@
-#include "cli/train.h"
+#include "cli/train/train.h"
 
 #include "base/os.h"
 #include "base/quota.h"
@@ -62,15 +62,15 @@ static sn_module *make_model(sn_ctx *cx, args *a, const sn_dict *checkpoint)
 {
     sn_set_seed(cx, (uint64_t)int_of(cx, a, "seed"));
     if (is_given(a, "config"))
-        return sn_lm_open_config(cx, text_of(cx, a, "config"));
+        return sn_lm_open_xformers(cx, text_of(cx, a, "config"));
     if (checkpoint)
         return sn_lm_from_config(cx, sn_dict_under(cx, checkpoint, "config."));
     if (is_given(a, "init"))
         return open_model(
             cx, text_of(cx, a, "init"),
-            &(sn_load_opts){.dropout = is_given(a, "dropout")
-                                           ? sn_real_or(real_of(cx, a, "dropout"), SN_ZERO)
-                                           : 0});
+            &(sn_lm_open_opts){.dropout = is_given(a, "dropout")
+                                              ? sn_real_or(real_of(cx, a, "dropout"), SN_ZERO)
+                                              : 0});
     sn_module *model = sn_lm_from_config(cx, config_of_flags(cx, a));
     a->misused = sn_error(cx) == SN_ERR_ARGUMENT;
     return model;
@@ -103,7 +103,7 @@ static void set_activations(sn_ctx *cx, args *a, sn_module *model)
         return;
     int mode = sn_name_index(SN_NAMES("default", "store", "recompute", "rebuild"),
                              text_of(cx, a, "activations"));
-    a->misused = sn_module_set_activations(cx, model, (sn_activations)mode) != SN_OK;
+    a->misused = sn_module_set_memory_mode(cx, model, (sn_memory_mode)mode) != SN_OK;
 }
 
 /* Cuts a file at `border`, into the parts that are asked for. Returns a sample's usual length. */
@@ -287,7 +287,7 @@ static int run(sn_ctx *cx, args *a)
     sn_callback *limit =
         is_given(a, "max-time") ? sn_time_limit_new(cx, real_of(cx, a, "max-time")) : NULL;
     const char *origin = sn_ok(cx) ? find_origin(cx, a) : NULL;
-    const sn_dict *checkpoint = origin ? sn_trainer_read(cx, origin) : NULL;
+    const sn_dict *checkpoint = origin ? sn_trainer_read_checkpoint(cx, origin) : NULL;
     a->resuming = checkpoint != NULL;
     if (checkpoint)
         inherit_flags(cx, a, origin, checkpoint);

@@ -1,4 +1,4 @@
-#include "cli/chart.h"
+#include "cli/report/chart.h"
 
 #include <math.h>
 #include <string.h>

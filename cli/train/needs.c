@@ -1,7 +1,7 @@
 /* Will a run fit in memory and on disk? */
 #include "base/quota.h"
 #include "cli/launch.h"
-#include "cli/train.h"
+#include "cli/train/train.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,8 +16,8 @@ lengths lengths_of(sn_ctx *cx, const args *a, const sn_data *data)
     if (!holds_records(a->operands[0]))
         return (lengths){int_of(cx, a, "seq"), int_of(cx, a, "seq")};
     for (int64_t i = 0; i < sn_data_length(data); i++) {
-        total += sn_data_size(data, i);
-        longest = sn_most(longest, sn_data_size(data, i));
+        total += sn_data_sample_length(data, i);
+        longest = sn_most(longest, sn_data_sample_length(data, i));
     }
     return (lengths){sn_ceil_div(total, sn_most(sn_data_length(data), 1)), longest};
 }
@@ -129,8 +129,8 @@ static const char *memory_advice(sn_ctx *cx, const args *a, const sn_trainer_opt
     if (!parts) {
         const sn_dict *config = sn_module_config(cx, o->model);
         bool reversible = strcmp(value_text(cx, config, "residual"), "reversible") == 0;
-        sn_module_set_activations(cx, o->model,
-                                  reversible ? SN_ACTIVATIONS_REBUILD : SN_ACTIVATIONS_RECOMPUTE);
+        sn_module_set_memory_mode(cx, o->model,
+                                  reversible ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE);
         if (memory_for(cx, a, o, l, o->batch) < 0.99 * before)
             mode = reversible ? " --activations rebuild" : " --activations recompute";
     }

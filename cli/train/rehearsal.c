@@ -1,6 +1,6 @@
 /* --dry-run: what would be trained, on what, and at what cost. */
 #include "base/os.h"
-#include "cli/train.h"
+#include "cli/train/train.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef SENNIT_CLI_HISTORY_H
 #define SENNIT_CLI_HISTORY_H
 
-#include "cli/chart.h"
 #include "cli/cli.h"
+#include "cli/report/chart.h"
 
 /* The gradient norms of a layer's parameters are joined into one series, LAYER_PREFIX + layer. */
 #define LAYER_PREFIX "layer "

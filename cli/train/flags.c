@@ -1,5 +1,5 @@
 /* The flags of `sennit train`, and what becomes of them in a resume. */
-#include "cli/train.h"
+#include "cli/train/train.h"
 
 #include <string.h>
 
@@ -44,7 +44,7 @@ const flag train_flags[] = {
     RECORD_FLAGS(FIXED),
 
     {"variants", HEADING, ONCE, NULL, NULL, NULL},
-    {"attention", CHOICE, MODEL, "softmax|linformer|window", NULL, "default: the architecture's"},
+    {"attention", CHOICE, MODEL, "softmax|linformer|chunked", NULL, "default: the architecture's"},
     {"window", POSITIVE, MODEL, "C", NULL, "the Linformer's chunk; default: --seq / 4, at most 64"},
     {"rank", POSITIVE, MODEL, "R", NULL, "its slots; the same default"},
     {"share-projections", SWITCH, MODEL, NULL, NULL, "one E and one F for all layers"},

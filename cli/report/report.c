@@ -1,6 +1,6 @@
 /* One HTML page about a run, with no scripts and nothing to fetch. */
 #include "base/draft.h"
-#include "cli/history.h"
+#include "cli/report/history.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "cli/history.h"
+#include "cli/report/history.h"
 
 #include "base/mapping.h"
 
