@@ -9,7 +9,7 @@ sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 
 sanitize-threads: ## the tests of several contexts under ThreadSanitizer
 	@TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 $(MAKE) test BUILD=$(BUILD)/threads CC=clang MPI= \
-	    CFLAGS='-O1 -g1 -fsanitize=thread' ONLY='tensor/guest nn/lm' EXAMPLES=
+	    CFLAGS='-O1 -g1 -fsanitize=thread' ONLY='tensor/guest nn/lm'
 
 test-blas: $(BUILD)/tests/tensor/guest $(BUILD)/tests/autograd/op_table ## the products with each of Debian's builds of OpenBLAS
 	@for build in serial pthread openmp; do for test in $^; do \
@@ -38,7 +38,7 @@ fuzz-%: $(BUILD)/fuzzer
 	    { tail -n 40 $(BUILD)/$*.log; exit 1; }
 	@echo "$*: $$(grep DONE $(BUILD)/$*.log)"
 
-# These need qemu-user, and the first gcc-aarch64-linux-gnu. They leave out MPI.
+# Under an emulator the tests leave out MPI.
 SYSROOT := $(abspath $(BUILD))/aarch64/sysroot
 ARM_LIBS := $(SYSROOT)/usr/lib/aarch64-linux-gnu
 export EMULATOR

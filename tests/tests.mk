@@ -1,7 +1,7 @@
-# Each file under tests/, outside support/ and parity/, is one program, but for three helpers.
+# Each file under tests/, but for the helpers that are left out below, is one program.
 # ONLY=nn/ picks by path.
 TEST_SUPPORT := $(call sources,tests/support)
-TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/% tests/fuzz/fuzzer.c tests/fuzz/targets.c tests/mpi/worker.c $(if $(MPI_LIBS),,tests/mpi/%),$(call sources,tests)))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/% tests/fuzz/fuzzer.c tests/fuzz/targets.c tests/compat/v% tests/mpi/worker.c $(if $(MPI_LIBS),,tests/mpi/%),$(call sources,tests)))
 TEST_RUNS := $(addsuffix .run,$(filter $(if $(ONLY),$(ONLY:%=$(BUILD)/tests/%%),%),$(TEST_PROGRAMS)))
 TEST_DEFINES := -DBUILD_DIR='"$(BUILD)"'
 
@@ -23,6 +23,12 @@ $(BUILD)/tests/sennit_alone: $(call objects,$(CLI_SOURCES) cli/launch_alone.c) $
 	$(LINK) $(LIBS)
 
 $(BUILD)/tests/mpi/ranks.run: $(BUILD)/tests/mpi/worker $(BUILD)/tests/sennit_alone
+
+# Each release's client sees that release's headers alone, and runs with today's shared library.
+$(BUILD)/tests/compat/%/client: tests/compat/%/client.c | $(BUILD)/libsennit.so
+	$(LINK) -std=c11 -I$(<D) -L$(BUILD) -lsennit -lm -Wl,-rpath,'$$ORIGIN/../../..'
+
+$(BUILD)/tests/compat/releases.run: $(patsubst %.c,$(BUILD)/%,$(wildcard tests/compat/v*/client.c))
 
 .PHONY: test parity
 test: $(TEST_RUNS) ## build and run the tests

@@ -8,6 +8,7 @@ packages="$packages libpcre2-dev libopenmpi-dev openmpi-bin"
 if [ "${1:-}" = --lint ]; then
     packages="$packages clang clang-format clang-tidy libclang-rt-dev python3-venv"
     packages="$packages libopenblas0-serial libopenblas0-pthread libopenblas0-openmp g++ cmake"
+    packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
 fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then

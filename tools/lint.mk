@@ -4,15 +4,23 @@ ALL_SOURCES := $(PRODUCT_SOURCES) $(filter-out tests/compat/v1/%,$(call sources,
 HEADERS := $(filter %.h,$(C_FILES))
 PYTHON_TOOLS := $(BUILD)/lint/venv/bin
 
-.PHONY: lint format lint-format lint-layers lint-python
-lint: lint-format lint-layers lint-python ## formatting, clang-tidy, strict warnings and the folder order
+.PHONY: lint format lint-format lint-layers lint-headers lint-docs lint-python
+lint: lint-format lint-layers lint-headers lint-docs lint-python ## formatting, clang-tidy, warnings, folders, headers and docs
 lint: $(PRODUCT_SOURCES:%=$(BUILD)/lint/%.warnings) $(ALL_SOURCES:%=$(BUILD)/lint/%.tidy)
+
+lint: $(BUILD)/lint/tensor/cpu/neon.c.cross
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
 
 lint-layers:
 	@tools/check-layers.sh $(LAYERS)
+
+lint-headers:
+	@MPI_CFLAGS='$(MPI_CFLAGS)' tools/check-headers.sh
+
+lint-docs:
+	@tools/check-docs.sh
 
 $(BUILD)/lint/%.warnings: % $(HEADERS)
 	@mkdir -p $(@D)
@@ -23,6 +31,13 @@ $(BUILD)/lint/%.warnings: % $(HEADERS)
 $(BUILD)/lint/%.tidy: % $(HEADERS) .clang-tidy
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(SN_CFLAGS) $(MPI_CFLAGS) $(TEST_DEFINES) 2>$@.log || { cat $@.log; exit 1; }
+	@touch $@
+
+# The NEON table is compiled for its own processor, wherever that is.
+$(BUILD)/lint/tensor/cpu/neon.c.cross: tensor/cpu/neon.c $(HEADERS)
+	@mkdir -p $(@D)
+	@aarch64-linux-gnu-gcc $(SN_CFLAGS) -Werror -fsyntax-only $<
+	@clang-tidy --quiet $< -- --target=aarch64-linux-gnu $(SN_CFLAGS) 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
 
 $(PYTHON_TOOLS)/mypy:

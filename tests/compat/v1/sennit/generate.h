@@ -1,0 +1,44 @@
+/* Continuing prompts with a language model. */
+#ifndef SENNIT_GENERATE_H
+#define SENNIT_GENERATE_H
+
+#include <sennit/module.h>
+
+SN_BEGIN_DECLS
+
+typedef struct sn_generate_opts {
+    int64_t tokens;     /* the most new tokens for each prompt; required */
+    double temperature; /* 0 means 1; see `greedy` */
+    int64_t top_k;      /* sample among this many of the likeliest; default: all */
+    double top_p;       /* and among the fewest of those that hold this much probability */
+    sn_tensor *end_ids; /* i32; a row ends after any of them. Default: the model's own, if any */
+
+    /* Hears each new token as it is chosen, and returns false to end that prompt's row. */
+    bool (*on_token)(sn_ctx *cx, void *state, int64_t row, int32_t id);
+    void *state;
+
+    bool greedy; /* always the likeliest, and of equals the lowest; not with temperature or top_* */
+    bool slide;  /* when the model's length is full, go on from the later half of it */
+} sn_generate_opts;
+
+/* The model comes from lm.h. Each prompt is i32 [T], with its own T >= 1. Unless it is NULL, sets
+ * results[i] to the new ids of prompt i, as i32 [N], with the end token if there was one. Without
+ * `slide`, a row also ends when the model's length is full. It draws from the context's random
+ * state, and never chooses an id that the model's tokenizer lacks. */
+SN_API sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts,
+                                   sn_tensor **results, const sn_generate_opts *opts, size_t size);
+static inline sn_status sn_generate(sn_ctx *cx, sn_module *model, sn_tensors prompts,
+                                    sn_tensor **results, const sn_generate_opts *opts)
+{
+    return sn_generate_sized(cx, model, prompts, results, opts, sizeof *opts);
+}
+
+/* For a loop of one's own: what a causal model remembers of `rows` sequences. With it in
+ * sn_forward_opts, and recording and training off, each row's input continues that row's earlier
+ * ones; with a mask, which pads on the right, rows advance by different amounts. Softmax attention
+ * keeps every key and value, and the causal Linformer a state of constant size. After an error it
+ * cannot be used again. */
+SN_API sn_cache *sn_cache_new(sn_ctx *cx, int64_t rows);
+
+SN_END_DECLS
+#endif

@@ -1,0 +1,122 @@
+/* Causal language models.
+ *
+ * Their forward pass takes i32 ids [B, T], or f32 [B, T, width] in place of what the embedding
+ * would give, and returns logits [B, T, vocab]. Their loss takes a batch of "inputs" and "targets",
+ * and reports "accuracy" and "perplexity". Their config has "vocab", "seq" and "width" among
+ * others. Over several tensor ranks a model is split, and each rank gets the logits of its own ids.
+ */
+#ifndef SENNIT_LM_H
+#define SENNIT_LM_H
+
+#include <sennit/tokenizer.h>
+#include <sennit/transformer.h>
+
+SN_BEGIN_DECLS
+
+typedef enum sn_arch {
+    SN_ARCH_LINFORMER, /* rotary positions, reversible blocks, causal Linformer attention */
+    SN_ARCH_GPT2,      /* learned positions, plain blocks, softmax attention */
+    SN_ARCH_GPTJ,      /* partly rotary, attention beside the MLP, an untied head with a bias */
+    SN_ARCH_LLAMA,     /* rotary over halves, RMS norm, a gated SiLU MLP, no biases */
+} sn_arch;
+
+typedef enum sn_head {
+    SN_HEAD_DEFAULT,
+    SN_HEAD_TIED, /* its matrix is the embedding */
+    SN_HEAD_UNTIED,
+} sn_head;
+
+typedef enum sn_residual {
+    SN_RESIDUAL_DEFAULT, /* the architecture's */
+    SN_RESIDUAL_PLAIN,
+    SN_RESIDUAL_REVERSIBLE,
+} sn_residual;
+
+typedef struct sn_lm_opts {
+    int64_t layers, width, heads, seq; /* required; `seq` is the longest input */
+    int64_t vocab;                     /* default 256, for bytes */
+    int64_t hidden;                    /* of the MLP; default: 4 * width, or 8 / 3 if it is gated */
+    int64_t key_heads;                 /* default: heads */
+    int64_t window, rank; /* of the Linformer; default: seq / 4, held between 1 and 64 */
+    double dropout; /* after the embedding, on attention's probabilities, and after each branch */
+    double embedding_dropout, attention_dropout; /* in place of that; see SN_ZERO */
+    sn_arch arch;
+
+    /* These default to the architecture's. */
+    sn_head head;
+    int64_t rotary; /* channels of each head that turn */
+    double rotary_base, eps;
+    sn_activation activation;
+    sn_attention_kind attention;
+    sn_residual residual;
+
+    bool share_projections; /* one E and one F for all layers */
+} sn_lm_opts;
+
+/* A language model is a root without a name, so two of one seed and shape start equal. Weights
+ * that could not fit in memory are SN_ERR_MEMORY before any is made. */
+SN_API sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size);
+static inline sn_module *sn_lm_new(sn_ctx *cx, const sn_lm_opts *opts)
+{
+    return sn_lm_new_sized(cx, opts, sizeof *opts);
+}
+
+/* Puts a final norm and a tied head on the one stack of an xFormers-style config file, which must
+ * be causal and have a vocabulary. */
+SN_API sn_module *sn_lm_open_xformers(sn_ctx *cx, const char *path);
+
+/* A model with fresh weights, from what sn_module_config() of another holds. */
+SN_API sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config);
+
+typedef struct sn_lm_open_opts {
+    double dropout; /* everywhere, in place of the model's own; see SN_ZERO */
+} sn_lm_open_opts;
+
+/* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), or in a Hugging Face
+ * folder of GPT-2, GPT-J or Llama. It carries its tokenizer and its other files along, in its
+ * config. */
+SN_API sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts,
+                                   size_t size);
+static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts)
+{
+    return sn_lm_open_sized(cx, path, opts, sizeof *opts);
+}
+
+/* A new tokenizer from the one that the model carries; or if it has none, the one of bytes. */
+SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
+
+typedef struct sn_forecast_opts {
+    int64_t batch, seq; /* of one pass through the model; required */
+    bool accumulates;   /* gradients of an earlier pass are held meanwhile */
+} sn_forecast_opts;
+
+/* What a forward and backward pass would cost this rank, by the model's shape, its activation mode
+ * and what is frozen. It runs nothing, and returns these reals:
+ *   "weight_bytes", "gradient_bytes"
+ *   "activation_bytes"   see SN_PROGRESS_PEAK_ACTIVATION_BYTES
+ *   "peak_bytes"         the most that those three hold together
+ *   "flops"              repeated work included */
+SN_API sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts,
+                                     size_t size);
+static inline sn_dict *sn_lm_forecast(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts)
+{
+    return sn_lm_forecast_sized(cx, model, opts, sizeof *opts);
+}
+
+typedef struct sn_export_opts {
+    sn_dtype dtype; /* f32, f16 or bf16 */
+    bool force;     /* replace the model in a folder that is not empty, and leave its other files */
+    bool adapter;   /* write the model's adapters alone, for PEFT; otherwise they are merged in */
+} sn_export_opts;
+
+/* Writes a folder that transformers loads. A model that has no equivalent there is refused. */
+SN_API sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
+                                    const sn_export_opts *opts, size_t size);
+static inline sn_status sn_lm_export(sn_ctx *cx, sn_module *model, const char *folder,
+                                     const sn_export_opts *opts)
+{
+    return sn_lm_export_sized(cx, model, folder, opts, sizeof *opts);
+}
+
+SN_END_DECLS
+#endif

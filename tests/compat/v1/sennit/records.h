@@ -1,0 +1,49 @@
+/* Records to tune a language model on, from JSON Lines or one JSON array, and chat prompts.
+ *
+ * Each record is an object with "text", which is scored whole; with "prompt" and "completion", of
+ * which the completion is scored; or with "messages", of which the assistant's are. The model's
+ * first end token, if it has one, follows a text or a completion and is scored too. */
+#ifndef SENNIT_RECORDS_H
+#define SENNIT_RECORDS_H
+
+#include <sennit/data.h>
+#include <sennit/module.h>
+
+SN_BEGIN_DECLS
+
+typedef struct sn_records sn_records;
+
+typedef struct sn_records_opts {
+    int64_t seq; /* a longer record is cut to this many inputs; default: the model's length */
+    const char *text, *prompt, *completion, *messages; /* other names; then only these are read */
+} sn_records_opts;
+
+/* Tokenizes the whole file into memory. An error gives the number of the line or record. */
+SN_API sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+                                         const sn_records_opts *opts, size_t size);
+static inline sn_records *sn_records_open(sn_ctx *cx, sn_module *model, const char *path,
+                                          const sn_records_opts *opts)
+{
+    return sn_records_open_sized(cx, model, path, opts, sizeof *opts);
+}
+
+typedef enum sn_records_tally {
+    SN_RECORDS_ALL,
+    SN_RECORDS_CUT,      /* those that were too long */
+    SN_RECORDS_UNSCORED, /* those in which nothing is left to score */
+    SN_RECORDS_TOKENS,
+} sn_records_tally;
+
+SN_API int64_t sn_records_count(const sn_records *records, sn_records_tally what);
+
+/* A part of the records, between fractions of an order that the context's seed shuffles. Each has a
+ * row of "inputs" and "targets" to itself, padded on the right to the longest in the batch. */
+SN_API sn_data *sn_records_data(sn_ctx *cx, sn_records *records, double from, double to);
+
+/* The text that asks the model for its next answer, in the current scope; "" under an error. The
+ * messages so far are roles and their words in turn, ending with NULL: {"user", "Hello", NULL}.
+ * Unless the first is the system's, the template's default applies. That must be ChatML. */
+SN_API const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *const *messages);
+
+SN_END_DECLS
+#endif
