@@ -64,7 +64,7 @@ uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
 {
     sn_scope scope = sn_scope_open(cx);
     t = sn_check_mapped(cx, t) ? sn_packed(cx, t) : NULL;
-    for (int64_t done = 0, bytes = sn_bytes_of(t); done < bytes; done += PIECE_BYTES) {
+    for (int64_t done = 0, bytes = sn_bytes_of(t); t && done < bytes; done += PIECE_BYTES) {
         int64_t count = sn_least(PIECE_BYTES, bytes - done);
         so_far = sn_crc32(so_far, (const char *)t->data + done, count);
         evict_bytes(t, done, count);

@@ -50,8 +50,8 @@ TEST(a_run_that_cannot_fit_is_refused_with_flags_that_make_it_fit)
     write_corpus("text", 20000);
     const char *least =
         field(sennit(WIDE "--dry-run --accumulate 32 --activations recompute"), "memory_bytes");
-    for (double room = strtod(least, NULL) / 1024 + 3072;
-         room < 2 * strtod(least, NULL) / 1024 + 3072; room += 30000) {
+    for (int spare_mib = 3; spare_mib < 40; spare_mib += 30) {
+        double room = strtod(least, NULL) / 1024 + 1024 * spare_mib;
         outcome refused = sennit(WIDE "--max-memory %.0fK", room);
         expect(refused.status == 1 && !sn_exists(scratch("run")));
         expect_text(refused.err, "; it would fit with --accumulate");

@@ -26,8 +26,9 @@ static const char *line_of(sn_lines lines)
 TEST(every_recorded_symbol_is_exported_and_private_ones_are_not)
 {
     void *library = dlopen(BUILD_DIR "/libsennit.so", RTLD_NOW);
+    expect(library != NULL);
     sn_lines symbols = lines_in(V1 "symbols");
-    while (library && sn_next_line(&symbols))
+    while (sn_next_line(&symbols))
         if (!dlsym(library, line_of(symbols)))
             FAIL("%s is gone", line_of(symbols));
     expect(symbols.number > 200 && !dlsym(library, "sn_parallel") && dlclose(library) == 0);
