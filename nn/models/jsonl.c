@@ -112,7 +112,11 @@ static void read_lines(sn_ctx *cx, reader *r, const char *line, const char *end)
             json_error_t error;
             json_t *record = json_loadb(line, (size_t)(next - line),
                                         JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-            if (SN_CHECK(cx, record, SN_ERR_FORMAT, "%s", error.text))
+            if (SN_CHECK(cx, record, SN_ERR_FORMAT, "not valid JSON%s: %s",
+                         memchr(line, '\r', (size_t)sn_most(next - line - 2, 0))
+                             ? " (a lone CR does not end a line)"
+                             : "",
+                         error.text))
                 add_record(cx, r, record);
             json_decref(record);
         }

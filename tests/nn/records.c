@@ -92,7 +92,11 @@ TEST(long_records_are_counted_and_bad_ones_are_located)
     expect(sn_records_count(records, SN_RECORDS_CUT) == 2 &&
            sn_records_count(records, SN_RECORDS_UNSCORED) == 1);
     records_of(PAIR "\n\n{\"text\": }", (sn_records_opts){0});
-    expect_error(SN_ERR_FORMAT, "data.jsonl: line 3: ");
+    expect_error(SN_ERR_FORMAT, "data.jsonl: line 3: not valid JSON: ");
+    records_of(PAIR "\r" PAIR, (sn_records_opts){0});
+    expect_error(SN_ERR_FORMAT, "a lone CR");
+    records_of("{\"text\":\"a\\u0000b\"}", (sn_records_opts){0});
+    expect_error(SN_ERR_FORMAT, "has a NUL character");
     records_of("[" PAIR ",{\"prompt\":\"a\"}]", (sn_records_opts){0});
     expect_error(SN_ERR_FORMAT, "record 2: \"completion\" must be a string, but is missing");
     records_of(PAIR, (sn_records_opts){.text = "body"});
