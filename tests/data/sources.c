@@ -94,3 +94,13 @@ TEST(rows_come_under_their_names_and_must_be_equally_many)
     sn_data_rows(cx, tensors);
     expect_error(SN_ERR_SHAPE, "\"label\" is [2], but the first tensor has 3 rows");
 }
+
+TEST(a_fingerprint_follows_the_content_and_not_the_name)
+{
+    uint64_t prints[3];
+    for (int i = 0; i < 3; i++) {
+        const char *path = write_text(sn_format(cx, "%d", i), i < 2 ? "abcdefghi" : "abcdXfghi");
+        prints[i] = sn_data_fingerprint(cx, sn_data_open(cx, path, &(sn_data_opts){.seq = 4}));
+    }
+    expect(prints[0] == prints[1] && prints[0] != prints[2]);
+}

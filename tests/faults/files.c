@@ -126,6 +126,24 @@ TEST(logs_are_synced_before_a_checkpoint_and_old_files_go_only_after_it)
     expect_text(faults.each, "sss");
 }
 
+TEST(a_new_folder_is_synced_into_its_parent)
+{
+    FAULTS();
+    sn_make_folder(cx, scratch("a/b"));
+    assert_string_equal(faults.each, "dosc"
+                                     "dosc");
+}
+
+TEST(a_file_that_fails_to_close_never_replaces_the_old_one)
+{
+    const char *path = write_text("file", "old");
+    sn_draft *draft = sn_draft_new(cx, path);
+    FAULTS(.fail_at = 2, .error = EDQUOT); /* after the sync */
+    sn_draft_commit(cx, draft);
+    expect_error(SN_ERR_FILE, "cannot close");
+    assert_string_equal(read_file(path)->text, "old");
+}
+
 /* Exports. The old model and the new differ in their shape. */
 
 static sn_module *models[2];

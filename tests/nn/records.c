@@ -91,6 +91,9 @@ TEST(long_records_are_counted_and_bad_ones_are_located)
         records_of(PAIR "\n{\"text\":\"ab\"}\n{\"text\":\"abcdef\"}", (sn_records_opts){.seq = 3});
     expect(sn_records_count(records, SN_RECORDS_CUT) == 2 &&
            sn_records_count(records, SN_RECORDS_UNSCORED) == 1);
+    assert_string_equal(
+        spelled(records_of("{\"text\":\"abcdef\"}", (sn_records_opts){.seq = 3}), "targets"),
+        "bcd");
     records_of(PAIR "\n\n{\"text\": }", (sn_records_opts){0});
     expect_error(SN_ERR_FORMAT, "data.jsonl: line 3: not valid JSON: ");
     records_of(PAIR "\r" PAIR, (sn_records_opts){0});

@@ -115,3 +115,13 @@ TEST(tuning_on_text_takes_shorter_windows_than_a_long_model_allows)
     expect_text(sennit("train @text --init @long.ckpt --steps 1 --out @full --seq 600").err,
                 " 3 training sequences");
 }
+
+TEST(three_adapters_that_become_one_for_peft_keep_their_scale)
+{
+    sn_module *model = sn_lm_open(cx, "tests/fixtures/hub/gpt2", NULL);
+    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .alpha = 5, .targets = "attn.[qkv]"});
+    sn_lm_export(cx, model, scratch("out"), &(sn_export_opts){.adapter = true});
+    const char *config = read_file(scratch("out/adapter_config.json"))->text;
+    expect_text(config, "h.0.attn.c_attn\": 15.0");
+    expect_text(config, "h.0.attn.c_attn\": 6");
+}

@@ -114,7 +114,7 @@ static char **add_words(char **words, const char *line)
 
 int start_program(const char *program, const char *line)
 {
-    char *words[80] = {0}, **next = add_words(words, getenv("EMULATOR"));
+    char *words[80] = {0}, **next = add_words(words, *program == '/' ? NULL : getenv("EMULATOR"));
     *next++ = (char *)(*program == '/' ? program : sn_path(cx, BUILD_DIR, program));
     add_words(next, line);
     posix_spawn_file_actions_t actions;

@@ -219,3 +219,58 @@ TEST(evaluation_equals_the_mean_loss_of_plain_logits)
     expect_near(sn_dict_real(cx, results, "loss"), sn_item(cx, loss), 1e-5);
     expect_near(log(sn_dict_real(cx, results, "perplexity")), sn_item(cx, loss), 1e-5);
 }
+
+static double step_plus_one(void *state, int64_t step, int64_t steps)
+{
+    (void)state, (void)steps;
+    return (double)step + 1;
+}
+
+/* The gradient is (3, 4), and the rate 0.001. */
+TEST(an_update_is_clipped_and_takes_the_factor_of_its_own_step)
+{
+    sn_schedule *rising = sn_schedule_new(cx, &(sn_schedule_opts){.custom = step_plus_one});
+    sn_trainer *trainer = scripted_trainer(
+        (sn_trainer_opts){.steps = 2, .schedule = rising, .clip = 2.5}, (double[]){1, 1});
+    sn_trainer_fit(cx, trainer);
+    expect_values(sn_module_param(cx, sn_trainer_model(trainer), "w"), -0.003f * 1.5f, -0.003f * 2);
+}
+
+static void clip_early(sn_ctx *c, void *state, sn_trainer *trainer, const sn_event *event)
+{
+    (void)state;
+    if (event->type == SN_EVENT_GRADIENTS)
+        sn_clip_grad_norm(c, sn_trainer_model(trainer), 0.01);
+}
+
+TEST(muon_takes_the_clipped_gradients_into_its_momentum)
+{
+    sn_tensor *weights[2];
+    for (int early = 0; early <= 1; early++) {
+        sn_module *model = tiny_lm();
+        sn_trainer *trainer = lm_trainer((sn_trainer_opts){.model = model,
+                                                           .optim = sn_muon_new(cx, model, NULL),
+                                                           .steps = 3,
+                                                           .clip = early ? 0 : 0.01},
+                                         24);
+        if (early)
+            sn_trainer_add(
+                cx, trainer,
+                sn_callback_new(cx, &(sn_callback_class){.name = "clip", .event = clip_early},
+                                NULL));
+        sn_trainer_fit(cx, trainer);
+        weights[early] = sn_module_param(cx, model, "blocks.0.mlp.up.weight");
+    }
+    expect_close(weights[0], weights[1], 1e-4, 0);
+}
+
+TEST(each_step_draws_its_own_dropout)
+{
+    sn_module *model = tiny_lm();
+    sn_optim *still = sn_sgd_new(cx, model, &(sn_sgd_opts){.rate = SN_ZERO});
+    sn_trainer *trainer =
+        lm_trainer((sn_trainer_opts){.model = model, .optim = still, .steps = 2}, 1);
+    const sn_dict *records = record_metrics(trainer);
+    sn_trainer_fit(cx, trainer);
+    expect(fabs(recorded(records, "train/loss", 1) - recorded(records, "train/loss", 2)) > 1e-4);
+}
