@@ -2,6 +2,7 @@
 #include "base/gzip.h"
 #include "ckpt/safetensors.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -195,6 +196,10 @@ const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
 {
     if (!SN_GIVEN(cx, "checkpoint", path))
         return NULL;
+    if (!sn_exists(path))
+        return SN_REFUSE(cx, SN_ERR_FILE,
+                         "%s: %s; a model must be on disk, for Sennit downloads nothing", path,
+                         strerror(errno));
     if (sn_exists(sn_path(cx, path, "config.json")) &&
         !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT)))
         return NULL;

@@ -19,7 +19,7 @@ test-blas: $(BUILD)/tests/tensor/guest $(BUILD)/tests/autograd/op_table ## the p
 
 coverage: ## the share of the library's lines that the tests run; fails under 90%
 	@find $(BUILD)/coverage -name '*.gcda' -delete 2>/dev/null || true
-	@$(MAKE) test BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O1 --coverage'
+	@$(MAKE) test BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O1 --coverage -fprofile-update=single'
 	@tools/coverage.sh $(BUILD)/coverage/obj $(LAYERS)
 
 $(BUILD)/tests/fuzz/seeds: $(BUILD)/obj/tests/fuzz/targets.o
@@ -38,7 +38,11 @@ fuzz-%: $(BUILD)/fuzzer
 	    { tail -n 40 $(BUILD)/$*.log; exit 1; }
 	@echo "$*: $$(grep DONE $(BUILD)/$*.log)"
 
-# Under an emulator the tests leave out MPI.
+# An emulator is hundreds of times slower, so it leaves out MPI and the tests that train for long.
+# ONLY=train/ picks those too.
+EMULATED := $(or $(ONLY),autograd/ base/ callbacks/ ckpt/ compat/ data/ faults/files faults/limits fuzz/ \
+    nn/generate nn/hub nn/lm nn/module nn/records nn/reversible nn/transformer nn/tuning \
+    tensor/context tensor/tensor train/optim train/resume)
 SYSROOT := $(abspath $(BUILD))/aarch64/sysroot
 ARM_LIBS := $(SYSROOT)/usr/lib/aarch64-linux-gnu
 export EMULATOR
@@ -47,11 +51,11 @@ $(ARM_LIBS)/libz.so:
 	@tools/sysroot.sh $(SYSROOT)
 
 .PHONY: test-aarch64 test-no-avx2
-test-aarch64: $(ARM_LIBS)/libz.so ## the tests, built for aarch64 and run under qemu
-	@$(MAKE) test BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc MPI= \
+test-aarch64: $(ARM_LIBS)/libz.so ## most tests, built for aarch64 and run under qemu
+	@$(MAKE) test BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc MPI= ONLY='$(EMULATED)' \
 	    FLAGS_blas=-I$(SYSROOT)/usr/include/aarch64-linux-gnu/openblas-pthread \
 	    CPPFLAGS='-isystem $(SYSROOT)/usr/include' LDFLAGS='-L$(ARM_LIBS) -Wl,-rpath,$(ARM_LIBS),--disable-new-dtags' \
 	    EMULATOR='qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu'
 
-test-no-avx2: ## the tests under qemu, on an x86-64 processor without AVX
-	@$(MAKE) test BUILD=$(BUILD)/no-avx2 MPI= EMULATOR='qemu-x86_64 -cpu Nehalem'
+test-no-avx2: ## most tests under qemu, on an x86-64 processor without AVX
+	@$(MAKE) test BUILD=$(BUILD)/no-avx2 MPI= ONLY='$(EMULATED)' EMULATOR='qemu-x86_64 -cpu Nehalem'

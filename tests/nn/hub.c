@@ -125,6 +125,8 @@ TEST(what_cannot_be_loaded_is_refused_by_name)
         params_in(folder_with(configs[i][0], configs[i][1], weights_of(configs[i][0])));
         expect_error(SN_ERR_FORMAT, configs[i][2]);
     }
+    params_in("maker/model");
+    expect_error(SN_ERR_FILE, "Sennit downloads nothing");
     const char *folder = folder_with("llama", "{}", NULL);
     write_text(sn_format(cx, "%s/pytorch_model.bin", sn_base_name(folder)), "");
     params_in(folder);
