@@ -72,7 +72,7 @@ LINK = @mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.a,$^) 
 SHARED = $(LINK) -shared -Wl,-soname,$(@F).$(MAJOR)
 
 $(BUILD)/libsennit.so: $(call objects,$(LIB_SOURCES))
-	$(SHARED) -Wl,--no-undefined $(LIBS)
+	$(SHARED) $(LIBS)
 	@ln -sf $(@F) $@.$(MAJOR)
 
 $(BUILD)/libsennit_mpi.so: $(call objects,$(MPI_SOURCES)) | $(BUILD)/libsennit.so
