@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DRAFT_PREFIX ".sennit-draft-"
@@ -41,6 +42,15 @@ static void destroy_draft(void *object)
     sn_release(draft->temporary);
 }
 
+/* Where locks do not work, as on some network file systems, its age has to tell. */
+static bool is_abandoned(int descriptor)
+{
+    struct stat info;
+    return flock(descriptor, LOCK_EX | LOCK_NB) == 0 ||
+           (errno != EWOULDBLOCK && fstat(descriptor, &info) == 0 &&
+            sn_wall_seconds() - (double)info.st_mtime > 3600);
+}
+
 static void sweep(sn_ctx *cx, const char *folder, const char *prefix)
 {
     sn_scope scope = sn_scope_open(cx);
@@ -49,7 +59,7 @@ static void sweep(sn_ctx *cx, const char *folder, const char *prefix)
          *name; name++) {
         const char *path = sn_starts_with(*name, prefix) ? sn_path(cx, folder, *name) : NULL;
         int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
-        if (descriptor >= 0 && (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK))
+        if (descriptor >= 0 && is_abandoned(descriptor))
             discard(path);
         if (descriptor >= 0)
             close(descriptor);

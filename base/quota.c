@@ -98,13 +98,13 @@ int64_t sn_peak_resident_bytes(void)
     return 1024 * number_in("/proc/self", "status", "VmHWM:", 0);
 }
 
-int64_t sn_usable_memory(void)
+int64_t sn_usable_memory(int64_t sharers)
 {
     int64_t spare = 1024 * (number_in("/proc", "meminfo", "MemAvailable:", 0) +
                             number_in("/proc", "meminfo", "SwapFree:", 0));
-    int64_t machine =
-        spare ? spare + sn_resident_bytes() : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    return sn_least(machine, own_limit(SN_BYTES));
+    int64_t machine = spare ? spare / sharers + sn_resident_bytes()
+                            : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / sharers;
+    return sn_least(machine, own_limit(SN_BYTES) / sharers);
 }
 
 int64_t sn_free_disk(const char *path)

@@ -8,8 +8,8 @@
 int64_t sn_usable_cores(void);
 
 /* The bytes that the process holds or could still get: what the machine has available, swap
- * included, and no more than its cgroup's limit. */
-int64_t sn_usable_memory(void);
+ * included, and no more than its cgroup's limit. So many processes, alike, share both. */
+int64_t sn_usable_memory(int64_t sharers);
 
 int64_t sn_resident_bytes(void); /* that are not a file's pages; 0 if unknown */
 

@@ -17,6 +17,9 @@ static inline long launcher_says(const char *const *names)
 
 #define LAUNCHED_RANKS \
     launcher_says(SN_NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"))
+#define LAUNCHED_HERE \
+    launcher_says(    \
+        SN_NAMES("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"))
 #define LAUNCHED_RANK launcher_says(SN_NAMES("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"))
 
 const char *mpi_version(void);

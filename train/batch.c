@@ -47,10 +47,12 @@ sn_samples sn_share_of(sn_samples all, int64_t part, int64_t parts)
     int64_t total = 0, begin = 0, end = 0;
     for (int64_t i = 0; i < all.count; i++)
         total += size_at(all, i);
-    for (int64_t i = 0, so_far = 0; i < all.count; i++) {
-        so_far += size_at(all, i);
-        begin += so_far * parts <= total * part;
-        end += so_far * parts <= total * (part + 1);
+    for (int64_t i = 0, before = 0; i < all.count; before += size_at(all, i++)) {
+        /* A sample goes where its middle lies. */
+        int64_t home = (int64_t)(((double)before + (double)size_at(all, i) / 2) * (double)parts /
+                                 (double)total);
+        begin += home < part;
+        end += home <= part;
     }
     return range_of(all, begin, end);
 }

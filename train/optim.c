@@ -172,7 +172,7 @@ static void run_kernel(sn_ctx *cx, const sn_optim *optim, int64_t i, double rate
                       });
 }
 
-void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale)
+void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale, sn_group group)
 {
     /* All that can fail comes first, so that the weights change together or not at all. */
     int64_t count = sn_dict_count(optim->params);
@@ -183,7 +183,7 @@ void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_sca
     sn_scope scope = sn_scope_open(cx);
     bool recording = sn_set_recording(cx, false), nested = sn_profile_rule(cx, true);
     sn_tensor **directions = optim->matrices ? sn_muon_directions(cx, optim, grad_scale) : NULL;
-    sn_handshake(cx, SN_GROUP_TENSOR);
+    sn_handshake(cx, group);
 
     for (int64_t i = 0; i < count && sn_ok(cx); i++) {
         if (!sn_tensor_grad(sn_dict_tensor_at(optim->params, i)))
@@ -205,7 +205,7 @@ void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_sca
 sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor)
 {
     if (SN_GIVEN(cx, "step", optim) && sn_check_magnitude(cx, "step", "factor", factor))
-        sn_optim_update(cx, optim, factor, 1);
+        sn_optim_update(cx, optim, factor, 1, SN_GROUP_TENSOR);
     return sn_error(cx);
 }
 

@@ -26,8 +26,9 @@ sn_tensor **sn_muon_directions(sn_ctx *cx, const sn_optim *optim, double grad_sc
 void sn_muon_move(sn_ctx *cx, const sn_optim *optim, int64_t index, sn_tensor *direction,
                   double rate, double grad_scale);
 
-/* sn_optim_step() with every gradient multiplied by `grad_scale` on the way. */
-void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale);
+/* sn_optim_step() with every gradient multiplied by `grad_scale` on the way. All ranks of
+ * the group step, or none. */
+void sn_optim_update(sn_ctx *cx, sn_optim *optim, double factor, double grad_scale, sn_group group);
 
 /* Joins what sn_grad_norms() gave. One that is not finite is an error. */
 double sn_joint_norm(sn_ctx *cx, const sn_dict *norms);

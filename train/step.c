@@ -84,8 +84,8 @@ sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
     sn_trainer_log(cx, t, "train/lr", o->optim->rate * factor);
     sn_trainer_log(cx, t, "train/grad_norm", norm);
     sn_trainer_log(cx, t, "epoch", (double)sn_trainer_progress(t, SN_PROGRESS_EPOCH));
-    sn_agree(cx); /* all ranks step, or none */
-    sn_optim_update(cx, o->optim, factor, o->clip > 0 ? sn_clip_factor(norm, o->clip) : 1);
+    sn_optim_update(cx, o->optim, factor, o->clip > 0 ? sn_clip_factor(norm, o->clip) : 1,
+                    SN_GROUP_WORLD);
     t->stepping = !sn_ok(cx);
     sn_trainer_log(cx, t, SN_TIMING_METRIC, tally.weight / (seconds + sn_seconds() - began));
     return results;

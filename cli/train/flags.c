@@ -87,6 +87,8 @@ void check_train_flags(sn_ctx *cx, args *a)
 {
     if (!is_given(a, "out") || text_is(cx, a, "out", ""))
         misuse(cx, a, "give a folder for the run, with --out RUN");
+    if (int_of(cx, a, "batch") > INT32_MAX)
+        misuse(cx, a, "--batch must be at most %d", INT32_MAX);
     exclude(cx, a, "resume", SN_NAMES("resume-from"));
     exclude(cx, a, "dry-run", SN_NAMES("profile"));
     exclude(cx, a, "val", SN_NAMES("val-fraction"));

@@ -96,10 +96,7 @@ needs forecast_needs(sn_ctx *cx, const args *a, const sn_trainer_opts *o)
     if (!sn_ok(cx))
         return (needs){0};
     const char *out = text_of(cx, a, "out");
-    /* Other ranks on this host are taken to hold what this one does, and to want as much more. */
-    double sharers = (double)sn_most(launcher_says(SN_NAMES("OMPI_COMM_WORLD_LOCAL_SIZE")), 1),
-           own = (double)sn_resident_bytes();
-    double room = own + ((double)sn_usable_memory() - own) / sharers;
+    double room = (double)sn_usable_memory(sn_most(LAUNCHED_HERE, 1));
     return (needs){
         .memory = memory_for(cx, a, o, lengths_of(cx, a, o->data), o->accumulate),
         .memory_room = sn_real_or(real_of(cx, a, "max-memory"), room),

@@ -125,7 +125,7 @@ static int64_t open_parts(sn_ctx *cx, args *a, sn_module *model, const char *pat
     part.allow_short = true;
     if (val)
         *val = records ? sn_records_data(cx, records, border, 1) : sn_data_windows(cx, ids, &part);
-    if (records && train && !is_given(a, "steps") && !a->resuming)
+    if (sn_ok(cx) && records && train && !is_given(a, "steps") && !a->resuming)
         sn_dict_set_int(cx, a->values, "steps",
                         RECORD_EPOCHS *
                             sn_ceil_div(sn_data_length(*train), int_of(cx, a, "batch")));

@@ -46,7 +46,7 @@ bool sn_check_room(sn_ctx *cx, sn_plans stacks)
                 l.inner * (double)p->opts.vocab +
                 (p->opts.positions == SN_POSITIONS_LEARNED ? l.width * (double)p->opts.seq : 0);
     }
-    double room = (double)sn_least(cx->pool.limit, sn_usable_memory());
+    double room = (double)sn_least(cx->pool.limit, sn_usable_memory(1));
     return SN_CHECK(cx, 4 * weights <= room, SN_ERR_MEMORY,
                     "the model's weights take %.0f MiB, but there is memory for %.0f MiB; make it "
                     "smaller, or split it over tensor ranks on several hosts",

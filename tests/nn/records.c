@@ -185,6 +185,22 @@ TEST(records_of_very_different_lengths_are_batched_with_little_padding_and_the_s
     expect_close(weights[0], weights[1], 1e-5, 0);
 }
 
+TEST(two_records_of_nearly_one_length_make_two_micro_batches)
+{
+    usage u = {0};
+    sn_module *model = model_with(NULL);
+    sn_data *data = sn_records_data(
+        cx, records_of("{\"text\":\"abcdef\"}\n{\"text\":\"abcde\"}", (sn_records_opts){0}), 0, 1);
+    sn_trainer_fit(cx, sn_trainer_new(cx, &(sn_trainer_opts){.model = model,
+                                                             .optim = sn_sgd_new(cx, model, NULL),
+                                                             .data = data,
+                                                             .steps = 1,
+                                                             .accumulate = 2,
+                                                             .loss = count_padding,
+                                                             .loss_state = &u}));
+    expect(u.real == 11 && u.padded == 11);
+}
+
 #define TUNE "train @data.jsonl --init tests/fixtures/hub/llama --lora 2 --json "
 
 TEST(a_run_on_records_takes_two_epochs_and_is_compared_with_its_base)
@@ -198,6 +214,14 @@ TEST(a_run_on_records_takes_two_epochs_and_is_compared_with_its_base)
                    field(whole, "val_loss")));
     expect_text(sennit(TUNE "--out @wild --lr 1e-30").err, "nothing beat the base model");
     expect(sennit("eval @whole @data.jsonl").status == 0);
+}
+
+TEST(too_few_records_or_too_large_a_batch_is_an_error)
+{
+    write_text("data.jsonl", PAIR);
+    expect_text(sennit(TUNE "--out @run").err, "1 are too few");
+    expect_text(sennit(TUNE "--out @run --batch 9223372036854775807").err,
+                "--batch must be at most");
 }
 
 TEST(a_batch_with_nothing_to_score_leaves_the_weights_and_logs_finite)

@@ -1,5 +1,6 @@
 /* General products: blocking for the caches around the micro-kernel, and the choice between that
- * and OpenBLAS. Only the cut along k affects the bits, and it depends on k alone. */
+ * and OpenBLAS. Only the cut along k affects the bits, and it depends on shapes and strides alone.
+ */
 #ifndef SN_KERNELS_GEMM_H
 #define SN_KERNELS_GEMM_H
 
