@@ -58,4 +58,4 @@ test-aarch64: $(ARM_LIBS)/libz.so ## most tests, built for aarch64 and run under
 	    EMULATOR='qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu'
 
 test-no-avx2: ## most tests under qemu, on an x86-64 processor without AVX
-	@$(MAKE) test BUILD=$(BUILD)/no-avx2 MPI= ONLY='$(EMULATED)' EMULATOR='qemu-x86_64 -cpu Nehalem'
+	@$(MAKE) test BUILD=$(BUILD)/no-avx2 MPI= ONLY='$(EMULATED)' EMULATOR='qemu-x86_64 -cpu Nehalem -U OPENBLAS_CORETYPE'
