@@ -56,14 +56,18 @@ static double records(sn_ctx *cx, int64_t lines)
     return began;
 }
 
+/* The second of two turns counts, since the first mostly waits for the system's fresh pages. */
 static double graph(sn_ctx *cx, int64_t nodes)
 {
-    double began = sn_seconds();
-    sn_tensor *x = sn_require_grad(cx, sn_scalar(cx, 1), true);
-    sn_scope scope = sn_scope_open(cx);
-    for (int64_t i = 0; i < nodes; i++)
-        x = sn_scope_keep(cx, scope, sn_tanh(cx, x));
-    sn_backward(cx, x, NULL);
+    double began = 0;
+    for (int turn = 0; turn < 2; turn++, sn_scope_close(cx, 0)) {
+        began = sn_seconds();
+        sn_tensor *x = sn_require_grad(cx, sn_scalar(cx, 1), true);
+        sn_scope scope = sn_scope_open(cx);
+        for (int64_t i = 0; i < nodes; i++)
+            x = sn_scope_keep(cx, scope, sn_tanh(cx, x));
+        sn_backward(cx, x, NULL);
+    }
     return began;
 }
 

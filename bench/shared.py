@@ -31,7 +31,7 @@ def figures(*words: object) -> Any:
 def random_text(folder: str) -> Path:
     """A file of bytes that every workload's vocabulary has."""
     text = Path(folder, "text")
-    text.write_bytes(bytes(byte % 16 for byte in os.urandom(100_000)))
+    text.write_bytes(bytes(1 + byte % 9 for byte in os.urandom(100_000)))
     return text
 
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define PROGRAM_BYTES 8e6 /* its code and its libraries' */
+#define PROGRAM_BYTES 6e6 /* its code and its libraries' */
 #define BYTES_PER_LOGGED_STEP 800
 
 lengths lengths_of(sn_ctx *cx, const args *a, const sn_data *data)
