@@ -4,6 +4,8 @@
 
 #include "tensor/cpu/kernels/vec.h"
 
+#include <math.h>
+
 INLINE vec vmax(vec a, vec b)
 {
     return vselect(a > b, a, b);

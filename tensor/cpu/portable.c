@@ -1,6 +1,4 @@
 /* The kernels on four-lane vectors in plain GNU C, for any processor. */
-#include <math.h>
-#include <stdint.h>
 
 #define LANES 4
 #define PANEL_VECTORS 2
