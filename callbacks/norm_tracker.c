@@ -1,14 +1,7 @@
+#include "base/dims.h"
 #include "callbacks/shared.h"
 
 #include <math.h>
-
-static int64_t elements_in(sn_dims shape)
-{
-    int64_t count = 1;
-    for (int64_t i = 0; i < shape.rank; i++)
-        count *= shape.at[i];
-    return count;
-}
 
 static double statistic(const sn_norm_tracker_opts *o, double squares, int64_t count)
 {
@@ -25,7 +18,8 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     for (int64_t i = 0; i < sn_dict_count(norms); i++) {
         const char *name = sn_dict_name(norms, i);
         double norm = sn_dict_real(cx, norms, name);
-        int64_t count = elements_in(sn_tensor_whole_shape(sn_dict_tensor(cx, params, name)));
+        sn_dims shape = sn_tensor_whole_shape(sn_dict_tensor(cx, params, name));
+        int64_t count = sn_product(shape, 0, shape.rank);
         sn_trainer_log(cx, trainer, sn_format(cx, "grad_norm.%s", name),
                        statistic(state, norm * norm, count));
         squares += norm * norm;

@@ -10,14 +10,6 @@ sn_dims_text sn_print_dims(sn_dims dims)
     return shown;
 }
 
-int64_t sn_product(sn_dims shape, int64_t first, int64_t end)
-{
-    int64_t product = 1;
-    for (int64_t i = first; i < end; i++)
-        product *= shape.at[i];
-    return product;
-}
-
 bool sn_same_dims(sn_dims a, sn_dims b)
 {
     bool same = a.rank == b.rank;

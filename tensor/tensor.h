@@ -5,6 +5,7 @@
 
 #include <sennit/autograd.h>
 
+#include "base/dims.h"
 #include "tensor/context.h"
 
 #define SN_MAX_ELEMENTS ((int64_t)1 << 48)
@@ -47,7 +48,6 @@ typedef struct sn_dims_text {
 sn_dims_text sn_print_dims(sn_dims dims);
 #define SN_SHOW(dims) (sn_print_dims(dims).text) /* "[4,64]", until the end of the expression */
 
-int64_t sn_product(sn_dims shape, int64_t first, int64_t end); /* of axes first to end - 1 */
 bool sn_same_dims(sn_dims a, sn_dims b);
 sn_dims sn_without_axis(sn_dims shape, int64_t axis);
 sn_dims sn_with_axis(sn_dims shape, int64_t axis, int64_t size); /* replaces one; may be negative */

@@ -1,4 +1,5 @@
 /* --dry-run: what would be trained, on what, and at what cost. */
+#include "base/dims.h"
 #include "base/os.h"
 #include "cli/train/train.h"
 
@@ -137,11 +138,10 @@ static int64_t trained_size(sn_ctx *cx, sn_module *model)
     const sn_dict *params = sn_module_params(cx, model);
     int64_t size = 0;
     for (int64_t i = 0; i < sn_dict_count(params); i++) {
-        sn_dims shape = sn_tensor_whole_shape(sn_dict_tensor_at(params, i));
-        int64_t count = sn_is_tracked(sn_dict_tensor_at(params, i));
-        while (shape.rank > 0)
-            count *= shape.at[--shape.rank];
-        size += count;
+        const sn_tensor *param = sn_dict_tensor_at(params, i);
+        sn_dims shape = sn_tensor_whole_shape(param);
+        if (sn_is_tracked(param))
+            size += sn_product(shape, 0, shape.rank);
     }
     return size;
 }
