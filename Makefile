@@ -11,8 +11,8 @@ version_part = $(shell sed -n 's/.*define SN_VERSION_$(1) //p' include/sennit/co
 MAJOR := $(call version_part,MAJOR)
 VERSION := $(MAJOR).$(call version_part,MINOR).$(call version_part,PATCH)
 
-# The library's folders, lowest first. Each includes only from those before it.
-LAYERS := base tensor autograd ckpt data nn train callbacks
+# The library's folders, lowest first. Each uses only those before it.
+LAYERS := base tensor autograd ckpt text data nn models train callbacks run
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -41,7 +41,7 @@ FLAGS_mpi = $(MPI_CFLAGS)
 FLAGS_launch_mpi = $(MPI_CFLAGS)
 FLAGS_worker = $(MPI_CFLAGS)
 FLAGS_blas = $(shell pkg-config --cflags openblas 2>/dev/null)
-LIBS := -lopenblas -ljansson -lpcre2-8 -lz -lm -pthread
+LIBS := -lopenblas -ljansson -lpcre2-8 -lutf8proc -lz -lm -pthread
 
 .PHONY: all
 all: $(BUILD)/sennit $(BUILD)/libsennit.a $(BUILD)/libsennit.so $(EXAMPLES) ## the command, the libraries and the examples

@@ -1,9 +1,9 @@
 /* The backward pass. Nodes that have received a gradient wait in a heap and run newest first, by
  * when every use of their outputs has been heard from. Nothing here recurses over the graph. */
 #include "autograd/pass.h"
-#include "tensor/profile.h"
+#include "base/profile.h"
 
-#include "base/text.h"
+#include "base/strings.h"
 
 static sn_wanted *request_on(const sn_pass *pass, sn_edge edge)
 {

@@ -1,6 +1,6 @@
 /* Building the graph: leaves, and the nodes that ops record. */
 #include "autograd/graph.h"
-#include "tensor/profile.h"
+#include "base/profile.h"
 
 #include <string.h>
 

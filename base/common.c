@@ -49,7 +49,7 @@ bool sn_reserve(sn_ctx *cx, void *array, int64_t *capacity, int64_t count, size_
 {
     if (count <= *capacity)
         return true;
-    int64_t room = sn_most(count, sn_most(4, 2 * *capacity));
+    int64_t room = sn_imax(count, sn_imax(4, 2 * *capacity));
     sn_scope scope = sn_scope_open(cx);
     void *larger = sn_retain(sn_array(cx, room, each));
     sn_scope_close(cx, scope);

@@ -26,12 +26,12 @@ static inline bool sn_ok(const sn_ctx *cx)
     return cx && sn_error(cx) == SN_OK;
 }
 
-static inline int64_t sn_least(int64_t a, int64_t b)
+static inline int64_t sn_imin(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
 
-static inline int64_t sn_most(int64_t a, int64_t b)
+static inline int64_t sn_imax(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
@@ -73,6 +73,10 @@ bool sn_check_magnitude(sn_ctx *cx, const char *what, const char *name,
 
 /* Puts "where: " before the message of the error that is held, if any. */
 void sn_error_within(sn_ctx *cx, const char *where);
+
+/* Tells the user something that is no error, in one line, if the context was given a stream for
+ * notices. Silent under an error. */
+void sn_notice(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3);
 
 /* Points a holder at another object, which may be NULL. */
 #define SN_HOLD(holder, object)             \

@@ -34,6 +34,25 @@ bool sn_same_file(const char *a, const char *b)
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
+sn_file_stamp sn_stamp_of(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return (sn_file_stamp){0};
+    return (sn_file_stamp){
+        .device = info.st_dev,
+        .inode = info.st_ino,
+        .size = info.st_size,
+        .modified_nanoseconds = info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec,
+    };
+}
+
+bool sn_same_stamp(sn_file_stamp a, sn_file_stamp b)
+{
+    return a.device == b.device && a.inode == b.inode && a.size == b.size &&
+           a.modified_nanoseconds == b.modified_nanoseconds;
+}
+
 bool sn_has_extension(const char *path, const char *extension)
 {
     size_t length = strlen(path) - (sn_ends_with(path, ".gz") ? 3 : 0), tail = strlen(extension);
@@ -160,7 +179,7 @@ sn_file *sn_file_anonymous(sn_ctx *cx)
 int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most)
 {
     while (sn_ok(cx)) {
-        ssize_t count = read(file->descriptor, bytes, (size_t)sn_least(most, LARGEST_TRANSFER));
+        ssize_t count = read(file->descriptor, bytes, (size_t)sn_imin(most, LARGEST_TRANSFER));
         if (count >= 0)
             return count;
         if (errno != EINTR)
@@ -172,7 +191,7 @@ int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most)
 bool sn_file_write(sn_ctx *cx, sn_file *file, const void *bytes, int64_t count)
 {
     for (int64_t done = 0; done < count && sn_ok(cx);) {
-        size_t piece = (size_t)sn_least(count - done, LARGEST_TRANSFER);
+        size_t piece = (size_t)sn_imin(count - done, LARGEST_TRANSFER);
         ssize_t written = write(file->descriptor, (const char *)bytes + done, piece);
         if (written >= 0)
             done += written;

@@ -2,7 +2,7 @@
 #ifndef SN_BASE_FILE_H
 #define SN_BASE_FILE_H
 
-#include "base/text.h"
+#include "base/strings.h"
 
 /* Raises "path: cannot <action>: <errno's text>", and is false. */
 bool sn_file_error(sn_ctx *cx, const char *path, const char *action);
@@ -18,6 +18,15 @@ const char *sn_path(sn_ctx *cx, const char *folder, const char *name);
 
 /* The names in a folder, sorted, ending with NULL, without "." and "..". */
 const char *const *sn_list_folder(sn_ctx *cx, const char *folder);
+
+/* Tells one version of a file from the next. It is all zeros if there is no such file. */
+typedef struct sn_file_stamp {
+    uint64_t device, inode;
+    int64_t size, modified_nanoseconds;
+} sn_file_stamp;
+
+sn_file_stamp sn_stamp_of(const char *path);
+bool sn_same_stamp(sn_file_stamp a, sn_file_stamp b);
 
 bool sn_make_folder(sn_ctx *cx, const char *path); /* with its parents; it may exist already */
 bool sn_remove(sn_ctx *cx, const char *path);      /* it may be gone already */

@@ -83,7 +83,7 @@ bool sn_gzip_write(sn_ctx *cx, sn_gzip *g, sn_file *to, const void *bytes, int64
 {
     g->z.next_in = bytes;
     do {
-        unsigned piece = (unsigned)sn_least(count, CHUNK);
+        unsigned piece = (unsigned)sn_imin(count, CHUNK);
         g->z.avail_in = piece;
         g->z.next_out = g->out;
         g->z.avail_out = CHUNK;

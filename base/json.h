@@ -1,33 +1,49 @@
-/* JSON. jansson reads it; writing is a matter of strings and numbers, and needs no tree. */
+/* JSON, which jansson reads and writes. Its trees are given to scopes, and its failures become
+ * errors of the context. */
 #ifndef SN_BASE_JSON_H
 #define SN_BASE_JSON_H
 
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <jansson.h>
 
-/* The tree lives until the current scope closes. A byte-order mark is skipped, and a repeated key
- * is an error. Errors start with the line and column. */
+/* Reading. The tree lives until the current scope closes. A byte-order mark is skipped, and a
+ * repeated key is an error. Errors start with the line. */
+
 json_t *sn_json_parse(sn_ctx *cx, const char *bytes, int64_t count);
 json_t *sn_json_read(sn_ctx *cx, const char *path);
 
-/* Compact text with sorted keys, in the current scope: equal trees give equal text. */
-const char *sn_json_canonical(sn_ctx *cx, const json_t *value);
-
-/* Takes over the reference to `value`, which is NULL if jansson had no memory for it. */
-void sn_json_set(sn_ctx *cx, json_t *object, const char *key, json_t *value);
-void sn_json_write(sn_ctx *cx, const char *path, const json_t *value); /* indented */
-
 const char *sn_json_kind(const json_t *value); /* "an object", "a string", ... */
 
-/* Appends a quoted string. Bytes that are not UTF-8 become U+FFFD. */
+/* Building. Only the root belongs to a scope. The other values are new references, or NULL if
+ * jansson had no memory, to be handed at once to sn_json_set() or sn_json_append(). */
+
+json_t *sn_json_root(sn_ctx *cx, json_t *value); /* gives it to the current scope */
+
+/* Whole numbers are written without a point, and those that JSON cannot say as null. */
+json_t *sn_json_number(double value);
+
+/* Bytes that are not UTF-8 become U+FFFD, here and in keys. */
+json_t *sn_json_bytes(sn_ctx *cx, const char *bytes, int64_t count);
+json_t *sn_json_string(sn_ctx *cx, const char *text);
+
+/* These take over the reference to `value`, and return it borrowed, or NULL under an error. */
+json_t *sn_json_set(sn_ctx *cx, json_t *object, const char *key, json_t *value);
+json_t *sn_json_append(sn_ctx *cx, json_t *list, json_t *value);
+
+/* Writing. Every number reads back exactly. Text is in the current scope, and "" on failure. */
+
+const char *sn_json_line(sn_ctx *cx, const json_t *value); /* compact, keys in the order set */
+
+/* Compact, with sorted keys: equal trees give equal text. Checkpoints store and compare it. */
+const char *sn_json_canonical(sn_ctx *cx, const json_t *value);
+
+void sn_json_write(sn_ctx *cx, const char *path, const json_t *value); /* indented and sorted */
+
+/* OLD */
 void sn_append_json_bytes(sn_ctx *cx, sn_buffer *out, const char *bytes, int64_t count);
 void sn_append_json_text(sn_ctx *cx, sn_buffer *out, const char *text);
-
-/* Appends a number, or null for what JSON cannot say. */
 void sn_append_json_real(sn_ctx *cx, sn_buffer *out, double value);
-
-/* Appends a key and its colon, after a comma unless the object has only just been opened. */
 void sn_append_json_key(sn_ctx *cx, sn_buffer *out, const char *key);
 
 #endif

@@ -1,5 +1,5 @@
-/* Lists of names. text.h declares these. */
-#include "base/text.h"
+/* Lists of names. strings.h declares these. */
+#include "base/strings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +36,7 @@ static int64_t edit_distance(const char *a, const char *b)
         for (int64_t j = 1; j <= length; j++) {
             int64_t replace = diagonal + (a[i] != b[j - 1]);
             diagonal = row[j];
-            row[j] = sn_least(replace, 1 + sn_least(row[j], row[j - 1]));
+            row[j] = sn_imin(replace, 1 + sn_imin(row[j], row[j - 1]));
         }
     }
     return row[length];

@@ -1,7 +1,7 @@
 #include "base/os.h"
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <sched.h>
 #include <stdio.h>

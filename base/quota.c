@@ -1,6 +1,6 @@
 #include "base/quota.h"
 
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -39,7 +39,7 @@ static int64_t limit_in(sn_resource resource, const char *folder)
                               number_in(folder, "cpu.cfs_quota_us", "", 0));
     int64_t period = sn_int_or(number_in(folder, "cpu.max", "", 1),
                                number_in(folder, "cpu.cfs_period_us", "", 0));
-    return quota > 0 && period > 0 ? sn_most(1, quota / period) : 0;
+    return quota > 0 && period > 0 ? sn_imax(1, quota / period) : 0;
 }
 
 int64_t sn_cgroup_limit(sn_resource resource, const char *root, const char *group)
@@ -49,7 +49,7 @@ int64_t sn_cgroup_limit(sn_resource resource, const char *root, const char *grou
     int64_t limit = INT64_MAX;
     for (char *cut = folder + strlen(folder); cut; cut = strrchr(folder + strlen(root), '/')) {
         *cut = '\0';
-        limit = sn_least(limit, sn_int_or(limit_in(resource, folder), INT64_MAX));
+        limit = sn_imin(limit, sn_int_or(limit_in(resource, folder), INT64_MAX));
     }
     return limit;
 }
@@ -71,7 +71,7 @@ static int64_t own_limit(sn_resource resource)
         else if (resource == SN_CORES && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
             root = "/sys/fs/cgroup/cpu";
         if (root && group)
-            limit = sn_least(limit, sn_cgroup_limit(resource, root, group));
+            limit = sn_imin(limit, sn_cgroup_limit(resource, root, group));
     }
     fclose(groups);
     return limit;
@@ -85,7 +85,7 @@ int64_t sn_usable_cores(void)
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         cores = CPU_COUNT(&allowed);
 #endif
-    return sn_most(1, sn_least(cores, own_limit(SN_CORES)));
+    return sn_imax(1, sn_imin(cores, own_limit(SN_CORES)));
 }
 
 int64_t sn_resident_bytes(void)
@@ -104,7 +104,7 @@ int64_t sn_usable_memory(int64_t sharers)
                             number_in("/proc", "meminfo", "SwapFree:", 0));
     int64_t machine = spare ? spare / sharers + sn_resident_bytes()
                             : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / sharers;
-    return sn_least(machine, own_limit(SN_BYTES) / sharers);
+    return sn_imin(machine, own_limit(SN_BYTES) / sharers);
 }
 
 int64_t sn_free_disk(const char *path)

@@ -1,84 +1,146 @@
-/* Text as editors save it and terminals show it. text.h declares these. */
-#include "base/text.h"
+/* UTF-8, on utf8proc. */
+#include "base/utf8.h"
+
+#include "base/lines.h"
 
 #include <string.h>
+#include <utf8proc.h>
 
-void sn_make_printable(char *text)
-{
-    for (int64_t left = (int64_t)strlen(text), length; left > 0; left -= length, text += length) {
-        unsigned char first = (unsigned char)text[0], second = (unsigned char)text[1];
-        length = sn_utf8_length(text, left);
-        if (length == 0 || length > left || first < ' ' || first == 0x7f ||
-            (first == 0xc2 && second < 0xa0)) {
-            *text = '?';
-            length = 1;
-        }
-    }
-}
+#define LONGEST_CHARACTER 4
+#define REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-const char *sn_printable(sn_ctx *cx, const char *text)
+/* Returns the length of the first character, or 0 if there is none. */
+static int decode(const char *bytes, int64_t count, int32_t *code_point)
 {
-    char *copy = sn_ok(cx) ? sn_alloc(cx, strlen(text) + 1, NULL) : NULL;
-    if (!copy)
-        return "";
-    sn_make_printable(memcpy(copy, text, strlen(text) + 1));
-    return copy;
+    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)bytes, count, code_point);
+    return length > 0 ? (int)length : 0;
 }
 
 int sn_utf8_length(const char *bytes, int64_t count)
 {
-    const unsigned char *b = (const unsigned char *)bytes;
-    int length = b[0] < 0x80   ? 1
-                 : b[0] < 0xc2 ? 0
-                 : b[0] < 0xe0 ? 2
-                 : b[0] < 0xf0 ? 3
-                 : b[0] < 0xf5 ? 4
-                               : 0;
+    int32_t code_point;
+    return decode(bytes, count, &code_point);
+}
 
-    /* The second byte's range excludes overlong forms, surrogates and what lies past U+10FFFF. */
-    int low = b[0] == 0xe0 ? 0xa0 : b[0] == 0xf0 ? 0x90 : 0x80;
-    int high = b[0] == 0xed ? 0x9f : b[0] == 0xf4 ? 0x8f : 0xbf;
-    for (int i = 1; i < length && i < count; i++, low = 0x80, high = 0xbf)
-        if (b[i] < low || b[i] > high)
-            return 0;
-    return length;
+int64_t sn_utf8_span(const char *bytes, int64_t count)
+{
+    int64_t span = 0;
+    while (span < count && bytes[span] != '\0') {
+        bool ascii = (unsigned char)bytes[span] < 0x80;
+        int length = ascii ? 1 : sn_utf8_length(bytes + span, count - span);
+        if (length == 0)
+            break;
+        span += length;
+    }
+    return span;
 }
 
 bool sn_is_utf8(const char *text)
 {
-    for (int64_t left = (int64_t)strlen(text), length; left > 0; left -= length, text += length) {
-        length = sn_utf8_length(text, left);
-        if (length == 0 || length > left)
-            return false;
-    }
-    return true;
+    int64_t length = (int64_t)strlen(text);
+    return sn_utf8_span(text, length) == length;
+}
+
+bool sn_check_utf8(sn_ctx *cx, const char *bytes, int64_t count)
+{
+    int64_t span = sn_utf8_span(bytes, count);
+    return SN_CHECK(cx, span == count, SN_ERR_FORMAT,
+                    "line %" PRId64 " is not UTF-8 text; save the file as UTF-8",
+                    sn_line_number(bytes, span));
 }
 
 int64_t sn_bom_length(const char *bytes, int64_t count)
 {
-    return count >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    int64_t length = (int64_t)strlen(BYTE_ORDER_MARK);
+    bool marked = count >= length && memcmp(bytes, BYTE_ORDER_MARK, (size_t)length) == 0;
+    return marked ? length : 0;
 }
 
-bool sn_is_utf16(const char *bytes, int64_t count)
+/* Could more bytes make a character of these, which are none yet? Every range of valid
+ * continuation bytes includes the lowest of them or the highest. */
+static bool can_be_completed(const char *bytes, int64_t count)
 {
-    return count >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0 ||
-                          !bytes[0] != !bytes[1]);
-}
-
-sn_lines sn_lines_of(const char *bytes, int64_t count)
-{
-    return (sn_lines){.next = bytes + sn_bom_length(bytes, count), .end = bytes + count};
-}
-
-bool sn_next_line(sn_lines *lines)
-{
-    if (lines->next == lines->end)
+    if (count >= LONGEST_CHARACTER)
         return false;
-    const char *newline = memchr(lines->next, '\n', (size_t)(lines->end - lines->next));
-    lines->text = lines->next;
-    lines->length = (newline ? newline : lines->end) - lines->text;
-    lines->length -= lines->length > 0 && lines->text[lines->length - 1] == '\r';
-    lines->next = newline ? newline + 1 : lines->end;
-    lines->number++;
-    return true;
+    char lowest[LONGEST_CHARACTER];
+    char highest[LONGEST_CHARACTER];
+    memset(lowest, 0x80, sizeof lowest);
+    memset(highest, 0xbf, sizeof highest);
+    memcpy(lowest, bytes, (size_t)count);
+    memcpy(highest, bytes, (size_t)count);
+    return sn_utf8_length(lowest, LONGEST_CHARACTER) > count ||
+           sn_utf8_length(highest, LONGEST_CHARACTER) > count;
+}
+
+/* One U+FFFD stands for the longest start of a character, as Unicode advises. */
+static int64_t broken_length(const char *bytes, int64_t count)
+{
+    int64_t length = 1;
+    while (length < count && can_be_completed(bytes, length + 1))
+        length++;
+    return length;
+}
+
+int64_t sn_append_as_utf8(sn_ctx *cx, sn_buffer *out, const char *bytes, int64_t count,
+                          bool more_to_come)
+{
+    int64_t taken = 0;
+    while (taken < count) {
+        const char *rest = bytes + taken;
+        int64_t left = count - taken;
+        int64_t sound = *rest == '\0' ? 1 : sn_utf8_span(rest, left);
+        if (sound > 0) {
+            sn_append_bytes(cx, out, rest, sound);
+            taken += sound;
+        } else if (more_to_come && can_be_completed(rest, left)) {
+            break;
+        } else {
+            sn_append(cx, out, REPLACEMENT);
+            taken += broken_length(rest, left);
+        }
+    }
+    return taken;
+}
+
+static void mask_controls(char *text, int64_t count, bool prose)
+{
+    int64_t at = 0;
+    while (at < count) {
+        int32_t code_point;
+        int length = decode(text + at, count - at, &code_point);
+        bool layout = text[at] == '\n' || text[at] == '\t';
+        bool visible = length > 0 && utf8proc_category(code_point) != UTF8PROC_CATEGORY_CC;
+        if (visible || (prose && layout)) {
+            at += length;
+        } else {
+            text[at] = '?';
+            at++;
+        }
+    }
+}
+
+static const char *masked_copy(sn_ctx *cx, const char *bytes, int64_t count, bool prose)
+{
+    char *copy = sn_array(cx, count + 1, 1);
+    if (!copy)
+        return "";
+    memcpy(copy, bytes, (size_t)count);
+    mask_controls(copy, count, prose);
+    return copy;
+}
+
+void sn_make_printable(char *text)
+{
+    mask_controls(text, (int64_t)strlen(text), false);
+}
+
+const char *sn_printable(sn_ctx *cx, const char *text)
+{
+    return sn_ok(cx) ? masked_copy(cx, text, (int64_t)strlen(text), false) : "";
+}
+
+const char *sn_printable_prose(sn_ctx *cx, const char *bytes, int64_t count)
+{
+    return masked_copy(cx, bytes, count, true);
 }

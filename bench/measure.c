@@ -1,7 +1,7 @@
 #include "bench/measure.h"
 
 #include "base/os.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +61,7 @@ double useful_flops(const trial *t)
     /* Multiply-adds for each channel of a token: twice the keys that it sees, and for the
      * Linformer, which sees 1.5 chunks and as many slots as one, twice the slots that it is folded
      * into. */
-    int64_t keys = m->attention == SN_ATTENTION_LINFORMER ? 7 * sn_least(m->seq / 4, 64) : m->seq;
+    int64_t keys = m->attention == SN_ATTENTION_LINFORMER ? 7 * sn_imin(m->seq / 4, 64) : m->seq;
     return 6 * (double)(t->batch * m->seq) *
            (double)(m->layers * (12 * m->width + keys) * m->width + m->vocab * m->width);
 }

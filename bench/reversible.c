@@ -1,7 +1,7 @@
 /* reversible FOLDER [--full] [TEXT]: plain and reversible models side by side. It prints tables,
  * and writes reversible.json and SVG plots in FOLDER. */
-#include "base/draft.h"
 #include "base/json.h"
+#include "base/temp_file.h"
 #include "bench/measure.h"
 #include "cli/report/chart.h"
 

@@ -1,10 +1,10 @@
 /* scale FOLDER: does cost grow no faster than the job? Each is run at one size and at ten times it.
  */
-#include "base/draft.h"
 #include "base/hash.h"
 #include "base/os.h"
 #include "base/quota.h"
-#include "base/text.h"
+#include "base/strings.h"
+#include "base/temp_file.h"
 #include "bench/measure.h"
 
 #include <stdlib.h>
@@ -20,16 +20,16 @@ static const char *write_lines(sn_ctx *cx, const char *name, int64_t count, cons
                                const char *after)
 {
     const char *path = sn_path(cx, folder, name);
-    sn_draft *draft = sn_draft_new(cx, path);
+    sn_temp_file *draft = sn_temp_file_new(cx, path);
     sn_buffer *text = sn_buffer_new(cx);
     for (int64_t line = 1; line <= count && sn_ok(cx); line++) {
         uint64_t word = sn_hash(0, (uint64_t)line) % 50000;
         sn_append(cx, text, "%sthe rope %" PRIx64 " holds a knot at sea, and %" PRIu64 " more%s\n",
                   before, word, word, after);
-        if (line % 1000 == 0 && sn_draft_write(cx, draft, text->text, text->length))
+        if (line % 1000 == 0 && sn_temp_file_write(cx, draft, text->text, text->length))
             text->length = 0;
     }
-    sn_draft_commit(cx, draft);
+    sn_temp_file_commit(cx, draft);
     return path;
 }
 

@@ -23,7 +23,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     sn_trainer_log(cx, trainer, "stats/causality_max", sn_dict_real(cx, result, "max_leak"));
     sn_trainer_log(cx, trainer, "stats/causality_coverage",
                    sn_dict_real(cx, result, "probed") / sn_dict_real(cx, result, "length"));
-    for (int64_t i = 0; i < sn_least(sn_tensor_count(leaks), MOST_KEYS) &&
+    for (int64_t i = 0; i < sn_imin(sn_tensor_count(leaks), MOST_KEYS) &&
                         sn_tensor_count(leaks) == sn_dict_int(cx, result, "probed");
          i++)
         sn_trainer_log(cx, trainer, sn_format(cx, "stats/causality_%" PRId64, i),

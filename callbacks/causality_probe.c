@@ -128,8 +128,8 @@ sn_dict *sn_causality_probe_sized(sn_ctx *cx, sn_module *module, const sn_causal
     probe p = {.width = sn_int_or(o.width, setting(cx, config, "width")),
                .window = setting(cx, config, "window"),
                .leak_output = -1};
-    p.length = sn_int_or(o.length, sn_least(p.window ? 4 * p.window + 1 : 33,
-                                            sn_int_or(setting(cx, config, "seq"), INT64_MAX)));
+    p.length = sn_int_or(o.length, sn_imin(p.window ? 4 * p.window + 1 : 33,
+                                           sn_int_or(setting(cx, config, "seq"), INT64_MAX)));
     if (p.width == 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: set width, for the module's config gives none", what);
 

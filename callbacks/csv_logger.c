@@ -1,7 +1,8 @@
 /* metrics.csv, laid out as Lightning's: sorted columns with `step` among them, empty cells for what
  * a step lacks, and CRLF. A new metric means writing the file again with a wider header. */
-#include "base/draft.h"
 #include "base/mapping.h"
+#include "base/temp_file.h"
+#include "base/utf8.h"
 #include "callbacks/shared.h"
 
 #include <fcntl.h>
@@ -93,7 +94,8 @@ static void open_log(sn_ctx *cx, void *state, sn_trainer *trainer, int64_t step)
         sn_file_truncate(cx, log->file, kept - old->bytes);
 }
 
-static void copy_rows(sn_ctx *cx, const sn_log_file *log, const sn_dict *columns, sn_draft *draft)
+static void copy_rows(sn_ctx *cx, const sn_log_file *log, const sn_dict *columns,
+                      sn_temp_file *draft)
 {
     const sn_mapping *old = sn_map_file(cx, log->file);
     cursor *cells = sn_array(cx, sn_dict_count(columns), sizeof *cells), line;
@@ -105,7 +107,7 @@ static void copy_rows(sn_ctx *cx, const sn_log_file *log, const sn_dict *columns
         for (int64_t i = 0; i < sn_dict_count(log->columns); i++)
             cells[sn_dict_int(cx, columns, sn_dict_name(log->columns, i))] = next_cell(&line);
         append_row(cx, row, cells, sn_dict_count(columns));
-        sn_draft_write(cx, draft, row->text, row->length);
+        sn_temp_file_write(cx, draft, row->text, row->length);
     }
 }
 
@@ -125,12 +127,12 @@ static void widen(sn_ctx *cx, sn_log_file *log, const char **headings, int64_t c
     sn_append(cx, header, "\r\n");
 
     const char *path = sn_path(cx, log->folder, FILE_NAME);
-    sn_draft *draft = sn_draft_new(cx, path);
+    sn_temp_file *draft = sn_temp_file_new(cx, path);
     if (!draft)
         return;
-    sn_draft_write(cx, draft, header->text, header->length);
+    sn_temp_file_write(cx, draft, header->text, header->length);
     copy_rows(cx, log, columns, draft);
-    sn_draft_commit(cx, draft);
+    sn_temp_file_commit(cx, draft);
     SN_HOLD(log->file, sn_file_open(cx, path, O_RDWR | O_APPEND));
     SN_HOLD(log->columns, columns);
 }

@@ -4,6 +4,7 @@
  * run that dies at any point finishes that work when it resumes. */
 #include "base/mapping.h"
 #include "base/os.h"
+#include "base/utf8.h"
 #include "callbacks/shared.h"
 
 #include <math.h>

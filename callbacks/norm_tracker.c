@@ -5,7 +5,7 @@
 
 static double statistic(const sn_norm_tracker_opts *o, double squares, int64_t count)
 {
-    return o->mean_square ? squares / (double)sn_most(count, 1) : sqrt(squares);
+    return o->mean_square ? squares / (double)sn_imax(count, 1) : sqrt(squares);
 }
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)

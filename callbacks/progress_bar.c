@@ -1,5 +1,6 @@
 /* One line that is redrawn on a terminal, and plain lines at a bounded rate anywhere else. */
 #include "base/os.h"
+#include "base/utf8.h"
 #include "callbacks/shared.h"
 
 #include <math.h>
@@ -93,7 +94,7 @@ static void show(sn_ctx *cx, progress_bar *bar, const sn_trainer *trainer, bool 
     } else {
         /* The bar's width depends on the terminal's alone, so that it does not jitter. */
         int64_t width =
-            columns < 50 ? 0 : sn_most(NARROWEST_BAR, sn_least(WIDEST_BAR, columns - 72));
+            columns < 50 ? 0 : sn_imax(NARROWEST_BAR, sn_imin(WIDEST_BAR, columns - 72));
         double done =
             (double)bar->shown_step / (double)sn_trainer_progress(trainer, SN_PROGRESS_STEPS);
         fprintf(bar->stream, "\r%s%s\033[K%s", bar_text(cx, bar->stream, width, done),
@@ -113,7 +114,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     } else if (event->type == SN_EVENT_STEP_END) {
         double speed = sn_dict_real(cx, sn_trainer_metrics(trainer), "train/tokens_per_second");
         bar->speed +=
-            (speed - bar->speed) / (double)sn_least(sn_step_of(trainer) - bar->first_step, 20);
+            (speed - bar->speed) / (double)sn_imin(sn_step_of(trainer) - bar->first_step, 20);
     } else if (event->type == SN_EVENT_CHECKPOINT) {
         bool final = sn_trainer_progress(trainer, SN_PROGRESS_STOPPING);
         if (final || sn_seconds() - bar->shown_at >= bar->interval)

@@ -80,8 +80,8 @@ static void start_file(sn_ctx *cx, sn_log_file *log)
     int64_t time = (int64_t)sn_wall_seconds();
     for (const char *const *name = sn_list_folder(cx, log->folder); *name; name++)
         if (sn_starts_with(*name, PREFIX))
-            time = sn_most(time,
-                           sn_least(strtoll(*name + strlen(PREFIX), NULL, 10), INT64_MAX - 1) + 1);
+            time = sn_imax(time,
+                           sn_imin(strtoll(*name + strlen(PREFIX), NULL, 10), INT64_MAX - 1) + 1);
     const char *name = sn_format(cx, PREFIX "%010" PRId64 ".sennit.%d.0", time, (int)getpid());
     SN_HOLD(log->file,
             sn_file_open(cx, sn_path(cx, log->folder, name), O_WRONLY | O_CREAT | O_EXCL));

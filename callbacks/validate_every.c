@@ -15,7 +15,7 @@ static int64_t default_interval(const sn_trainer *trainer)
     int64_t affordable = sn_ceil_div(3 * sn_trainer_progress(trainer, SN_PROGRESS_VAL_SAMPLES),
                                      sn_trainer_progress(trainer, SN_PROGRESS_BATCH));
     return round_interval(
-        sn_most(affordable, sn_trainer_progress(trainer, SN_PROGRESS_STEPS) / 20));
+        sn_imax(affordable, sn_trainer_progress(trainer, SN_PROGRESS_STEPS) / 20));
 }
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)

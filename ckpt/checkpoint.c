@@ -2,7 +2,6 @@
 #include "base/gzip.h"
 #include "ckpt/safetensors.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,7 +28,7 @@ static const char *header_crc(sn_ctx *cx, const char *header, int64_t size)
 static uint32_t whole_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
 {
     sn_scope scope = sn_scope_open(cx);
-    so_far = sn_checksum(cx, so_far, sn_whole(cx, t));
+    so_far = sn_checksum(cx, so_far, sn_unshard(cx, t));
     sn_scope_close(cx, scope);
     return so_far;
 }
@@ -190,28 +189,4 @@ sn_dict *sn_checkpoint_read(sn_ctx *cx, const char *path)
 sn_dict *sn_checkpoint_peek(sn_ctx *cx, const char *path)
 {
     return read_file(cx, path, false);
-}
-
-const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
-{
-    if (!SN_GIVEN(cx, "checkpoint", path))
-        return NULL;
-    if (!sn_exists(path))
-        return SN_REFUSE(cx, SN_ERR_FILE,
-                         "%s: %s; a model must be on disk, for Sennit downloads nothing", path,
-                         strerror(errno));
-    if (sn_exists(sn_path(cx, path, "config.json")) &&
-        !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT)))
-        return NULL;
-    const char *file =
-        sn_is_folder(path) ? sn_path(cx, path, SN_BEST_CHECKPOINT) : sn_format(cx, "%s", path);
-    if (sn_is_folder(path) && !sn_exists(file)) {
-        file = sn_path(cx, path, SN_LAST_CHECKPOINT);
-        if (!sn_exists(file))
-            sn_fail(cx, SN_ERR_FILE,
-                    "%s: the folder has neither " SN_BEST_CHECKPOINT " nor " SN_LAST_CHECKPOINT
-                    " nor the config.json of a model",
-                    path);
-    }
-    return sn_ok(cx) ? file : NULL;
 }

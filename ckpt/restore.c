@@ -48,7 +48,7 @@ void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
         if (sn_dict_kind(live, name) != SN_KIND_TENSOR)
             continue;
         sn_tensor *target = sn_dict_tensor_at(live, i),
-                  *source = sn_matching_part(cx, sn_dict_tensor(cx, saved, name), target);
+                  *source = sn_matching_shard(cx, sn_dict_tensor(cx, saved, name), target);
         if (source && !source->storage->mapped)
             sn_assign(cx, target, source);
         else if (sn_begin_write(cx, name, target))

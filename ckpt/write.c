@@ -1,6 +1,7 @@
 /* Writing safetensors. */
-#include "base/draft.h"
 #include "base/json.h"
+#include "base/temp_file.h"
+#include "base/utf8.h"
 #include "ckpt/safetensors.h"
 
 #include <string.h>
@@ -88,25 +89,25 @@ sn_buffer *sn_safetensors_header(sn_ctx *cx, const sn_dict *tensors, const sn_di
 void sn_safetensors_commit(sn_ctx *cx, const char *path, const sn_buffer *header,
                            const sn_dict *tensors, sn_producer *produce, void *state)
 {
-    sn_draft *draft = path && header ? sn_draft_new(cx, path) : NULL;
+    sn_temp_file *draft = path && header ? sn_temp_file_new(cx, path) : NULL;
     if (draft)
-        sn_draft_write(cx, draft, header->text, header->length);
+        sn_temp_file_write(cx, draft, header->text, header->length);
     for (const char **name = file_order(cx, tensors); *name; name++) {
         sn_scope scope = sn_scope_open(cx);
         sn_tensor *t = sn_dict_tensor(cx, tensors, *name);
-        t = sn_packed(cx, produce && t ? produce(cx, state, *name, t) : sn_whole(cx, t));
+        t = sn_packed(cx, produce && t ? produce(cx, state, *name, t) : sn_unshard(cx, t));
         if (draft)
-            sn_draft_write(cx, draft, sn_floats(t), sn_bytes_of(t));
+            sn_temp_file_write(cx, draft, sn_floats(t), sn_bytes_of(t));
         sn_scope_close(cx, scope);
     }
     if (draft)
-        sn_draft_commit(cx, draft);
+        sn_temp_file_commit(cx, draft);
 }
 
 const char *sn_own_path(const sn_ctx *cx, const char *path, const sn_dict *tensors)
 {
     for (int64_t i = 0; i < sn_dict_count(tensors) && sn_rank(cx, SN_GROUP_WORLD) != 0; i++)
-        if (sn_is_slice(sn_dict_tensor_at(tensors, i)))
+        if (sn_is_shard(sn_dict_tensor_at(tensors, i)))
             return NULL;
     return path;
 }

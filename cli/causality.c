@@ -34,8 +34,8 @@ static void summarise(const double *matrix, int64_t length, int64_t row, int64_t
                       int64_t side, double largest[2])
 {
     largest[0] = largest[1] = 0;
-    for (int64_t i = row; i < sn_least(row + side, length); i++)
-        for (int64_t j = column; j < sn_least(column + side, length); j++)
+    for (int64_t i = row; i < sn_imin(row + side, length); i++)
+        for (int64_t j = column; j < sn_imin(column + side, length); j++)
             if (!(matrix[i * length + j] <= largest[j > i]))
                 largest[j > i] = matrix[i * length + j];
 }
@@ -47,7 +47,7 @@ static void draw(sn_ctx *cx, sn_tensor *influence)
                                              {"██", "▓▓", "▒▒", "░░", "  "}};
     int64_t length = sn_tensor_dim(influence, 0),
             columns = sn_int_or(sn_terminal_width(stdout), 80);
-    int64_t side = sn_ceil_div(length, sn_most(4, sn_least(40, (columns - 8) / 2)));
+    int64_t side = sn_ceil_div(length, sn_imax(4, sn_imin(40, (columns - 8) / 2)));
     double *matrix = sn_array(cx, length * length, sizeof *matrix), top[2], cell[2];
     if (sn_tensor_read(cx, influence, SN_F64, matrix, length * length) != SN_OK)
         return;

@@ -92,8 +92,6 @@ bool text_is(sn_ctx *cx, const args *a, const char *name, const char *text);
 void tell(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3);
 
 const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name);
-const char *count_text(sn_ctx *cx, int64_t count); /* "1,115,394" */
-const char *size_text(sn_ctx *cx, double bytes);   /* "3.2 MiB" */
 
 /* Builds one line of JSON, and prints it unless there is an error. */
 sn_buffer *begin_json(sn_ctx *cx);

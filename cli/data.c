@@ -1,4 +1,5 @@
 /* The DATA argument. */
+#include "base/utf8.h"
 #include "cli/cli.h"
 
 #include <fcntl.h>
@@ -13,8 +14,7 @@ void tell_oddities(sn_ctx *cx, const char *path)
         return;
     char start[4096];
     int64_t count = sn_file_read(cx, sn_file_open(cx, path, O_RDONLY), start, sizeof start);
-    const char *oddity = sn_is_utf16(start, count)                 ? "looks like UTF-16"
-                         : sn_bom_length(start, count)             ? "starts with a byte-order mark"
+    const char *oddity = sn_bom_length(start, count)               ? "starts with a byte-order mark"
                          : memmem(start, (size_t)count, "\r\n", 2) ? "has CRLF line ends"
                                                                    : NULL;
     if (oddity)

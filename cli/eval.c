@@ -28,7 +28,7 @@ static int run(sn_ctx *cx, args *a)
                                                            .tokenizer = sn_lm_tokenizer(cx, model),
                                                            .allow_short = true});
     int64_t batch =
-        sn_int_or(int_of(cx, a, "batch"), sn_ceil_div(TOKENS_PER_BATCH, sn_most(seq, 1)));
+        sn_int_or(int_of(cx, a, "batch"), sn_ceil_div(TOKENS_PER_BATCH, sn_imax(seq, 1)));
     if (is_given(a, "profile"))
         sn_profile_begin(cx);
     const sn_dict *results = sn_evaluate(cx, model, data, &(sn_evaluate_opts){.batch = batch});
@@ -45,7 +45,7 @@ static int run(sn_ctx *cx, args *a)
         print_json(cx, out);
     } else if (sn_ok(cx)) {
         printf("loss %.4f nats per token, perplexity %.2f, accuracy %.1f%%, over %s tokens\n", loss,
-               exp(loss), 100 * accuracy, count_text(cx, (int64_t)tokens));
+               exp(loss), 100 * accuracy, sn_count_text(cx, (int64_t)tokens));
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-#include "base/draft.h"
+#include "base/temp_file.h"
 #include "cli/cli.h"
 
 static const flag flags[] = {
@@ -21,7 +21,8 @@ static int run(sn_ctx *cx, args *a)
     if (weights_alone && is_given(a, "adapter"))
         misuse(cx, a, "--adapter is for a folder; a checkpoint holds the whole model");
     if (sn_is_folder(destination))
-        sn_sweep_drafts(cx, destination); /* or what a killed export left would count as content */
+        sn_sweep_temp_files(cx,
+                            destination); /* or what a killed export left would count as content */
     check_destination(cx, a, destination);
     sn_agree(cx); /* before rank 0 writes there */
     sn_module *model = open_model(cx, a->operands[0], NULL);

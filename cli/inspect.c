@@ -1,3 +1,4 @@
+#include "base/utf8.h"
 #include "cli/cli.h"
 
 #include <math.h>
@@ -39,7 +40,7 @@ static void print_text(sn_ctx *cx, const sn_dict *content, const sn_dict *weight
                ? sn_format(cx, "%s of %s", value_text(cx, content, "trainer.step"),
                            value_text(cx, content, "trainer.steps"))
                : "none: it holds weights alone");
-    printf("parameters     %s\n", count_text(cx, count_elements(weights)));
+    printf("parameters     %s\n", sn_count_text(cx, count_elements(weights)));
     printf("weights_crc32  %08" PRIx32 "\n", sn_dict_crc32(cx, weights));
     print_values(cx, "config", sn_dict_under(cx, content, "config."));
     print_values(cx, "optimizer", sn_dict_under(cx, content, "optim."));

@@ -1,6 +1,6 @@
 #include "cli/launch.h"
 
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,5 @@
 #include "base/os.h"
+#include "base/utf8.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
 

@@ -1,4 +1,5 @@
 /* What the commands print. */
+#include "base/utf8.h"
 #include "cli/cli.h"
 
 void tell(sn_ctx *cx, const char *format, ...)
@@ -20,27 +21,10 @@ const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name)
     case SN_KIND_INT: return sn_format(cx, "%" PRId64, sn_dict_int(cx, dict, name));
     case SN_KIND_REAL:
         return sn_format(cx, "%s", sn_real_digits(sn_dict_real(cx, dict, name)).text);
-    case SN_KIND_TENSOR: return count_text(cx, sn_tensor_count(sn_dict_tensor(cx, dict, name)));
+    case SN_KIND_TENSOR: return sn_count_text(cx, sn_tensor_count(sn_dict_tensor(cx, dict, name)));
     case SN_KIND_ABSENT: break;
     }
     return "not set";
-}
-
-const char *count_text(sn_ctx *cx, int64_t count)
-{
-    return count < 1000
-               ? sn_format(cx, "%" PRId64, count)
-               : sn_format(cx, "%s,%03" PRId64, count_text(cx, count / 1000), count % 1000);
-}
-
-const char *size_text(sn_ctx *cx, double bytes)
-{
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
-    double size = bytes / 1024;
-    int unit = 0;
-    for (; size >= 1024 && unit < 3; unit++)
-        size /= 1024;
-    return sn_format(cx, "%.1f %s", size, units[unit]);
 }
 
 sn_buffer *begin_json(sn_ctx *cx)

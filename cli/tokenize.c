@@ -1,3 +1,4 @@
+#include "base/utf8.h"
 #include "cli/cli.h"
 
 #define PIECE 65536
@@ -47,7 +48,7 @@ static int run(sn_ctx *cx, args *a)
         print_ids(cx, out ? NULL : ids, ",");
         puts(out ? "}" : "]}");
     } else if (out) {
-        printf("%s ids in %s\n", count_text(cx, sn_tensor_count(ids)), sn_printable(cx, out));
+        printf("%s ids in %s\n", sn_count_text(cx, sn_tensor_count(ids)), sn_printable(cx, out));
     } else {
         print_ids(cx, ids, " ");
         putchar('\n');

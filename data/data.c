@@ -43,7 +43,7 @@ int64_t sn_data_length(const sn_data *data)
 int64_t sn_data_sample_length(const sn_data *data, int64_t index)
 {
     bool known = data && data->type.sample_length && index >= 0 && index < data->length;
-    return known ? sn_most(data->type.sample_length(data->state, index), 1) : 1;
+    return known ? sn_imax(data->type.sample_length(data->state, index), 1) : 1;
 }
 
 sn_dict *sn_data_fetch(sn_ctx *cx, sn_data *data, const int64_t *indices, int64_t count)

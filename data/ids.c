@@ -1,8 +1,9 @@
 /* Files of ids: text, NumPy's arrays, and the token files of nanoGPT and llm.c. */
-#include <sennit/data.h>
+#include "data/ids.h"
 
-#include "base/draft.h"
-#include "data/tokenizer.h"
+#include "base/temp_file.h"
+#include "base/utf8.h"
+#include "text/tokenizer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -94,14 +95,14 @@ static sn_tensor *read_bin(sn_ctx *cx, sn_mapping *file, const char *path,
     return rest_as_ids(cx, file, 0, SN_U16, file->size / 2);
 }
 
-static sn_tensor *read_text(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *tokenizer)
+static sn_tensor *read_text(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *tokenizer,
+                            bool any_bytes)
 {
     sn_tensor *bytes = sn_mapped(cx, file, 0, SN_U8, SN_DIMS(file->size));
     if (!tokenizer || tokenizer->is_bytes)
         return bytes;
-    if (file->size >= 2 && (unsigned char)file->bytes[0] >= 0xfe &&
-        sn_is_utf16(file->bytes, file->size))
-        return SN_REFUSE(cx, SN_ERR_FORMAT, "the text is UTF-16; save it as UTF-8");
+    if (!any_bytes && !sn_check_utf8(cx, file->bytes, file->size))
+        return NULL;
     sn_dtype dtype = tokenizer->size <= 65536 ? SN_U16 : SN_U32;
     sn_file *temporary = sn_file_anonymous(cx);
     sn_encode_to_file(cx, tokenizer, bytes, temporary, dtype);
@@ -111,13 +112,20 @@ static sn_tensor *read_text(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *to
 
 sn_tensor *sn_ids_open(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer)
 {
+    return sn_ids_read(cx, path, tokenizer, (sn_ids_opts){0});
+}
+
+sn_tensor *sn_ids_read(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer,
+                       sn_ids_opts opts)
+{
     sn_scope scope = sn_scope_open(cx);
     sn_mapping *file = SN_GIVEN(cx, "ids", path) ? sn_map_path(cx, path) : NULL;
     if (!file)
         return NULL;
-    sn_tensor *ids = sn_has_extension(path, ".npy")   ? read_npy(cx, file, tokenizer)
-                     : sn_has_extension(path, ".bin") ? read_bin(cx, file, path, tokenizer)
-                                                      : read_text(cx, file, tokenizer);
+    sn_tensor *ids = sn_has_extension(path, ".npy") ? read_npy(cx, file, tokenizer)
+                     : sn_has_extension(path, ".bin")
+                         ? read_bin(cx, file, path, tokenizer)
+                         : read_text(cx, file, tokenizer, opts.any_bytes);
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, ids);
 }
@@ -140,17 +148,17 @@ sn_status sn_ids_write(sn_ctx *cx, const char *path, sn_tensor *ids, const sn_to
     char header[128 + 1];
     sn_print(header, sizeof header, NPY_MAGIC "%c%c%c%c%-117s\n", 1, 0, 118, 0,
              fields); /* version 1.0, and a length */
-    sn_draft *draft = sn_draft_new(cx, path);
-    sn_draft_write(cx, draft, header, 128);
+    sn_temp_file *draft = sn_temp_file_new(cx, path);
+    sn_temp_file_write(cx, draft, header, 128);
     for (int64_t first = 0; first < count && sn_ok(cx); first += COPY_PIECE) {
         sn_scope inner = sn_scope_open(cx);
         const sn_tensor *piece =
-            sn_packed(cx, sn_view_slice(cx, ids, 0, first, sn_least(COPY_PIECE, count - first), 1));
-        sn_draft_write(cx, draft, sn_floats(piece), sn_bytes_of(piece));
+            sn_packed(cx, sn_view_slice(cx, ids, 0, first, sn_imin(COPY_PIECE, count - first), 1));
+        sn_temp_file_write(cx, draft, sn_floats(piece), sn_bytes_of(piece));
         sn_evict(piece);
         sn_scope_close(cx, inner);
     }
-    sn_draft_commit(cx, draft);
+    sn_temp_file_commit(cx, draft);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }

@@ -54,7 +54,7 @@ void sn_records_add(sn_ctx *cx, sn_records *records, sn_tensor *ids, bool scored
 void sn_records_end(sn_ctx *cx, sn_records *records)
 {
     int64_t *tally = records->tally, start = start_of(records, tally[SN_RECORDS_ALL]),
-            end = sn_least(tally[SN_RECORDS_TOKENS], start + records->seq + 1);
+            end = sn_imin(tally[SN_RECORDS_TOKENS], start + records->seq + 1);
     if (!sn_ok(cx) || !sn_reserve(cx, &records->ends, &records->end_capacity,
                                   tally[SN_RECORDS_ALL] + 1, sizeof *records->ends))
         return;
@@ -94,7 +94,7 @@ static void fetch(sn_ctx *cx, void *state, const int64_t *indices, int64_t count
     const sn_records *r = p->records;
     int64_t longest = 1;
     for (int64_t i = 0; i < count; i++)
-        longest = sn_most(longest, sample_length(state, indices[i]));
+        longest = sn_imax(longest, sample_length(state, indices[i]));
     sn_tensor *inputs = sn_tensor_new(cx, SN_I32, SN_DIMS(count, longest), NULL),
               *targets = sn_clone(cx, inputs);
     for (int64_t i = 0; targets && i < count; i++) {

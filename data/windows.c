@@ -56,8 +56,7 @@ static void fetch_windows(sn_ctx *cx, void *state, const int64_t *indices, int64
         sn_scope scope = sn_scope_open(cx);
         for (int64_t i = 0; i < count; i++) {
             int64_t start = indices[i] * w->opts.stride;
-            int64_t length =
-                sn_least(w->opts.seq, w->series->shape.at[0] - w->opts.horizon - start);
+            int64_t length = sn_imin(w->opts.seq, w->series->shape.at[0] - w->opts.horizon - start);
             start += ahead * w->opts.horizon;
             if (w->opts.vocab)
                 check_ids(cx, w, start, length);

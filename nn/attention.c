@@ -98,9 +98,9 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
     sn_tensor *q = project(cx, a, a->q, h);
     sn_tensor *k = project(cx, a, a->k, source);
     sn_tensor *v = project(cx, a, a->v, source);
-    cx->mode.first_part = sn_first_output(a->q) / (a->opts.width / a->opts.heads);
+    cx->mode.shard_offset = sn_first_output(a->q) / (a->opts.width / a->opts.heads);
     sn_tensor *heads = sn_transpose(cx, mix(cx, a, q, k, v, mask, opts->cache), 1, 2);
-    cx->mode.first_part = 0;
+    cx->mode.shard_offset = 0;
     sn_tensor *joined = sn_reshape(
         cx, heads, sn_with_axis(x->shape, 2, sn_tensor_dim(heads, 2) * sn_tensor_dim(heads, 3)));
     return sn_branch_leave(cx, &a->branch, x, sn_scope_keep(cx, scope, joined));
@@ -142,7 +142,7 @@ static bool settle_options(sn_ctx *cx, const char *what, sn_attention_layer_opts
                   "%s: only the Linformer has a rank, and projections to share", what))
         return false;
     o->window = chunks ? sn_int_or(o->window, sn_default_window(o->seq)) : 0;
-    o->rank = slots ? sn_int_or(o->rank, sn_most(o->seq / 4, 1)) : 0;
+    o->rank = slots ? sn_int_or(o->rank, sn_imax(o->seq / 4, 1)) : 0;
     return true;
 }
 

@@ -99,7 +99,7 @@ static void make_room(sn_ctx *cx, sn_memory *m, const sn_cached_layer *layer, co
     if (used + more <= sn_tensor_dim(m->sides[0], 2))
         return;
     int64_t room =
-        layer->window ? rank_of(layer) + 2 * layer->window : sn_most(used + more, 2 * used);
+        layer->window ? rank_of(layer) + 2 * layer->window : sn_imax(used + more, 2 * used);
     for (int side = 0; side < 2; side++) {
         sn_tensor *larger = sn_zeros(cx, sn_with_axis(k->shape, 2, room));
         if (m->sides[side])
@@ -136,7 +136,7 @@ static void attend_row(sn_ctx *cx, sn_memory *m, const sn_cached_layer *layer,
          done += count, sn_scope_close(cx, scope)) {
         if (layer->window && m->held == 2 * layer->window)
             fold(cx, m, layer);
-        count = layer->window ? sn_least(total - done, 2 * layer->window - m->held) : total;
+        count = layer->window ? sn_imin(total - done, 2 * layer->window - m->held) : total;
         make_room(cx, m, layer, qkv[1], count);
         for (int side = 0; side < 2; side++)
             sn_copy(cx, span(cx, m->sides[side], rank + m->held, count),

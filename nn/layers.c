@@ -17,13 +17,13 @@ sn_tensor *sn_weight_new(sn_ctx *cx, sn_module *layer, int64_t rows, int64_t col
 
 int64_t sn_first_output(const sn_module *layer)
 {
-    return ((const sn_linear_layer *)layer->state)->weight->slice.first;
+    return ((const sn_linear_layer *)layer->state)->weight->shard.first;
 }
 
 sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *addend)
 {
     const sn_linear_layer *l = layer->state;
-    if (l->weight->slice.axis == 1) { /* the bias and the addend come once, after the sum */
+    if (l->weight->shard.axis == 1) { /* the bias and the addend come once, after the sum */
         sn_tensor *y =
             sn_leave_split(cx, sn_linear(cx, x, l->weight, NULL,
                                          &(sn_linear_opts){.addend = sn_adapt(cx, l, x, NULL)}));
@@ -101,13 +101,13 @@ sn_module *sn_linear_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *
 static sn_tensor *split_embedding(sn_ctx *cx, sn_tensor *table, sn_tensor *ids)
 {
     sn_tensor *own = sn_clone(
-        cx, sn_checked_index(cx, "embedding", "the vocabulary", ids, table->slice.whole, NULL));
+        cx, sn_checked_index(cx, "embedding", "the vocabulary", ids, table->shard.whole, NULL));
     sn_dims column = ids->shape;
     column.at[column.rank++] = 1;
     sn_tensor *here = sn_empty(cx, SN_F32, column);
     for (int64_t i = 0; i < sn_tensor_count(here); i++) {
         int32_t *id = (int32_t *)own->data + i;
-        *id -= (int32_t)table->slice.first;
+        *id -= (int32_t)table->shard.first;
         sn_floats(here)[i] = *id >= 0 && *id < table->shape.at[0] ? 1 : 0;
         *id = sn_floats(here)[i] > 0 ? *id : 0;
     }
@@ -119,7 +119,7 @@ static sn_tensor *embedding_forward(sn_ctx *cx, void *state, sn_module *self, sn
 {
     (void)state, (void)opts;
     sn_tensor *table = sn_module_param(cx, self, "weight");
-    bool split = sn_is_slice(table) && ids->dtype == SN_I32 && ids->shape.rank < SN_MAX_RANK;
+    bool split = sn_is_shard(table) && ids->dtype == SN_I32 && ids->shape.rank < SN_MAX_RANK;
     return split ? split_embedding(cx, table, ids) : sn_embedding(cx, table, ids);
 }
 

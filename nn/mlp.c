@@ -14,9 +14,9 @@ static sn_tensor *mlp_forward(sn_ctx *cx, void *state, sn_module *self, sn_tenso
     sn_tensor *h = sn_branch_enter(cx, &m->branch, x), *hidden = sn_forward(cx, m->up, h, NULL);
     if (m->gate)
         hidden = sn_mul(cx, sn_forward(cx, m->gate, h, NULL), hidden);
-    cx->mode.first_part = sn_first_output(m->up);
+    cx->mode.shard_offset = sn_first_output(m->up);
     hidden = sn_dropout(cx, hidden, m->dropout);
-    cx->mode.first_part = 0;
+    cx->mode.shard_offset = 0;
     return sn_branch_leave(cx, &m->branch, x, hidden);
 }
 

@@ -5,7 +5,7 @@
 #include <sennit/layers.h>
 
 #include "autograd/ops/ops.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "tensor/ranks.h"
 
 #define SN_MAX_WIDTH ((int64_t)1 << 24) /* of any one axis of a layer's weights */

@@ -19,7 +19,7 @@ sn_tensor *sn_param_new_sized(sn_ctx *cx, sn_module *module, const char *name, s
                   "parameter: split_axis needs split"))
         return NULL;
     sn_tensor *param = sn_require_grad(
-        cx, o.split ? sn_empty_slice(cx, shape, o.split_axis) : sn_empty(cx, SN_F32, shape), true);
+        cx, o.split ? sn_empty_shard(cx, shape, o.split_axis) : sn_empty(cx, SN_F32, shape), true);
     if (sn_module_add_param(cx, module, name, param) != SN_OK)
         return NULL;
     if (module->blank)

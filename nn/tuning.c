@@ -56,7 +56,7 @@ static void attach(sn_ctx *cx, sn_module *layer, const sn_lora_opts *o)
         return;
     adapter->blank = false;
     sn_dims shape = sn_tensor_whole_shape(l->weight);
-    bool split = sn_is_slice(l->weight), by_columns = split && l->weight->slice.axis == 1;
+    bool split = sn_is_shard(l->weight), by_columns = split && l->weight->shard.axis == 1;
     sn_tensor *a = sn_param_new(cx, adapter, "a", SN_DIMS(o->rank, shape.at[1]),
                                 &(sn_param_opts){.uniform = 1 / sqrt((double)shape.at[1]),
                                                  .split_axis = by_columns,
@@ -107,7 +107,7 @@ sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config)
 /* Each rank finds only a part of a copied factor's gradient. */
 static sn_tensor *factor(sn_ctx *cx, const sn_linear_layer *l, sn_tensor *f)
 {
-    return sn_is_slice(l->weight) && !sn_is_slice(f) ? sn_enter_split(cx, f) : f;
+    return sn_is_shard(l->weight) && !sn_is_shard(f) ? sn_enter_split(cx, f) : f;
 }
 
 sn_tensor *sn_adapt(sn_ctx *cx, const sn_linear_layer *l, sn_tensor *x, sn_tensor *addend)
@@ -135,7 +135,7 @@ sn_tensor *sn_merged_param(sn_ctx *cx, sn_module *model, const char *path)
     sn_tensor *copy = l && l->a && param == l->weight ? sn_clone(cx, sn_detach(cx, param)) : NULL;
     if (!copy)
         return param;
-    copy->slice = param->slice;
+    copy->shard = param->shard;
     merge_into(cx, l, copy);
     return copy;
 }

@@ -1,7 +1,7 @@
 #include <sennit/dict.h>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <string.h>
 

@@ -60,7 +60,7 @@ static uint16_t to_short_real(double value, int digits)
     int top = 0x7fff >> digits, bias = top / 2;
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
-    int64_t exponent = sn_most((int64_t)(bits >> 52 & 0x7ff) - 1023, 1 - bias);
+    int64_t exponent = sn_imax((int64_t)(bits >> 52 & 0x7ff) - 1023, 1 - bias);
     int64_t code = isnan(value) ? 0x7fff : top << digits;
     if (exponent <= bias) { /* a fraction that rounds up to 2 carries into the exponent */
         double units = fabs(value) * power_of_two(digits - (int)exponent);

@@ -124,7 +124,7 @@ typedef struct sn_logit_summary {
  * whole batch. */
 typedef struct sn_drop {
     uint64_t key;
-    int64_t first_sample, first_part; /* see sn_mode */
+    int64_t first_sample, shard_offset; /* see sn_mode */
     float rate;
 } sn_drop;
 

@@ -65,7 +65,7 @@ uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
     sn_scope scope = sn_scope_open(cx);
     t = sn_check_mapped(cx, t) ? sn_packed(cx, t) : NULL;
     for (int64_t done = 0, bytes = sn_bytes_of(t); t && done < bytes; done += PIECE_BYTES) {
-        int64_t count = sn_least(PIECE_BYTES, bytes - done);
+        int64_t count = sn_imin(PIECE_BYTES, bytes - done);
         so_far = sn_crc32(so_far, (const char *)t->data + done, count);
         evict_bytes(t, done, count);
     }
@@ -88,10 +88,10 @@ void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from)
     }
     int64_t axis = from->shape.rank > 1 && from->stride[1] > from->stride[0],
             rows = from->shape.at[axis];
-    int64_t piece = sn_ceil_div(PIECE_BYTES, sn_most(sn_extent(from) / rows, 1));
+    int64_t piece = sn_ceil_div(PIECE_BYTES, sn_imax(sn_extent(from) / rows, 1));
     sn_scope scope = sn_scope_open(cx);
     for (int64_t first = 0; first < rows; first += piece, sn_scope_close(cx, scope)) {
-        int64_t count = sn_least(piece, rows - first);
+        int64_t count = sn_imin(piece, rows - first);
         sn_tensor *part = sn_view_slice(cx, from, axis, first, count, 1);
         sn_copy(cx, sn_view_slice(cx, to, axis, first, count, 1), sn_aligned(cx, part));
         sn_evict(part);

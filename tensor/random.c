@@ -1,7 +1,7 @@
 /* Random tensors. Each element is a hash of a key and its index, so threads change nothing. */
 #include "base/hash.h"
+#include "base/workers.h"
 #include "tensor/tensor.h"
-#include "tensor/workers.h"
 
 #include <math.h>
 
@@ -63,11 +63,11 @@ static sn_tensor *fill(sn_ctx *cx, sn_tensor *t, sn_task *task, uint64_t key, do
                        double scale)
 {
     draw d = {.values = sn_floats(t), .key = key, .offset = offset, .scale = scale};
-    if (t && t->slice.whole) {
-        int64_t inner = sn_product(t->shape, t->slice.axis + 1, t->shape.rank);
-        d.first = t->slice.first * inner;
-        d.run = t->shape.at[t->slice.axis] * inner;
-        d.period = t->slice.whole * inner;
+    if (t && t->shard.whole) {
+        int64_t inner = sn_product(t->shape, t->shard.axis + 1, t->shape.rank);
+        d.first = t->shard.first * inner;
+        d.run = t->shape.at[t->shard.axis] * inner;
+        d.period = t->shard.whole * inner;
     }
     sn_parallel(cx, task, &d, sn_tensor_count(t), 4096, 0);
     return sn_ok(cx) ? t : NULL;

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/os.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 #include <string.h>
 
@@ -172,7 +172,7 @@ static void share_cores(sn_ctx *cx)
         sharers += all[i] == own;
     if (sharers > 1 && !cx->threads_given) {
         SN_HOLD(cx->workers, NULL);
-        cx->threads = sn_most(1, cx->threads / sharers);
+        cx->threads = sn_imax(1, cx->threads / sharers);
     }
 }
 

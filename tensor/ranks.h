@@ -26,16 +26,16 @@ void *sn_all_gather(sn_ctx *cx, sn_group group, const void *own, int64_t bytes);
 bool sn_any_rank(sn_ctx *cx, bool flag);
 
 /* Where rank `index` of the group starts, when it shares out `whole` things. */
-static inline int64_t sn_share_start(const sn_ctx *cx, sn_group group, int64_t whole, int64_t index)
+static inline int64_t sn_shard_start(const sn_ctx *cx, sn_group group, int64_t whole, int64_t index)
 {
     return whole * index / sn_ranks(cx, group);
 }
 
 /* Slices, which shard.c has. */
 
-static inline bool sn_is_slice(const sn_tensor *t)
+static inline bool sn_is_shard(const sn_tensor *t)
 {
-    return t && t->slice.whole > 0;
+    return t && t->shard.whole > 0;
 }
 
 static inline int64_t sn_whole_count(const sn_tensor *t)
@@ -44,12 +44,12 @@ static inline int64_t sn_whole_count(const sn_tensor *t)
 }
 
 /* Room for this rank's slice of a tensor of that shape; in a single process, for all of it. */
-sn_tensor *sn_empty_slice(sn_ctx *cx, sn_dims whole, int64_t axis);
+sn_tensor *sn_empty_shard(sn_ctx *cx, sn_dims whole, int64_t axis);
 
 /* The view of `whole` that corresponds to t. */
-sn_tensor *sn_matching_part(sn_ctx *cx, const sn_tensor *whole, const sn_tensor *t);
+sn_tensor *sn_matching_shard(sn_ctx *cx, const sn_tensor *whole, const sn_tensor *t);
 
 /* t, or if it is a slice the whole of it, gathered from the tensor group. */
-sn_tensor *sn_whole(sn_ctx *cx, sn_tensor *t);
+sn_tensor *sn_unshard(sn_ctx *cx, sn_tensor *t);
 
 #endif

@@ -4,7 +4,7 @@ sn_dims_text sn_print_dims(sn_dims dims)
 {
     sn_dims_text shown = {"["};
     char *end = shown.text + 1, *limit = shown.text + sizeof shown.text;
-    for (int64_t i = 0; i < sn_least(dims.rank, SN_MAX_RANK); i++)
+    for (int64_t i = 0; i < sn_imin(dims.rank, SN_MAX_RANK); i++)
         end += snprintf(end, (size_t)(limit - end), "%s%" PRId64, i ? "," : "", dims.at[i]);
     *end = ']';
     return shown;
@@ -56,7 +56,7 @@ bool sn_check_shape(sn_ctx *cx, const char *op, sn_dims shape)
     for (int64_t i = 0; i < shape.rank; i++)
         if (shape.at[i] < 0)
             sn_fail(cx, SN_ERR_SHAPE, "%s: %s has a negative size", op, SN_SHOW(shape));
-        else if (__builtin_mul_overflow(extent, sn_most(shape.at[i], 1), &extent) ||
+        else if (__builtin_mul_overflow(extent, sn_imax(shape.at[i], 1), &extent) ||
                  extent > SN_MAX_ELEMENTS)
             sn_fail(cx, SN_ERR_SHAPE, "%s: %s has more than 2^48 elements", op, SN_SHOW(shape));
     return sn_ok(cx);
@@ -74,7 +74,7 @@ bool sn_check_axis(sn_ctx *cx, const char *op, sn_dims shape, int64_t *axis)
 
 bool sn_broadcast_with(sn_ctx *cx, const char *op, sn_dims *shape, sn_dims other)
 {
-    sn_dims joint = {.rank = sn_most(shape->rank, other.rank)};
+    sn_dims joint = {.rank = sn_imax(shape->rank, other.rank)};
     for (int64_t back = 1; back <= joint.rank; back++) {
         int64_t a = back <= shape->rank ? shape->at[shape->rank - back] : 1;
         int64_t b = back <= other.rank ? other.at[other.rank - back] : 1;

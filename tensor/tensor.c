@@ -27,7 +27,7 @@ sn_tensor *sn_alias(sn_ctx *cx, const sn_tensor *t)
     *alias = *t;
     alias->node = NULL;
     alias->port = 0;
-    alias->slice = (sn_slicing){0};
+    alias->shard = (sn_shard){0};
     sn_retain(alias->storage);
     return sn_scope_adopt(cx, alias);
 }
@@ -37,7 +37,7 @@ static sn_tensor *tensor_over(sn_ctx *cx, sn_storage *storage, void *data, sn_dt
                               sn_dims shape)
 {
     sn_tensor layout = {.storage = storage, .data = data, .dtype = dtype, .shape = shape};
-    for (int64_t i = shape.rank - 1, stride = 1; i >= 0; stride *= sn_most(shape.at[i--], 1))
+    for (int64_t i = shape.rank - 1, stride = 1; i >= 0; stride *= sn_imax(shape.at[i--], 1))
         layout.stride[i] = stride;
     sn_tensor *t = sn_alias(cx, &layout);
     sn_release(storage);
@@ -116,7 +116,7 @@ static bool check_wrapped(sn_ctx *cx, sn_dtype dtype, sn_dims shape, const void 
         return false;
     for (int64_t i = 0; strides && i < shape.rank; i++)
         sn_check_range(cx, "wrap", "a stride", strides[i], 0,
-                       SN_MAX_ELEMENTS / sn_most(shape.at[i], 1));
+                       SN_MAX_ELEMENTS / sn_imax(shape.at[i], 1));
     return (sn_product(shape, 0, shape.rank) == 0 || SN_GIVEN(cx, "wrap", data)) &&
            SN_CHECK(cx, (uintptr_t)data % sn_dtype_size(dtype) == 0, SN_ERR_ARGUMENT,
                     "wrap: data is not aligned for %s", sn_dtype_name(dtype));

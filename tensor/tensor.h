@@ -5,16 +5,16 @@
 
 #include <sennit/autograd.h>
 
+#include "base/context.h"
 #include "base/dims.h"
-#include "tensor/context.h"
 
 #define SN_MAX_ELEMENTS ((int64_t)1 << 48)
 
 /* Where a rank's slice lies in the whole tensor. `whole` is that axis's size, or 0 if it is no
  * slice. */
-typedef struct sn_slicing {
+typedef struct sn_shard {
     int64_t axis, first, whole;
-} sn_slicing;
+} sn_shard;
 
 /* Memory that tensors share. Unless it is foreign, the elements follow this header. */
 typedef struct sn_storage {
@@ -33,7 +33,7 @@ struct sn_tensor {
     sn_dtype dtype;
     sn_dims shape;
     int64_t stride[SN_MAX_RANK];
-    sn_slicing slice; /* of a parameter or a moment; its views have none */
+    sn_shard shard; /* of a parameter or a moment; its views have none */
 
     /* A tracked tensor is output `port` of `node`, or the leaf that `node` stands for. */
     sn_node *node;

@@ -9,7 +9,7 @@ sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 
 sanitize-threads: ## the tests of several contexts under ThreadSanitizer
 	@TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 $(MAKE) test BUILD=$(BUILD)/threads CC=clang MPI= \
-	    CFLAGS='-O1 -g1 -fsanitize=thread' ONLY='tensor/guest nn/lm'
+	    CFLAGS='-O1 -g1 -fsanitize=thread' ONLY='tensor/guest models/lm'
 
 test-blas: $(BUILD)/tests/tensor/guest $(BUILD)/tests/autograd/op_table ## the products with each of Debian's builds of OpenBLAS
 	@for build in serial pthread openmp; do for test in $^; do \
@@ -41,8 +41,8 @@ fuzz-%: $(BUILD)/fuzzer
 # An emulator is hundreds of times slower, so it leaves out MPI and the tests that train for long.
 # ONLY=train/ picks those too.
 EMULATED := $(or $(ONLY),autograd/ base/ callbacks/ ckpt/ compat/ data/ faults/files faults/limits fuzz/ \
-    nn/generate nn/hub nn/lm nn/module nn/records nn/reversible nn/transformer nn/tuning \
-    tensor/context tensor/tensor train/optim train/resume)
+    models/generate models/hub models/lm models/transformer nn/ text/ \
+    tensor/tensor train/optim train/resume)
 SYSROOT := $(abspath $(BUILD))/aarch64/sysroot
 ARM_LIBS := $(SYSROOT)/usr/lib/aarch64-linux-gnu
 export EMULATOR

@@ -4,7 +4,7 @@
 set -eu
 
 packages="gcc make libc6-dev pkg-config libopenblas-dev libjansson-dev zlib1g-dev libcmocka-dev"
-packages="$packages libpcre2-dev libopenmpi-dev openmpi-bin"
+packages="$packages libpcre2-dev libutf8proc-dev libopenmpi-dev openmpi-bin"
 if [ "${1:-}" = --lint ]; then
     packages="$packages clang clang-format clang-tidy libclang-rt-dev python3-venv"
     packages="$packages libopenblas0-serial libopenblas0-pthread libopenblas0-openmp g++ cmake"

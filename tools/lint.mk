@@ -13,8 +13,8 @@ lint: $(BUILD)/lint/tensor/cpu/neon.c.cross
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
 
-lint-layers:
-	@tools/check-layers.sh $(LAYERS)
+lint-layers: $(call objects,$(LIB_SOURCES) $(CLI_SOURCES))
+	@tools/check-layers.sh $(BUILD)/obj $(LAYERS)
 
 lint-headers:
 	@MPI_CFLAGS='$(MPI_CFLAGS)' tools/check-headers.sh

@@ -9,7 +9,7 @@ apt="apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::
     -o Dir::Cache=$PWD -o Dir::State::status=/dev/null -o APT::Sandbox::User=$(id -un)"
 $apt update
 $apt download libopenblas-pthread-dev libopenblas0-pthread libgfortran5 libjansson-dev libjansson4 \
-    zlib1g-dev zlib1g libcmocka-dev libcmocka0 libpcre2-dev libpcre2-8-0
+    zlib1g-dev zlib1g libcmocka-dev libcmocka0 libpcre2-dev libpcre2-8-0 libutf8proc-dev libutf8proc2
 for package in ./*.deb; do
     dpkg-deb -x "$package" ..
 done

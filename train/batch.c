@@ -62,7 +62,7 @@ sn_samples sn_next_pass(sn_samples *rest)
     int64_t longest = size_at(*rest, 0), count = 1;
     for (int64_t padding = 0; count < rest->count; count++) {
         padding += longest - size_at(*rest, count);
-        if (padding > sn_most(FREE_PADDING, longest * (count + 1) / PADDING_SHARE))
+        if (padding > sn_imax(FREE_PADDING, longest * (count + 1) / PADDING_SHARE))
             break;
     }
     sn_samples pass = range_of(*rest, 0, count);

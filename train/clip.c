@@ -1,4 +1,4 @@
-#include "tensor/profile.h"
+#include "base/profile.h"
 #include "train/optim.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@ sn_dict *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
         const sn_tensor *param = sn_dict_tensor_at(params, i), *grad = sn_tensor_grad(param);
         float norm = 0;
         if (grad &&
-            (sn_is_slice(param) || sn_rank(cx, SN_GROUP_TENSOR) == 0)) /* a copy counts once */
+            (sn_is_shard(param) || sn_rank(cx, SN_GROUP_TENSOR) == 0)) /* a copy counts once */
             cx->kernels->sum(cx, &(sn_sum_args){.axis = {1, sn_tensor_count(grad), 1},
                                                 .x = grad->data,
                                                 .y = &norm,

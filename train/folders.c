@@ -1,5 +1,5 @@
 /* The folders that a run writes in, and whether it may. */
-#include "base/draft.h"
+#include "base/temp_file.h"
 #include "train/trainer.h"
 
 #include <sennit/checkpoint.h>
@@ -17,7 +17,7 @@ void sn_lock_run(sn_ctx *cx, sn_trainer *t, const char *folder)
     sn_scope scope = sn_scope_open(cx);
     sn_make_folder(cx, folder);
     sn_list_add(cx, &t->claims, folder, sn_lock_folder(cx, folder));
-    sn_sweep_drafts(cx, folder);
+    sn_sweep_temp_files(cx, folder);
     sn_scope_close(cx, scope);
 }
 

@@ -39,8 +39,8 @@ static sn_tensor *look_ahead(sn_ctx *cx, const sn_optim *optim, int64_t index, d
     sn_tensor *ahead = sn_scale(cx, sn_tensor_grad(param), (1 + optim->momentum) * grad_scale);
     sn_accumulate(cx, ahead, optim->moments[2 * index], optim->momentum * optim->momentum);
     if (ahead)
-        ahead->slice = param->slice;
-    return sn_whole(cx, ahead);
+        ahead->shard = param->shard;
+    return sn_unshard(cx, ahead);
 }
 
 static bool is_waiting(const sn_optim *optim, sn_tensor **directions, int64_t index)
@@ -56,7 +56,7 @@ static void direct_group(sn_ctx *cx, const sn_optim *optim, int64_t first, sn_te
     sn_dims shape = sn_tensor_whole_shape(sn_dict_tensor_at(optim->params, first));
     int64_t most = sn_ceil_div(GROUP_ELEMENTS, shape.at[0] * shape.at[1]), members[16], count = 0;
     for (int64_t i = first;
-         i < sn_dict_count(optim->params) && count < sn_least(most, SN_LENGTH(members)); i++)
+         i < sn_dict_count(optim->params) && count < sn_imin(most, SN_LENGTH(members)); i++)
         if (is_waiting(optim, directions, i) &&
             sn_same_dims(shape, sn_tensor_whole_shape(sn_dict_tensor_at(optim->params, i))))
             members[count++] = i;
@@ -70,8 +70,8 @@ static void direct_group(sn_ctx *cx, const sn_optim *optim, int64_t first, sn_te
     x = orthogonalise(cx, tall ? sn_view_transpose(cx, x) : x);
     x = sn_scope_keep(cx, scope, tall ? sn_view_transpose(cx, x) : x);
     for (int64_t i = 0; i < count; i++)
-        directions[members[i]] = sn_matching_part(cx, sn_select(cx, x, 0, i),
-                                                  sn_dict_tensor_at(optim->params, members[i]));
+        directions[members[i]] = sn_matching_shard(cx, sn_select(cx, x, 0, i),
+                                                   sn_dict_tensor_at(optim->params, members[i]));
 }
 
 sn_tensor **sn_muon_directions(sn_ctx *cx, const sn_optim *optim, double grad_scale)

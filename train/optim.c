@@ -1,9 +1,9 @@
 #include "train/optim.h"
+#include "base/profile.h"
 #include "nn/layers.h"
-#include "tensor/profile.h"
 
+#include "base/workers.h"
 #include "ckpt/restore.h"
-#include "tensor/workers.h"
 
 #include <math.h>
 
@@ -61,7 +61,7 @@ static sn_optim *new_optim(sn_ctx *cx, const char *name, sn_module *model, doubl
             sn_tensor *moment = optim->moments[2 * i + j] =
                 sn_zeros(cx, sn_dict_tensor_at(optim->params, i)->shape);
             if (moment)
-                moment->slice = sn_dict_tensor_at(optim->params, i)->slice;
+                moment->shard = sn_dict_tensor_at(optim->params, i)->shard;
             sn_dict_set_tensor(cx, optim->state,
                                sn_format(cx, "%s.%s", own[j], sn_dict_name(optim->params, i)),
                                moment);

@@ -1,6 +1,6 @@
 /* What is left to resume from, when a checkpoint is damaged. */
 #include "base/file.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "train/trainer.h"
 
 #include <sennit/checkpoint.h>

@@ -47,7 +47,7 @@ double sn_schedule_factor(const sn_schedule *schedule, int64_t step, int64_t ste
         sn_int_or(o->warmup_steps, llround(sn_real_or(o->warmup_share, 0.05) * (double)steps));
     if (step < warmup)
         return (double)(step + 1) / (double)warmup;
-    int64_t start = sn_most(
+    int64_t start = sn_imax(
         warmup, steps - llround(sn_real_or(o->decay_share, o->decay ? 1 : 0.6) * (double)steps));
     if (o->decay == SN_DECAY_NONE || step <= start)
         return 1;

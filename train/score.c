@@ -65,7 +65,7 @@ static void score_evenly(sn_ctx *cx, sn_tally *tally, sn_data *data, int64_t sam
     int64_t next = 0, carry = 0; /* sample i is i * length / samples, without the overflow */
     sn_scope scope = sn_scope_open(cx);
     for (int64_t done = 0; done < samples && sn_ok(cx); done += batch) {
-        int64_t count = sn_least(batch, samples - done);
+        int64_t count = sn_imin(batch, samples - done);
         for (int64_t i = 0; i < count; i++) {
             indices[i] = next;
             next += (length + carry) / samples;
@@ -91,9 +91,9 @@ sn_dict *sn_evaluate_sized(sn_ctx *cx, sn_module *model, sn_data *data,
         return sn_agree(cx), NULL;
     sn_scope scope = sn_scope_open(cx);
     sn_tally tally = sn_tally_new(cx, model, o.loss, o.loss_state);
-    int64_t samples = sn_least(sn_data_length(data), sn_int_or(o.samples, INT64_MAX));
+    int64_t samples = sn_imin(sn_data_length(data), sn_int_or(o.samples, INT64_MAX));
     bool recording = sn_set_recording(cx, false), training = sn_set_training(cx, false);
-    score_evenly(cx, &tally, data, samples, sn_least(samples, sn_int_or(o.batch, 8)));
+    score_evenly(cx, &tally, data, samples, sn_imin(samples, sn_int_or(o.batch, 8)));
     sn_set_recording(cx, recording);
     sn_set_training(cx, training);
 

@@ -1,9 +1,10 @@
 /* A run on disk: its checkpoints, and the way back from one. */
 #include <sennit/checkpoint.h>
 
-#include "base/draft.h"
+#include "base/temp_file.h"
 #include "ckpt/restore.h"
 #include "tensor/mapped.h"
+#include "train/resume.h"
 #include "train/trainer.h"
 
 #include <string.h>
@@ -55,7 +56,7 @@ void sn_agree_on_run(sn_ctx *cx, const sn_trainer *t)
                           o->log_every, o->optim->rate));
     uint32_t crc = 0; /* of the weights that every rank has whole, which tells checkpoints apart */
     for (int64_t i = 0; i < sn_dict_count(t->params); i++)
-        crc = sn_is_slice(sn_dict_tensor_at(t->params, i))
+        crc = sn_is_shard(sn_dict_tensor_at(t->params, i))
                   ? crc
                   : sn_checksum(cx, crc, sn_dict_tensor_at(t->params, i));
     sn_agree_on(cx, "the checkpoint or weights that they start from",
@@ -127,7 +128,7 @@ void sn_write_saves(sn_ctx *cx, sn_trainer *t)
     if (due)
         sn_trainer_save(cx, t, saves.count ? saves.at[0].name : "");
     for (int64_t i = 1; lead && i < saves.count; i++)
-        sn_write_twin(cx, saves.at[i].name, saves.at[0].name);
+        sn_link_or_copy(cx, saves.at[i].name, saves.at[0].name);
     if (due)
         sn_emit(cx, t, SN_EVENT_SAVED, NULL, NULL);
     sn_list_clear(&saves);
@@ -165,10 +166,26 @@ static void restore(sn_ctx *cx, sn_trainer *t, const sn_dict *saved)
         }
     }
     sn_dict_merge(cx, t->latest, "", sn_dict_under(cx, saved, "metric."));
-    sn_restore_tensors(cx, t->params, weights);
+    if (saved != t->preloaded)
+        sn_restore_tensors(cx, t->params, weights);
     sn_restore_tensors(cx, optimizer, moments);
     if (sn_ok(cx))
         t->step = step;
+}
+
+void sn_trainer_preload(sn_trainer *trainer, sn_dict *checkpoint, sn_file_stamp stamp)
+{
+    if (!trainer)
+        return;
+    SN_HOLD(trainer->preloaded, checkpoint);
+    trainer->preloaded_stamp = stamp;
+}
+
+static const sn_dict *read_unless_preloaded(sn_ctx *cx, const sn_trainer *t, const char *path)
+{
+    if (sn_ok(cx) && t->preloaded && sn_same_stamp(sn_stamp_of(path), t->preloaded_stamp))
+        return t->preloaded;
+    return sn_trainer_read_checkpoint(cx, path);
 }
 
 void sn_resume(sn_ctx *cx, sn_trainer *t)
@@ -185,7 +202,7 @@ void sn_resume(sn_ctx *cx, sn_trainer *t)
         else if (sn_rank(cx, SN_GROUP_WORLD) == 0)
             sn_lock_run(cx, t, folder); /* before reading, so that no live run moves on from it */
     }
-    const sn_dict *saved = path ? sn_trainer_read_checkpoint(cx, path) : NULL;
+    const sn_dict *saved = path ? read_unless_preloaded(cx, t, path) : NULL;
     if (saved) {
         const char *where = sn_format(cx, "cannot resume from %s", path);
         SN_HOLD(t->resumed_from, NULL);
@@ -196,6 +213,7 @@ void sn_resume(sn_ctx *cx, sn_trainer *t)
     if (sn_ok(cx)) {
         sn_release((char *)t->opts.resume);
         t->opts.resume = NULL;
+        SN_HOLD(t->preloaded, NULL);
     }
     sn_scope_close(cx, scope);
 }

@@ -17,7 +17,7 @@ static sn_samples samples_of_step(sn_ctx *cx, const sn_trainer *t)
             epoch = sn_trainer_progress(t, SN_PROGRESS_EPOCH);
     int64_t first =
         (t->step - 1) % sn_trainer_progress(t, SN_PROGRESS_STEPS_PER_EPOCH) * t->opts.batch;
-    int64_t count = sn_least(t->opts.batch, length - first),
+    int64_t count = sn_imin(t->opts.batch, length - first),
             *indices = sn_array(cx, count, sizeof *indices);
     uint64_t key = sn_hash(sn_hash(cx->seed, SHUFFLES), (uint64_t)epoch);
     sn_samples all = {t->opts.data, indices, indices ? count : 0, 0};
@@ -35,7 +35,7 @@ static void accumulate(sn_ctx *cx, sn_trainer *t, sn_tally *tally)
                own = sn_share_of(all, sn_rank(cx, SN_GROUP_DATA), sn_ranks(cx, SN_GROUP_DATA));
     double estimate = 0, scale = sn_real_or(t->opts.loss_scale, 1);
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t part = 0, parts = sn_least(t->opts.accumulate, own.count); part < parts; part++)
+    for (int64_t part = 0, parts = sn_imin(t->opts.accumulate, own.count); part < parts; part++)
         for (sn_samples rest = sn_share_of(own, part, parts); rest.count > 0 && sn_ok(cx);) {
             sn_samples pass = sn_next_pass(&rest);
             cx->mode = (sn_mode){.random = sn_hash(sn_hash(cx->seed, STEPS), (uint64_t)t->step),
@@ -66,7 +66,7 @@ sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
     sn_tally tally = sn_tally_new(cx, o->model, o->loss, o->loss_state);
     accumulate(cx, t, &tally);
     t->peak_activation_bytes =
-        sn_most(t->peak_activation_bytes, cx->pool.peak_without_gradients - resting);
+        sn_imax(t->peak_activation_bytes, cx->pool.peak_without_gradients - resting);
     sn_dict *results = sn_tally_means(cx, &tally, 0);
     double loss = sn_dict_real(cx, results, "loss"), seconds = sn_seconds() - began;
     sn_emit(cx, t, SN_EVENT_GRADIENTS, NULL, NULL);

@@ -1,5 +1,6 @@
 /* Making a trainer and its callbacks, and what callbacks may ask of it. */
 #include "train/trainer.h"
+#include "base/utf8.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ static void destroy_trainer(void *object)
         sn_release(kept[i]);
     sn_release((char *)t->opts.resume);
     sn_release(t->resumed_from);
+    sn_release(t->preloaded);
     sn_release(t->params);
     sn_release(t->metrics);
     sn_release(t->latest);
@@ -129,8 +131,8 @@ static int64_t validation_samples(const sn_trainer *t)
 {
     int64_t samples = 0;
     for (int64_t i = 0; i < t->evaluators.count; i++)
-        samples += sn_least(sn_data_length(t->evaluators.at[i].object),
-                            sn_int_or(t->opts.val_samples, INT64_MAX));
+        samples += sn_imin(sn_data_length(t->evaluators.at[i].object),
+                           sn_int_or(t->opts.val_samples, INT64_MAX));
     return samples;
 }
 
@@ -142,7 +144,7 @@ int64_t sn_trainer_progress(const sn_trainer *t, sn_progress what)
     switch (what) {
     case SN_PROGRESS_STEP: return t->step;
     case SN_PROGRESS_STEPS: return t->opts.steps;
-    case SN_PROGRESS_EPOCH: return sn_most(t->step - 1, 0) / per_epoch;
+    case SN_PROGRESS_EPOCH: return sn_imax(t->step - 1, 0) / per_epoch;
     case SN_PROGRESS_STEPS_PER_EPOCH: return per_epoch;
     case SN_PROGRESS_BATCH: return t->opts.batch;
     case SN_PROGRESS_VAL_SAMPLES: return validation_samples(t);

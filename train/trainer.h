@@ -34,6 +34,8 @@ struct sn_trainer {
     sn_list claims;     /* of locks, by their folders */
     sn_list folders;    /* that it has claimed in any fit */
     char *resumed_from;
+    sn_dict *preloaded; /* see sn_trainer_preload(); NULL once the fit has begun */
+    sn_file_stamp preloaded_stamp;
 
     int64_t step;
     sn_dict *metrics, *latest, *grad_norms;

@@ -1,7 +1,7 @@
 /* Softmax attention and the causal Linformer. Both save only their inputs, their result and one
  * number for each query, and find the probabilities again in the backward pass. */
 #include "autograd/ops/ops.h"
-#include "tensor/profile.h"
+#include "base/profile.h"
 
 #include <math.h>
 
@@ -54,7 +54,7 @@ static void point_at(sn_ctx *cx, sn_attention_args *args, sn_tensor *const *t)
 /* Of the forward pass, without what the mask hides. The backward pass counts as twice that. */
 static double flops_of(const sn_attention_args *a)
 {
-    double seen = (double)a->keys - (a->causal ? (double)sn_least(a->queries, a->keys) / 2 : 0);
+    double seen = (double)a->keys - (a->causal ? (double)sn_imin(a->queries, a->keys) / 2 : 0);
     if (a->window)
         seen = fmin(seen, 1.5 * (double)a->window + 2 * (double)a->rank);
     return 4 * (double)(a->batch * a->heads * a->queries * a->width) * seen;
@@ -122,7 +122,7 @@ static sn_tensor *attend(sn_ctx *cx, const char *op, sn_tensor **t, sn_attention
     args.width = shape.at[3];
     args.key_heads = t[K]->shape.at[1];
     args.keys = t[K]->shape.at[2];
-    args.scale = (float)sn_real_or(scale, 1 / sqrt((double)sn_most(args.width, 1)));
+    args.scale = (float)sn_real_or(scale, 1 / sqrt((double)sn_imax(args.width, 1)));
     args.drop = sn_draw_drop(cx, dropout);
     if (args.scale == 0)
         return SN_REFUSE(cx, SN_ERR_ARGUMENT, "%s: a scale of %g is too small", op, scale);

@@ -5,7 +5,7 @@ sn_drop sn_draw_drop(sn_ctx *cx, double rate)
 {
     if (!cx->mode.training || rate == 0)
         return (sn_drop){0};
-    return (sn_drop){sn_draw_key(cx), cx->mode.first_sample, cx->mode.first_part, (float)rate};
+    return (sn_drop){sn_draw_key(cx), cx->mode.first_sample, cx->mode.shard_offset, (float)rate};
 }
 
 /* Of two or more axes, the first counts the samples. */

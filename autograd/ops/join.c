@@ -48,7 +48,7 @@ sn_tensor *sn_concat(sn_ctx *cx, sn_tensors parts, int64_t axis)
         return NULL;
     int64_t *starts = offsets->data;
     for (int64_t i = 0; i < parts.count; i++)
-        starts[i + 1] = sn_least(starts[i] + parts.at[i]->shape.at[axis], SN_MAX_ELEMENTS + 1);
+        starts[i + 1] = sn_imin(starts[i] + parts.at[i]->shape.at[axis], SN_MAX_ELEMENTS + 1);
 
     sn_tensor *y = sn_empty(cx, parts.at[0]->dtype,
                             sn_with_axis(parts.at[0]->shape, axis, starts[parts.count]));

@@ -10,8 +10,8 @@ typedef struct scoring {
     sn_tensor *targets, *losses, *hits;
     int32_t ignore;
     int64_t classes, scored;
-    sn_slicing slice; /* of the classes, if the head is split over ranks */
-    float scale;      /* of the saved gradients: that of a mean, the commonest by far */
+    sn_shard shard; /* of the classes, if the head is split over ranks */
+    float scale;    /* of the saved gradients: that of a mean, the commonest by far */
 } scoring;
 
 static bool begin_scoring(sn_ctx *cx, const char *op, scoring *s, sn_dims logits,
@@ -32,7 +32,7 @@ static bool begin_scoring(sn_ctx *cx, const char *op, scoring *s, sn_dims logits
         return false;
     for (int64_t i = 0, count = sn_tensor_count(targets); i < count; i++)
         s->scored += ((const int32_t *)s->targets->data)[i] != s->ignore;
-    s->scale = s->opts.reduction == SN_REDUCE_NONE ? 1 : (float)(1 / (double)sn_most(s->scored, 1));
+    s->scale = s->opts.reduction == SN_REDUCE_NONE ? 1 : (float)(1 / (double)sn_imax(s->scored, 1));
     return true;
 }
 
@@ -59,7 +59,7 @@ static double join_summaries(sn_ctx *cx, const scoring *s, int64_t row, const sn
 static void score_split(sn_ctx *cx, const scoring *s, int64_t first, sn_loss_args args,
                         sn_tensor *slopes)
 {
-    args.first = s->slice.first;
+    args.first = s->shard.first;
     args.summaries = sn_array(cx, args.rows, sizeof *args.summaries);
     sn_tensor *factors = sn_zeros(cx, SN_DIMS(args.rows, 1)),
               *spread = sn_zeros(cx, SN_DIMS(args.rows, 1));
@@ -102,7 +102,7 @@ static void score(sn_ctx *cx, const scoring *s, int64_t first, sn_tensor *logits
         .slopes = sn_floats(slopes),
         .scale = s->scale,
     };
-    if (s->slice.whole)
+    if (s->shard.whole)
         score_split(cx, s, first, args, slopes);
     else
         cx->kernels->cross_entropy(cx, &args);
@@ -132,7 +132,7 @@ static sn_tensor *end_scoring(sn_ctx *cx, const char *op, const scoring *s, sn_t
     sn_tensor *loss = s->losses;
     if (s->opts.reduction != SN_REDUCE_NONE)
         loss = sn_view_reshape(
-            cx, sn_sum_over(cx, loss, ~0u, mean ? 1 / (double)sn_most(s->scored, 1) : 1),
+            cx, sn_sum_over(cx, loss, ~0u, mean ? 1 / (double)sn_imax(s->scored, 1) : 1),
             SN_SCALAR);
     if (s->opts.scored)
         *s->opts.scored = s->scored;
@@ -191,10 +191,10 @@ sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_te
                        targets))
         return sn_scope_keep(cx, scope, NULL);
 
-    s.slice = weight->slice;
-    if (s.slice.axis != 0)
+    s.shard = weight->shard;
+    if (s.shard.axis != 0)
         sn_fail(cx, SN_ERR_SHAPE, "%s: the weight can be split only by rows", op);
-    if (s.slice.whole && !(x = sn_enter_split(cx, x)))
+    if (s.shard.whole && !(x = sn_enter_split(cx, x)))
         return sn_scope_keep(cx, scope, NULL);
     sn_tensor *dx = sn_needs_grad(cx, x) ? sn_empty(cx, SN_F32, x->shape) : NULL;
     head h = {
@@ -213,7 +213,7 @@ sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_te
     int64_t rows = sn_tensor_count(targets), first = 0;
     int64_t block = sn_head_rows(s.classes);
     do /* once even without rows, which zeroes the weight's gradient */
-        head_block(cx, &s, &h, first, sn_least(block, rows - first));
+        head_block(cx, &s, &h, first, sn_imin(block, rows - first));
     while ((first += block) < rows);
     sn_tensor *loss =
         end_scoring(cx, op, &s, SN_TENSORS(x, weight, bias), SN_TENSORS(dx, h.dweight, h.dbias));

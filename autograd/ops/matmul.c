@@ -2,7 +2,7 @@
 
 static sn_dims batch_of(sn_dims shape)
 {
-    shape.rank = sn_most(shape.rank - 2, 0);
+    shape.rank = sn_imax(shape.rank - 2, 0);
     return shape;
 }
 

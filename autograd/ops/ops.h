@@ -39,13 +39,13 @@ bool sn_check_right_padded(sn_ctx *cx, const char *op, const sn_tensor *mask);
 /* How many rows the fused head takes at a time: 256, or more if their logits fit in 1 MiB. */
 static inline int64_t sn_head_rows(int64_t classes)
 {
-    return sn_most(256, (1 << 18) / sn_most(classes, 1));
+    return sn_imax(256, (1 << 18) / sn_imax(classes, 1));
 }
 
 /* The Linformer's default chunk length and rank for inputs up to this long. */
 static inline int64_t sn_default_window(int64_t length)
 {
-    return sn_most(1, sn_least(length / 4, 64));
+    return sn_imax(1, sn_imin(length / 4, 64));
 }
 
 #endif

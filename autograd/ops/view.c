@@ -12,7 +12,7 @@ sn_tensor *sn_reshape(sn_ctx *cx, sn_tensor *x, sn_dims shape)
 {
     sn_dims full = shape;
     int64_t open = -1;
-    for (int64_t i = 0; i < sn_least(shape.rank, SN_MAX_RANK) && open < 0; i++)
+    for (int64_t i = 0; i < sn_imin(shape.rank, SN_MAX_RANK) && open < 0; i++)
         if (shape.at[i] == -1)
             full.at[open = i] = 1;
     if (!SN_GIVEN(cx, "reshape", x) || !sn_check_shape(cx, "reshape", full))
@@ -79,7 +79,7 @@ static const sn_op slice_op = {"slice", slice_backward, sizeof(range)};
 
 static int64_t clamp_bound(int64_t bound, int64_t size)
 {
-    return bound < 0 ? sn_most(bound + size, 0) : sn_least(bound, size);
+    return bound < 0 ? sn_imax(bound + size, 0) : sn_imin(bound, size);
 }
 
 sn_tensor *sn_slice(sn_ctx *cx, sn_tensor *x, int64_t axis, int64_t start, int64_t stop,
@@ -90,7 +90,7 @@ sn_tensor *sn_slice(sn_ctx *cx, sn_tensor *x, int64_t axis, int64_t start, int64
         return NULL;
     start = clamp_bound(start, x->shape.at[axis]);
     stop = clamp_bound(stop, x->shape.at[axis]);
-    range r = {axis, start, sn_ceil_div(sn_most(stop - start, 0), step), step};
+    range r = {axis, start, sn_ceil_div(sn_imax(stop - start, 0), step), step};
     return sn_record(cx, &slice_op, sn_view_slice(cx, x, axis, start, r.count, step), SN_TENSORS(x),
                      SN_NO_TENSORS, &r);
 }

@@ -1,4 +1,5 @@
 #include "cli/report/chart.h"
+#include "base/utf8.h"
 
 #include <math.h>
 #include <string.h>
@@ -99,7 +100,7 @@ static const char *colour_of(sn_ctx *cx, const chart *c, int64_t i)
     static const char *const palette[] = {"#2b7bba", "#e07b1a", "#2a9d6f",
                                           "#c2458f", "#8668c9", "#8a7a55"};
     return c->graded ? sn_format(cx, "hsl(%.0f,62%%,48%%)",
-                                 260 - 250 * (double)i / (double)sn_most(c->count - 1, 1))
+                                 260 - 250 * (double)i / (double)sn_imax(c->count - 1, 1))
                      : palette[i % SN_LENGTH(palette)];
 }
 
@@ -117,7 +118,7 @@ static void append_line(sn_ctx *cx, sn_buffer *out, const chart *c, int64_t inde
          first += run) {
         point mean = {0, 0};
         double count = 0;
-        for (int64_t i = first; i < sn_least(first + run, s->count); i++)
+        for (int64_t i = first; i < sn_imin(first + run, s->count); i++)
             if (is_drawn(c, s->points[i])) {
                 count++;
                 mean = (point){mean.x + (s->points[i].x - mean.x) / count,

@@ -2,7 +2,7 @@
 #ifndef SENNIT_CLI_CHART_H
 #define SENNIT_CLI_CHART_H
 
-#include "base/text.h"
+#include "base/strings.h"
 
 typedef struct point {
     double x, y;

@@ -17,9 +17,9 @@ lengths lengths_of(sn_ctx *cx, const args *a, const sn_data *data)
         return (lengths){int_of(cx, a, "seq"), int_of(cx, a, "seq")};
     for (int64_t i = 0; i < sn_data_length(data); i++) {
         total += sn_data_sample_length(data, i);
-        longest = sn_most(longest, sn_data_sample_length(data, i));
+        longest = sn_imax(longest, sn_data_sample_length(data, i));
     }
-    return (lengths){sn_ceil_div(total, sn_most(sn_data_length(data), 1)), longest};
+    return (lengths){sn_ceil_div(total, sn_imax(sn_data_length(data), 1)), longest};
 }
 
 static double moments_of(sn_ctx *cx, const args *a)
@@ -32,10 +32,10 @@ static const sn_dict *largest_pass(sn_ctx *cx, const sn_trainer_opts *o, lengths
                                    int64_t accumulate)
 {
     int64_t own =
-        sn_ceil_div(sn_least(o->batch, sn_data_length(o->data)), sn_ranks(cx, SN_GROUP_DATA));
+        sn_ceil_div(sn_imin(o->batch, sn_data_length(o->data)), sn_ranks(cx, SN_GROUP_DATA));
     int64_t rows = sn_ceil_div(own, accumulate);
     if (l.mean < l.longest)
-        rows = sn_least(rows, sn_ceil_div(rows * l.mean * 5 / 4, l.longest));
+        rows = sn_imin(rows, sn_ceil_div(rows * l.mean * 5 / 4, l.longest));
     return sn_lm_forecast(
         cx, o->model, &(sn_forecast_opts){rows, l.longest, accumulate > 1 || l.mean < l.longest});
 }
@@ -68,8 +68,8 @@ static double checkpoints_at_once(sn_ctx *cx, const args *a, const sn_trainer_op
                                                                    sn_ceil_div(o->steps, 20)))
                                  : 0;
     int64_t saves = o->steps / sn_int_or(int_of(cx, a, "save-every"), INT64_MAX);
-    return (double)sn_least(o->steps,
-                            sn_least(validations, sn_most(keep, 1)) + sn_least(saves, keep) + 2);
+    return (double)sn_imin(o->steps,
+                           sn_imin(validations, sn_imax(keep, 1)) + sn_imin(saves, keep) + 2);
 }
 
 /* What a resumed run's checkpoints take already, links shared out. */
@@ -96,7 +96,7 @@ needs forecast_needs(sn_ctx *cx, const args *a, const sn_trainer_opts *o)
     if (!sn_ok(cx))
         return (needs){0};
     const char *out = text_of(cx, a, "out");
-    double room = (double)sn_usable_memory(sn_most(LAUNCHED_HERE, 1));
+    double room = (double)sn_usable_memory(sn_imax(LAUNCHED_HERE, 1));
     return (needs){
         .memory = memory_for(cx, a, o, lengths_of(cx, a, o->data), o->accumulate),
         .memory_room = sn_real_or(real_of(cx, a, "max-memory"), room),
@@ -112,7 +112,7 @@ static int64_t fitting_cut(sn_ctx *cx, const args *a, const sn_trainer_opts *o, 
 {
     int64_t most = a->resuming ? o->accumulate : o->batch, parts = o->accumulate;
     while (parts < most && memory_for(cx, a, o, l, parts) > room)
-        parts = sn_least(2 * parts, most);
+        parts = sn_imin(2 * parts, most);
     return memory_for(cx, a, o, l, parts) <= room ? parts : 0;
 }
 
@@ -132,7 +132,7 @@ static const char *memory_advice(sn_ctx *cx, const args *a, const sn_trainer_opt
             mode = reversible ? " --activations rebuild" : " --activations recompute";
     }
     while (!parts && !(parts = fitting_cut(cx, a, o, l, room)) && l.longest >= 32 && !a->resuming)
-        l = (lengths){sn_least(l.mean, l.longest / 2), l.longest / 2};
+        l = (lengths){sn_imin(l.mean, l.longest / 2), l.longest / 2};
     if (!parts)
         return has_value(a, "init") && !has_value(a, "lora") && !a->resuming
                    ? "train less of it, with --lora 8 or --freeze"
@@ -159,10 +159,11 @@ void check_needs(sn_ctx *cx, const args *a, const sn_trainer_opts *o, needs n)
 {
     if (n.memory > n.memory_room)
         sn_fail(cx, SN_ERR_MEMORY, "the run needs about %s of memory, and %s %s; %s",
-                size_text(cx, n.memory), is_given(a, "max-memory") ? "--max-memory is" : "there is",
-                size_text(cx, n.memory_room), memory_advice(cx, a, o, n.memory_room));
+                sn_size_text(cx, n.memory),
+                is_given(a, "max-memory") ? "--max-memory is" : "there is",
+                sn_size_text(cx, n.memory_room), memory_advice(cx, a, o, n.memory_room));
     if (n.disk > n.disk_room)
         sn_fail(cx, SN_ERR_FILE, "the run needs about %s of disk, and %s has %s; %s",
-                size_text(cx, n.disk), text_of(cx, a, "out"), size_text(cx, n.disk_room),
+                sn_size_text(cx, n.disk), text_of(cx, a, "out"), sn_size_text(cx, n.disk_room),
                 disk_advice(cx, a, o, n.disk_room));
 }

@@ -1,6 +1,7 @@
 /* --dry-run: what would be trained, on what, and at what cost. */
 #include "base/dims.h"
 #include "base/os.h"
+#include "base/utf8.h"
 #include "cli/train/train.h"
 
 #include <math.h>
@@ -39,9 +40,9 @@ static double flops_of(sn_ctx *cx, sn_module *model, int64_t batch, int64_t seq)
 static double forecast_seconds(sn_ctx *cx, args *a, const sn_trainer_opts *o)
 {
     int64_t ranks = sn_ranks(cx, SN_GROUP_DATA), length = lengths_of(cx, a, o->data).mean,
-            seq = sn_least(length, TIMED_TOKENS);
+            seq = sn_imin(length, TIMED_TOKENS);
     int64_t own = sn_ceil_div(o->batch, ranks),
-            rows = sn_least(sn_ceil_div(own, o->accumulate), TIMED_TOKENS / sn_most(seq, 1));
+            rows = sn_imin(sn_ceil_div(own, o->accumulate), TIMED_TOKENS / sn_imax(seq, 1));
     sn_tensor *ids =
         sn_randint(cx, SN_DIMS(ranks * rows * seq + 1), setting_of(cx, o->model, "vocab"));
     sn_trainer *trainer = sn_trainer_new(
@@ -60,7 +61,7 @@ static double forecast_seconds(sn_ctx *cx, args *a, const sn_trainer_opts *o)
         w.passes * flops_of(cx, o->model, own, length) / flops_of(cx, o->model, rows, seq);
     double training = (double)o->steps * (passes + w.update);
     double validation =
-        passes / 3 * (double)sn_least(sn_data_length(o->val), o->val_samples) / (double)o->batch;
+        passes / 3 * (double)sn_imin(sn_data_length(o->val), o->val_samples) / (double)o->batch;
     double between = has_value(a, "val-every")
                          ? (double)o->steps / real_of(cx, a, "val-every") * validation
                          : fmin(20 * validation, training / 9);
@@ -120,13 +121,13 @@ static void print_plan(sn_ctx *cx, const args *a, const sn_trainer_opts *o, int6
                ? sn_format(cx, "%s, %s layers", value_text(cx, config, "arch"),
                            value_text(cx, config, "layers"))
                : "from a config",
-           value_text(cx, config, "width"), count_text(cx, setting_of(cx, o->model, "vocab")),
-           count_text(cx, sn_module_size(cx, o->model)), count_text(cx, trained));
+           value_text(cx, config, "width"), sn_count_text(cx, setting_of(cx, o->model, "vocab")),
+           sn_count_text(cx, sn_module_size(cx, o->model)), sn_count_text(cx, trained));
     printf("data    %s sequences to train on and %s to validate on, of %s tokens%s\n",
-           count_text(cx, sn_data_length(o->data)), count_text(cx, sn_data_length(o->val)),
-           count_text(cx, l.mean),
+           sn_count_text(cx, sn_data_length(o->data)), sn_count_text(cx, sn_data_length(o->val)),
+           sn_count_text(cx, l.mean),
            l.mean < l.longest
-               ? sn_format(cx, " on average and at most %s", count_text(cx, l.longest))
+               ? sn_format(cx, " on average and at most %s", sn_count_text(cx, l.longest))
                : "");
     printf("run     --steps %" PRId64 " --batch %" PRId64 " --accumulate %" PRId64
            " --optimizer %s --lr %g\n",
@@ -162,9 +163,10 @@ void rehearse(sn_ctx *cx, args *a, const sn_trainer_opts *o, needs n)
         print_json(cx, out);
     } else if (sn_ok(cx)) {
         print_plan(cx, a, o, trained_size(cx, o->model));
-        printf("memory  about %s at the peak, of %s\n", size_text(cx, n.memory),
-               size_text(cx, n.memory_room));
-        printf("disk    at most %s, of %s\n", size_text(cx, n.disk), size_text(cx, n.disk_room));
+        printf("memory  about %s at the peak, of %s\n", sn_size_text(cx, n.memory),
+               sn_size_text(cx, n.memory_room));
+        printf("disk    at most %s, of %s\n", sn_size_text(cx, n.disk),
+               sn_size_text(cx, n.disk_room));
         printf("time    %s\n\nThe first sample, with what is scored in [[ ]]:\n",
                duration_text(cx, seconds));
         print_lines(cx, sample);

@@ -138,7 +138,7 @@ static void open_data(sn_ctx *cx, args *a, sn_trainer_opts *o)
 {
     int64_t seq = window_length(cx, a, o->model);
     if (has_value(a, "init") && !has_value(a, "seq") && !holds_records(a->operands[0]))
-        seq = sn_least(seq, TUNING_SEQ);
+        seq = sn_imin(seq, TUNING_SEQ);
     sn_dict_set_int(cx, a->values, "seq", seq);
     double held_out = has_value(a, "val") ? 0 : real_of(cx, a, "val-fraction");
     int64_t length = open_parts(cx, a, o->model, a->operands[0], 1 - held_out, &o->data,
@@ -148,12 +148,12 @@ static void open_data(sn_ctx *cx, args *a, sn_trainer_opts *o)
     if (has_value(a, "val"))
         length = open_parts(cx, a, o->model, text_of(cx, a, "val"), 0, NULL, &o->val);
     if (has_value(a, "init") && !is_given(a, "accumulate") && !a->resuming) {
-        o->accumulate = sn_least(
+        o->accumulate = sn_imin(
             o->batch, sn_ceil_div(o->batch * lengths_of(cx, a, o->data).mean, TUNING_TOKENS));
         sn_dict_set_int(cx, a->values, "accumulate", o->accumulate);
     }
     o->steps = int_of(cx, a, "steps");
-    o->val_samples = sn_most(int_of(cx, a, "val-tokens") / sn_most(length, 1), 1);
+    o->val_samples = sn_imax(int_of(cx, a, "val-tokens") / sn_imax(length, 1), 1);
     for (const char *const *name = SN_NAMES("val-every", "val-tokens", "patience");
          *name && !o->val; name++)
         if (is_given(a, *name))
@@ -208,8 +208,9 @@ static void announce(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     const sn_trainer_opts *o = state;
     int64_t threads = sn_ctx_stat(cx, SN_STAT_THREADS);
     tell(cx, "%s parameters, %s training sequences, %" PRId64 " thread%s, %s kernels",
-         count_text(cx, sn_module_size(cx, o->model)), count_text(cx, sn_data_length(o->data)),
-         threads, threads == 1 ? "" : "s", sn_ctx_kernels(cx));
+         sn_count_text(cx, sn_module_size(cx, o->model)),
+         sn_count_text(cx, sn_data_length(o->data)), threads, threads == 1 ? "" : "s",
+         sn_ctx_kernels(cx));
     if (sn_trainer_resumed_from(trainer))
         tell(cx, "resuming from %s, at step %" PRId64 " of %" PRId64,
              sn_trainer_resumed_from(trainer), sn_trainer_progress(trainer, SN_PROGRESS_STEP),

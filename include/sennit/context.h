@@ -68,6 +68,10 @@ typedef struct sn_ctx_opts {
 
     bool unpooled;          /* pass every request on to the allocator, and cache nothing */
     bool keep_blas_threads; /* do not set OpenBLAS's process-wide thread count to 1 */
+
+    /* Where to print, a line each, what a user should know but is no error: that records were cut,
+     * or that a resumed run changed its rate. Default: nowhere. */
+    FILE *notices;
 } sn_ctx_opts;
 
 /* Bad options give a context that holds an error. Lack of memory gives NULL, which every call

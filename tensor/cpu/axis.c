@@ -92,8 +92,8 @@ static void scatter_lines(const void *job, int64_t begin, int64_t end, float *sc
     const sn_index_args *a = job;
     int64_t inner = a->axis.inner;
     for (int64_t outer = begin / inner; outer * inner < end; outer++) {
-        int64_t first = sn_most(begin - outer * inner, 0),
-                last = sn_least(end - outer * inner, inner);
+        int64_t first = sn_imax(begin - outer * inner, 0),
+                last = sn_imin(end - outer * inner, inner);
         float *x = a->x + outer * a->axis.length * inner;
         for (int64_t row = outer * a->count; row < (outer + 1) * a->count; row++)
             for (int64_t j = first; j < last; j++)

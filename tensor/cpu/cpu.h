@@ -2,9 +2,9 @@
 #ifndef SN_TENSOR_CPU_CPU_H
 #define SN_TENSOR_CPU_CPU_H
 
+#include "base/profile.h"
+#include "base/workers.h"
 #include "tensor/kernels.h"
-#include "tensor/profile.h"
-#include "tensor/workers.h"
 
 extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512, sn_kernels_neon;
 

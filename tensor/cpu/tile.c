@@ -15,8 +15,8 @@ sn_tile sn_tile_at(const sn_tiling *tiling, int64_t index)
     int64_t row = index / across % down * tiling->rows, column = index % across * tiling->columns;
     int64_t offset = (batch * g->m + row) * g->n + column;
     sn_tile tile = {
-        .m = sn_least(tiling->rows, g->m - row),
-        .n = sn_least(tiling->columns, g->n - column),
+        .m = sn_imin(tiling->rows, g->m - row),
+        .n = sn_imin(tiling->columns, g->n - column),
         .k = g->k,
         .a = sn_from(g->a, row, 0),
         .b = sn_from(g->b, 0, column),

@@ -1,7 +1,7 @@
 /* Walks strided tensors side by side. Axes that are contiguous in all of them are merged first, so
  * that the work comes in runs as long as possible. */
+#include "base/fpu.h"
 #include "tensor/cpu/cpu.h"
-#include "tensor/cpu/fpu.h"
 
 #include <string.h>
 
@@ -58,7 +58,7 @@ static void walk_elements(const void *job, int64_t begin, int64_t end, float *sc
             for (int64_t i = 0; i < w->operands; i++)
                 offset[i] += rest % w->shape.at[axis] * w->stride[axis][i];
 
-        run r = {.length = sn_least(end - begin, w->shape.at[0] - begin % w->shape.at[0])};
+        run r = {.length = sn_imin(end - begin, w->shape.at[0] - begin % w->shape.at[0])};
         for (int64_t i = 0; i < w->operands; i++) {
             const sn_tensor *t = w->tensor[i];
             r.data[i] = (char *)t->data + offset[i] * (int64_t)sn_dtype_size(t->dtype);
@@ -90,7 +90,7 @@ static void map_run(const walk *w, const run *r)
     for (int64_t done = 0, count; done < r->length; done += count) {
         count = r->length - done;
         for (int64_t i = 0; i < w->operands; i++)
-            count = r->step[i] == 1 ? count : sn_least(count, BATCH);
+            count = r->step[i] == 1 ? count : sn_imin(count, BATCH);
 
         for (int64_t i = 0; i < w->operands; i++) {
             float *first = (float *)(void *)r->data[i] + done * r->step[i];

@@ -173,7 +173,7 @@ typedef struct pattern { double scale; int64_t window; bool causal, masked; } pa
 static double attended(const array *x, const int64_t *i, pattern p)
 {
     int64_t b = i[0], h = i[1], t = i[2], g = h / (SIZE(0, 1) / SIZE(1, 1)), width = SIZE(0, 3), mask = p.window ? 5 : 3;
-    int64_t first = p.window ? sn_most(t / p.window - 1, 0) * p.window : 0, end = p.causal ? t + 1 + SIZE(1, 2) - SIZE(0, 2) : SIZE(1, 2);
+    int64_t first = p.window ? sn_imax(t / p.window - 1, 0) * p.window : 0, end = p.causal ? t + 1 + SIZE(1, 2) - SIZE(0, 2) : SIZE(1, 2);
     double scale = sn_real_or(p.scale, 1 / sqrt((double)width)), total = 0, mixed = 0;
     for (int64_t s = first; s < end; s++) {
         double weight = p.masked && X(mask, b, s) == 0 ? 0 : exp(scale * SUM(c, width, X(0, b, h, t, c) * X(1, b, g, s, c)));

@@ -57,7 +57,7 @@ static sn_tensor *leaky_forward(sn_ctx *c, void *state, sn_module *self, sn_tens
         sn_equal(c, sn_reshape(c, sn_arange(c, SN_F32, sn_tensor_dim(x, 1)), SN_DIMS(-1, 1)),
                  sn_scalar(c, (double)p->output));
     sn_tensor *leak =
-        sn_slice(c, x, 1, sn_least(p->input, sn_tensor_dim(x, 1) - 1), SN_END, INT64_MAX);
+        sn_slice(c, x, 1, sn_imin(p->input, sn_tensor_dim(x, 1) - 1), SN_END, INT64_MAX);
     return sn_add(c, sn_cumsum(c, x, 1), sn_scale(c, sn_mul(c, where, leak), p->size));
 }
 

@@ -1,4 +1,5 @@
 /* What each release offered and stored still works. Nothing in its folder may ever change. */
+#include "base/lines.h"
 #include "tests/support/runs.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 #include "tests/support/test.h"
 
-#include "base/draft.h"
+#include "base/temp_file.h"
 
 static sn_tensor *fetched(sn_data *data, int64_t index, const char *name)
 {

@@ -1,5 +1,5 @@
 /* Every file call fails in turn: once, from then on, by an interruption, or with the process. */
-#include "base/draft.h"
+#include "base/temp_file.h"
 #include "tests/support/faults.h"
 #include "tests/support/runs.h"
 
@@ -137,9 +137,9 @@ TEST(a_new_folder_is_synced_into_its_parent)
 TEST(a_file_that_fails_to_close_never_replaces_the_old_one)
 {
     const char *path = write_text("file", "old");
-    sn_draft *draft = sn_draft_new(cx, path);
+    sn_temp_file *draft = sn_temp_file_new(cx, path);
     FAULTS(.fail_at = 2, .error = EDQUOT); /* after the sync */
-    sn_draft_commit(cx, draft);
+    sn_temp_file_commit(cx, draft);
     expect_error(SN_ERR_FILE, "cannot close");
     assert_string_equal(read_file(path)->text, "old");
 }
@@ -232,11 +232,11 @@ TEST(a_compressed_file_survives_being_read_and_written_again)
 
 TEST(a_sweep_leaves_the_draft_of_a_live_writer)
 {
-    sn_draft *draft = sn_draft_new(cx, scratch("file"));
+    sn_temp_file *draft = sn_temp_file_new(cx, scratch("file"));
     sn_write_whole(cx, scratch("file"), "other", 5);
-    sn_sweep_drafts(cx, scratch("."));
-    sn_draft_write(cx, draft, "mine", 4);
-    sn_draft_commit(cx, draft);
+    sn_sweep_temp_files(cx, scratch("."));
+    sn_temp_file_write(cx, draft, "mine", 4);
+    sn_temp_file_commit(cx, draft);
     assert_string_equal(read_file(scratch("file"))->text, "mine");
 }
 

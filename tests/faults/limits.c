@@ -1,5 +1,5 @@
 /* Past each limit the refusal needs little memory, and files are read as people save them. */
-#include "base/draft.h"
+#include "base/temp_file.h"
 #include "tests/support/runs.h"
 
 #include <sys/mman.h>
@@ -68,10 +68,10 @@ TEST(a_gzip_bomb_is_refused_but_our_own_zeros_are_not)
 {
     const char *zeros = repeated(0, 1 << 20);
     gzFile bomb = gzopen(scratch("bomb.gz"), "wb9");
-    sn_draft *ours = sn_draft_new(cx, scratch("ours.gz"));
+    sn_temp_file *ours = sn_temp_file_new(cx, scratch("ours.gz"));
     for (int i = 0; i < 40; i++)
-        expect(gzwrite(bomb, zeros, 1 << 20) > 0 && sn_draft_write(cx, ours, zeros, 1 << 20));
-    expect(gzclose(bomb) == Z_OK && sn_draft_commit(cx, ours));
+        expect(gzwrite(bomb, zeros, 1 << 20) > 0 && sn_temp_file_write(cx, ours, zeros, 1 << 20));
+    expect(gzclose(bomb) == Z_OK && sn_temp_file_commit(cx, ours));
     sn_ids_open(cx, scratch("bomb.gz"), NULL);
     expect_refusal(SN_ERR_FORMAT, "expands more than 500 times");
     expect(sn_tensor_count(sn_ids_open(cx, scratch("ours.gz"), NULL)) == 40 << 20);

@@ -1,5 +1,5 @@
 /* libFuzzer's entry points. FUZZ_TARGET names the target, and FUZZ_CORPUS gets its seed. */
-#include "base/draft.h"
+#include "base/temp_file.h"
 #include "tests/fuzz/targets.h"
 
 #include <stdlib.h>

@@ -1,7 +1,9 @@
 #include "tests/fuzz/targets.h"
 
 #include "base/file.h"
+#include "base/lines.h"
 #include "base/mapping.h"
+#include "base/utf8.h"
 
 #include <sennit/sennit.h>
 
@@ -211,7 +213,7 @@ static void run_text(sn_ctx *c, const char *folder, const char *bytes, int64_t c
     const char *text = sn_decode(c, tokenizer, ids, &length);
     if (!text || length != count || memcmp(text, bytes, (size_t)count) != 0)
         abort();
-    for (int64_t i = 0; i < sn_least(sn_tensor_count(ids), 200); i++)
+    for (int64_t i = 0; i < sn_imin(sn_tensor_count(ids), 200); i++)
         if (!sn_is_utf8(
                 sn_decoder_push(c, decoder, (int32_t)sn_item(c, sn_select(c, ids, 0, i)), NULL)))
             abort();

@@ -3,7 +3,7 @@
 #ifndef SN_TESTS_FUZZ_TARGETS_H
 #define SN_TESTS_FUZZ_TARGETS_H
 
-#include "base/text.h"
+#include "base/strings.h"
 
 typedef struct fuzz_target {
     const char *name;

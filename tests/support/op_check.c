@@ -43,8 +43,8 @@ static array make_array(operand in, int64_t n, bool repeated, uint64_t key)
                          : size;
     array a = {in.shape, sn_array(cx, size, sizeof(double))};
     for (int64_t i = 0; i < size; i++) {
-        int64_t j = i % sn_most(period, 1),
-                width = in.shape.rank ? sn_most(in.shape.at[in.shape.rank - 1], 1) : 1;
+        int64_t j = i % sn_imax(period, 1),
+                width = in.shape.rank ? sn_imax(in.shape.at[in.shape.rank - 1], 1) : 1;
         double u = sn_unit_interval(sn_hash(key, (uint64_t)j)),
                real = (float)(u < 0.5 ? 4 * u - 2.05 : 4 * u - 1.95);
         a.values[i] = in.domain <= VARIED                 ? real

@@ -29,7 +29,7 @@ static void attention_tiles(const void *job, int64_t begin, int64_t end, float *
     for (int64_t item = begin; item < end; item++) {
         int64_t first = item % tiles * TILE, head = item / tiles;
         queries t = open_tile(a, head / a->heads, head % a->heads, first,
-                              sn_least(TILE, a->queries - first), scratch);
+                              sn_imin(TILE, a->queries - first), scratch);
         keys all = keys_from(&t, 0);
         run_tile(&t, &all, 1);
     }

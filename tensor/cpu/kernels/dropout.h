@@ -42,7 +42,7 @@ static void dropout_rows(const void *job, int64_t begin, int64_t end, float *scr
             sn_hash(sample_key(d.drop, i / d.axis.length), (uint64_t)(i % d.axis.length));
         for (int64_t j = 0; j < width; j += LANES) {
             vec kept = vload_n(d.x + i * width + j, width - j) *
-                       drop_factors(d.drop.rate, key, d.drop.first_part + j);
+                       drop_factors(d.drop.rate, key, d.drop.shard_offset + j);
             vstore_n(d.y + i * width + j, kept, width - j);
         }
     }

@@ -16,16 +16,16 @@
 /* One tile, at most BREADTH wide, on this thread. */
 static void multiply_tile(const sn_tile *t, const sn_tile *next, float *scratch)
 {
-    int64_t blocks = sn_most(sn_ceil_div(t->k, DEPTH), 1), depth = sn_ceil_div(t->k, blocks);
+    int64_t blocks = sn_imax(sn_ceil_div(t->k, DEPTH), 1), depth = sn_ceil_div(t->k, blocks);
     bool far = t->k * (t->m + t->n) >= FAR_ELEMENTS;
     float *packed_a = scratch, *packed_b = scratch + depth * STRIP;
     for (int64_t block = 0, done = 0; block < blocks; block++, done += depth) {
-        int64_t k = sn_least(depth, t->k - done);
+        int64_t k = sn_imin(depth, t->k - done);
         for (int64_t j = 0; j < t->n; j += PANEL)
-            pack(packed_b + j * k, PANEL, sn_from(t->b, done, j), k, sn_least(PANEL, t->n - j));
+            pack(packed_b + j * k, PANEL, sn_from(t->b, done, j), k, sn_imin(PANEL, t->n - j));
 
         const float *base = block ? t->c : t->base;
-        int64_t across = sn_ceil_div(t->n, PANEL), rest = sn_least(depth, t->k - done - k);
+        int64_t across = sn_ceil_div(t->n, PANEL), rest = sn_imin(depth, t->k - done - k);
         lookahead ahead[2] = {{0}, {0}};
         if (far && rest > 0)
             ahead[1] = look_at(sn_from(t->b, done + k, 0), rest, t->n,
@@ -34,7 +34,7 @@ static void multiply_tile(const sn_tile *t, const sn_tile *next, float *scratch)
             ahead[1] = look_at(next->b, depth, next->n, across * sn_ceil_div(t->m, PANEL_ROWS));
         for (int64_t i = 0; i < t->m; i += STRIP) {
             product p = {
-                .m = sn_least(STRIP, t->m - i),
+                .m = sn_imin(STRIP, t->m - i),
                 .n = t->n,
                 .k = k,
                 .a = sn_from(t->a, i, done),
@@ -48,9 +48,8 @@ static void multiply_tile(const sn_tile *t, const sn_tile *next, float *scratch)
                 .base = base ? base + i * t->stride : NULL,
             };
             if (far && i + STRIP < t->m)
-                ahead[0] =
-                    look_at(sn_from(t->a, i + STRIP, done), sn_least(STRIP, t->m - i - STRIP), k,
-                            across * STRIP / PANEL_ROWS);
+                ahead[0] = look_at(sn_from(t->a, i + STRIP, done), sn_imin(STRIP, t->m - i - STRIP),
+                                   k, across * STRIP / PANEL_ROWS);
             if (p.a.column > 1) { /* a long stride would crowd a few sets of the cache */
                 pack(packed_a, STRIP, sn_transposed(p.a), k, p.m);
                 p.a = (sn_matrix){packed_a, 1, STRIP};
@@ -68,7 +67,7 @@ static void add_product(int64_t m, int64_t n, int64_t k, sn_matrix a, sn_matrix 
 {
     for (int64_t j = 0; j < n; j += BREADTH) {
         sn_tile tile = {.m = m,
-                        .n = sn_least(BREADTH, n - j),
+                        .n = sn_imin(BREADTH, n - j),
                         .k = k,
                         .a = a,
                         .b = sn_from(b, 0, j),
@@ -119,7 +118,7 @@ static void run_tiles(sn_ctx *cx, const sn_gemm_args *g)
     sn_tiling tiling = cut_for_threads(g, cx->threads);
     sn_parallel(cx, gemm_tiles, &tiling, sn_tile_count(&tiling),
                 sn_grain(tiling.rows * tiling.columns * g->k / 16),
-                sn_least(g->k, DEPTH) * (tiling.columns + STRIP) + 1);
+                sn_imin(g->k, DEPTH) * (tiling.columns + STRIP) + 1);
 }
 
 /* A small weight's gradient is a sum over many rows. Cut along those, it has work for every thread,

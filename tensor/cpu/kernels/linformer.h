@@ -71,12 +71,12 @@ static void run_chunk(const linformer_job *l, int64_t head, int64_t n, float *gr
         lists[1].dk = slots_in(a, gradient, 0);
         lists[1].dv = slots_in(a, gradient, 1);
     }
-    int64_t group = a->heads / a->key_heads, end = sn_least((n + 1) * a->window, a->queries);
+    int64_t group = a->heads / a->key_heads, end = sn_imin((n + 1) * a->window, a->queries);
     for (int64_t h = head * group; h < (head + 1) * group; h++)
         for (int64_t first = n * a->window; first < end; first += TILE) {
-            queries t = open_tile(a, h / a->heads, h % a->heads, first, sn_least(TILE, end - first),
+            queries t = open_tile(a, h / a->heads, h % a->heads, first, sn_imin(TILE, end - first),
                                   scratch);
-            lists[0] = keys_from(&t, sn_most(n - 1, 0) * a->window);
+            lists[0] = keys_from(&t, sn_imax(n - 1, 0) * a->window);
             run_tile(&t, lists, n >= 2 ? 2 : 1);
         }
 }
@@ -93,7 +93,7 @@ static linformer_job start_linformer(sn_ctx *cx, const sn_attention_args *a)
     linformer_job l = {.args = a,
                        .chunks = sn_ceil_div(a->queries, a->window),
                        .state_size = 2 * a->rank * a->width};
-    l.folded = sn_most(l.chunks - 2, 0);
+    l.folded = sn_imax(l.chunks - 2, 0);
     int64_t heads = a->batch * a->key_heads;
     l.states = sn_object_new(cx, (size_t)(heads * l.folded * l.state_size) * sizeof(float), NULL);
     sn_parallel(cx, build_states, &l, heads, 1, GEMM_SCRATCH);
@@ -149,7 +149,7 @@ static void linformer_backward(sn_ctx *cx, const sn_attention_args *a)
 {
     linformer_job l = start_linformer(cx, a);
     sn_parallel(cx, linformer_backward_head, &l, a->batch * a->key_heads, 1,
-                sn_round_up(l.state_size, LANES) + sn_most(tile_scratch(a), GEMM_SCRATCH));
+                sn_round_up(l.state_size, LANES) + sn_imax(tile_scratch(a), GEMM_SCRATCH));
     sn_parallel(cx, projection_gradient, &l, 2 * l.folded, 1, GEMM_SCRATCH);
     sn_release(l.states);
 }

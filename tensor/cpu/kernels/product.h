@@ -120,7 +120,7 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
 INLINE void band(const product *p, int64_t i, int64_t rows)
 {
     for (int64_t j = 0; j < p->n; j += PANEL) {
-        int64_t vectors = sn_least(sn_ceil_div(p->n - j, LANES), PANEL_VECTORS);
+        int64_t vectors = sn_imin(sn_ceil_div(p->n - j, LANES), PANEL_VECTORS);
         UNROLL
         for (int64_t constant = PANEL_VECTORS; constant > 0; constant--)
             if (vectors == constant)

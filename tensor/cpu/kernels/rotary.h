@@ -56,8 +56,8 @@ INLINE float *head_row(sn_heads x, int64_t batch, int64_t head, int64_t row)
 
 static void rotary_sample(const sn_rotary_args a, int64_t batch, int64_t start, const float *table)
 {
-    int64_t half = a.channels / 2, end = sn_least(start + ROTARY_BLOCK, a.offset + a.length);
-    for (int64_t t = sn_most(start, a.offset); t < end; t++)
+    int64_t half = a.channels / 2, end = sn_imin(start + ROTARY_BLOCK, a.offset + a.length);
+    for (int64_t t = sn_imax(start, a.offset); t < end; t++)
         for (int64_t head = 0; head < a.heads; head++) {
             const float *cosines = table + 2 * (t - start) * a.channels,
                         *sines = cosines + a.channels;
@@ -86,7 +86,7 @@ static void rotary_items(const void *job, int64_t begin, int64_t end, float *tab
     for (int64_t item = begin; item < end; item++) {
         int64_t start = (a->offset / ROTARY_BLOCK + item / a->batch) * ROTARY_BLOCK;
         if (item == begin || item % a->batch == 0)
-            rotary_table(a, start, sn_least(ROTARY_BLOCK, a->offset + a->length - start), table);
+            rotary_table(a, start, sn_imin(ROTARY_BLOCK, a->offset + a->length - start), table);
         rotary_sample(*a, item % a->batch, start, table);
     }
 }

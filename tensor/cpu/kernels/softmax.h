@@ -18,7 +18,7 @@ INLINE float row_exp(float *terms, const float *x, int64_t width, float top)
     double total = 0;
     for (int64_t start = 0; start < width; start += 1024) {
         vec part = splat(0);
-        for (int64_t j = start; j < sn_least(width, start + 1024); j += LANES) {
+        for (int64_t j = start; j < sn_imin(width, start + 1024); j += LANES) {
             vec term = vpad(vexp(vload_n(x + j, width - j) - top), width - j, 0);
             part += term;
             if (terms)

@@ -62,7 +62,7 @@ static queries open_tile(const sn_attention_args *a, int64_t batch, int64_t head
                  .first = first,
                  .count = count,
                  .padded = sn_round_up(a->width, LANES)};
-    t.drop_key = sn_hash(sample_key(a->drop, batch), (uint64_t)(a->drop.first_part + head));
+    t.drop_key = sn_hash(sample_key(a->drop, batch), (uint64_t)(a->drop.shard_offset + head));
     t.top = scratch;
     t.total = t.top + TILE;
     t.scores = t.total + TILE;
@@ -97,7 +97,7 @@ static void multiply_queries(const queries *t, int64_t from, int64_t m, int64_t 
 /* Scores a block, and returns the first vector of queries that sees any of it. */
 static int64_t score(const queries *t, const keys *block)
 {
-    int64_t from = sn_most(block->seen_from, 0) / LANES * LANES;
+    int64_t from = sn_imax(block->seen_from, 0) / LANES * LANES;
     multiply_queries(t, from, block->count, t->args->width, block->k, t->q, t->scores, false);
     for (int64_t j = 0; j < block->count; j++) {
         int64_t hidden = block->mask && !block->mask[j] ? TILE : block->seen_from + j;
@@ -121,8 +121,8 @@ static void for_blocks(const queries *t, keys rest, void (*step)(const queries *
 {
     while (rest.count > 0 && rest.seen_from < t->count) {
         keys block = rest;
-        block.count = sn_least(rest.seen_from + TILE > 1 ? TILE / 2 : TILE, rest.count);
-        block.count = sn_least(block.count, t->count - rest.seen_from);
+        block.count = sn_imin(rest.seen_from + TILE > 1 ? TILE / 2 : TILE, rest.count);
+        block.count = sn_imin(block.count, t->count - rest.seen_from);
         step(t, &block);
         if (block.count == rest.count)
             return;

@@ -53,8 +53,8 @@ static void sum_pieces(const void *job, int64_t begin, int64_t end, float *scrat
     for (int64_t item = begin; item < end; item++) {
         int64_t piece = item / s->bands, column = item % s->bands * SUM_BAND;
         int64_t first = piece % s->pieces * s->piece,
-                count = sn_least(s->piece, axis.length - first);
-        int64_t columns = sn_least(SUM_BAND, axis.inner - column);
+                count = sn_imin(s->piece, axis.length - first);
+        int64_t columns = sn_imin(SUM_BAND, axis.inner - column);
         const float *x =
             s->args->x + (piece / s->pieces * axis.length + first) * axis.inner + column;
         double *totals = s->partial + piece * axis.inner + column;
@@ -92,7 +92,7 @@ static void sum(sn_ctx *cx, const sn_sum_args *args)
     s.partial =
         sn_object_new(cx, (size_t)(axis.outer * s.pieces * axis.inner) * sizeof(double), NULL);
     sn_parallel(cx, sum_pieces, &s, axis.outer * s.pieces * s.bands,
-                sn_grain(sn_least(s.piece, axis.length) * sn_least(SUM_BAND, axis.inner)), 0);
+                sn_grain(sn_imin(s.piece, axis.length) * sn_imin(SUM_BAND, axis.inner)), 0);
     sn_parallel(cx, finish_sums, &s, axis.outer * axis.inner, sn_grain(s.pieces), 0);
     sn_release(s.partial);
 }

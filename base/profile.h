@@ -1,0 +1,39 @@
+/* Where the time goes. Kernels add their time and work to what is pending, and each op claims that
+ * when it ends. So the time between kernels is no op's. */
+#ifndef SN_BASE_PROFILE_H
+#define SN_BASE_PROFILE_H
+
+#include "base/context.h"
+
+typedef struct sn_cost {
+    char name[48];
+    int64_t calls;
+    double seconds, flops;
+} sn_cost;
+
+typedef struct sn_profile {
+    double began;
+    sn_cost pending;
+    bool in_rule; /* the ops that a backward rule or an optimizer calls are part of it */
+    int64_t count;
+    sn_cost ops[128]; /* the last takes all that find no room */
+} sn_profile;
+
+void sn_profile_claim(sn_ctx *cx, const char *op, const char *suffix);
+
+/* Returns the previous setting. */
+static inline bool sn_profile_rule(sn_ctx *cx, bool inside)
+{
+    bool was = cx->profile && cx->profile->in_rule;
+    if (cx->profile)
+        cx->profile->in_rule = inside;
+    return was;
+}
+
+static inline void sn_profile_flops(sn_ctx *cx, double flops)
+{
+    if (cx->profile)
+        cx->profile->pending.flops += flops;
+}
+
+#endif

@@ -1,0 +1,35 @@
+/* Files that appear whole or not at all. A draft is written under a temporary name beside its
+ * destination, synced, and renamed; then the folder is synced. */
+#ifndef SN_BASE_TEMP_FILE_H
+#define SN_BASE_TEMP_FILE_H
+
+#include "base/file.h"
+
+typedef struct sn_temp_file sn_temp_file;
+
+/* A name that ends in ".gz" is compressed. A draft that dies uncommitted removes its file. */
+sn_temp_file *sn_temp_file_new(sn_ctx *cx, const char *path);
+bool sn_temp_file_write(sn_ctx *cx, sn_temp_file *draft, const void *bytes, int64_t count);
+bool sn_temp_file_commit(sn_ctx *cx, sn_temp_file *draft);
+
+bool sn_write_whole(sn_ctx *cx, const char *path, const void *bytes, int64_t count);
+
+/* Gives `path` the content of `source`, by a hard link where it can, as safely as a draft. */
+bool sn_link_or_copy(sn_ctx *cx, const char *path, const char *source);
+
+/* A folder to fill, at sn_temp_folder_path(). A destination that is occupied is refused without
+ * `force`.
+ */
+sn_temp_file *sn_temp_folder_new(sn_ctx *cx, const char *path, bool force);
+const char *sn_temp_folder_path(const sn_temp_file *draft);
+
+/* Renames it into place. Into a folder that exists it moves file by file, and removes those of the
+ * `stale` names that it did not bring. The `keystone` file comes last, and an old one that differs
+ * goes first, so that it never describes the wrong files. */
+void sn_temp_folder_commit(sn_ctx *cx, sn_temp_file *draft, const char *keystone,
+                           const char *const *stale);
+
+/* Removes the drafts of processes that died. A new draft does that for its own destination. */
+void sn_sweep_temp_files(sn_ctx *cx, const char *folder);
+
+#endif

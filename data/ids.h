@@ -1,0 +1,14 @@
+/* Files of ids, with the choices that a run has beyond sn_ids_open(). */
+#ifndef SN_DATA_IDS_H
+#define SN_DATA_IDS_H
+
+#include <sennit/data.h>
+
+typedef struct sn_ids_opts {
+    bool any_bytes; /* a tokenizer also gets text that is not UTF-8, with a notice */
+} sn_ids_opts;
+
+sn_tensor *sn_ids_read(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer,
+                       sn_ids_opts opts);
+
+#endif

@@ -1,0 +1,2 @@
+/* A whole run, as `sennit train` makes it. */
+#include <sennit/trainer.h>
