@@ -60,6 +60,10 @@ sn_tensor *sn_node_buffer(sn_ctx *cx, sn_node *node, int64_t input, bool *add);
 /* The same, with zeros in it if it is new. */
 sn_tensor *sn_node_sum(sn_ctx *cx, sn_node *node, int64_t input);
 
+/* An output's gradient, which the node lets go of so that others can add to it in place. The caller
+ * holds the reference. */
+sn_tensor *sn_node_take_grad(sn_node *node, int64_t output);
+
 /* Room for a gradient of t that an op finds early. It counts as a leaf's gradient, not as an
  * activation, if it is going to become one. */
 sn_tensor *sn_early_gradient(sn_ctx *cx, const sn_tensor *t);

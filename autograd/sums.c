@@ -62,6 +62,13 @@ sn_tensor *sn_node_grad(const sn_node *node, int64_t output)
     return *sn_pass_sum(node->pass, (sn_edge){(sn_node *)node, output});
 }
 
+sn_tensor *sn_node_take_grad(sn_node *node, int64_t output)
+{
+    sn_tensor *grad = sn_retain(sn_node_grad(node, output));
+    SN_HOLD(node->ports[output].grad, NULL);
+    return grad;
+}
+
 bool sn_node_wants(const sn_node *node, int64_t input)
 {
     return input >= 0 && input < node->edge_count && sn_pass_wants(node->pass, node->edges[input]);
