@@ -1,3 +1,4 @@
+/* Comparing saved state with live state, and copying it back. */
 #include "ckpt/restore.h"
 
 #include "tensor/dtype.h"
@@ -5,6 +6,11 @@
 #include "tensor/ranks.h"
 
 #include <string.h>
+
+/* How an error shows two long texts that differ, in bytes. */
+#define LONG_COMMON_START 100 /* a longer one is left out */
+#define SHOWN_BEFORE 40       /* but for this much of its end */
+#define SHOWN_IN_ALL 140
 
 const char *sn_describe_entry(sn_ctx *cx, const sn_dict *dict, const char *name)
 {
@@ -16,39 +22,53 @@ const char *sn_describe_entry(sn_ctx *cx, const sn_dict *dict, const char *name)
         return sn_format(cx, "%s", sn_real_digits(sn_dict_real(cx, dict, name)).text);
     case SN_KIND_TENSOR: break;
     }
-    const sn_tensor *t = sn_dict_tensor(cx, dict, name);
-    return sn_format(cx, "%s%s", sn_is_real(sn_tensor_dtype(t)) ? "" : "integer ",
-                     SN_SHOW(sn_tensor_whole_shape(t)));
+    const sn_tensor *tensor = sn_dict_tensor(cx, dict, name);
+    const char *kind = sn_is_real(sn_tensor_dtype(tensor)) ? "" : "integer ";
+    return sn_format(cx, "%s%s", kind, SN_SHOW(sn_tensor_whole_shape(tensor)));
+}
+
+static void check_same(sn_ctx *cx, const char *name, const char *live, const char *saved)
+{
+    size_t common = 0;
+    while (live[common] && live[common] == saved[common])
+        common++;
+    if (live[common] == saved[common])
+        return;
+    size_t skipped = common > LONG_COMMON_START ? common - SHOWN_BEFORE : 0;
+    const char *ellipsis = skipped > 0 ? "..." : "";
+    sn_fail(cx, SN_ERR_STATE, "%s is %s%.*s in what was saved, but %s%.*s here", name, ellipsis,
+            SHOWN_IN_ALL, saved + skipped, ellipsis, SHOWN_IN_ALL, live + skipped);
+}
+
+/* Compares the two dictionaries under each name that `names` has. */
+static void check_entries(sn_ctx *cx, const sn_dict *names, const sn_dict *live,
+                          const sn_dict *saved, const char *exempt)
+{
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t i = 0; i < sn_dict_count(names) && sn_ok(cx); i++) {
+        const char *name = sn_dict_name(names, i);
+        if (exempt && strcmp(name, exempt) == 0)
+            continue;
+        check_same(cx, name, sn_describe_entry(cx, live, name), sn_describe_entry(cx, saved, name));
+        sn_scope_close(cx, scope);
+    }
 }
 
 bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const char *exempt)
 {
-    sn_scope scope = sn_scope_open(cx);
-    for (int64_t i = 0; i < sn_dict_count(live) + sn_dict_count(saved) && sn_ok(cx); i++) {
-        const char *name = i < sn_dict_count(live) ? sn_dict_name(live, i)
-                                                   : sn_dict_name(saved, i - sn_dict_count(live));
-        const char *here = sn_describe_entry(cx, live, name),
-                   *there = sn_describe_entry(cx, saved, name);
-        size_t same = 0;
-        while (here[same] && here[same] == there[same])
-            same++;
-        size_t from = same > 100 ? same - 40 : 0; /* of long text, the part that differs */
-        if (here[same] != there[same] && !(exempt && strcmp(name, exempt) == 0))
-            sn_fail(cx, SN_ERR_STATE, "%s is %s%.140s in what was saved, but %s%.140s here", name,
-                    from ? "..." : "", there + from, from ? "..." : "", here + from);
-        sn_scope_close(cx, scope);
-    }
+    check_entries(cx, live, live, saved, exempt);
+    check_entries(cx, saved, live, saved, exempt);
     return sn_ok(cx);
 }
 
 void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
 {
     for (int64_t i = 0; i < sn_dict_count(live); i++) {
-        const char *name = sn_dict_name(live, i);
-        if (sn_dict_kind(live, name) != SN_KIND_TENSOR)
+        sn_tensor *target = sn_dict_tensor_at(live, i);
+        if (!target)
             continue;
-        sn_tensor *target = sn_dict_tensor_at(live, i),
-                  *source = sn_matching_shard(cx, sn_dict_tensor(cx, saved, name), target);
+        const char *name = sn_dict_name(live, i);
+        sn_tensor *source = sn_matching_shard(cx, sn_dict_tensor(cx, saved, name), target);
         if (source && !source->storage->mapped)
             sn_assign(cx, target, source);
         else if (sn_begin_write(cx, name, target))
