@@ -1,250 +1,391 @@
 /* Text to ids. The text is cut at added tokens, then at bytes that are no UTF-8, then into the
- * pattern's pieces; within a piece, the adjacent pair of lowest rank is merged until none is left.
- */
+ * pattern's pieces. Within a piece, BPE merges the adjacent pair whose merge comes first in the
+ * list, until no pair has a merge. */
+#include "base/heap.h"
 #include "base/utf8.h"
 #include "text/tokenizer.h"
 
 #include <string.h>
 
-#define BLOCK (1 << 20) /* of a file, roughly */
-#define MEMO_SLOTS (1 << 14)
+#define BLOCK_BYTES (1 << 20) /* of a file at a time, roughly */
+#define LONGEST_PIECE (INT32_MAX / 2)
 
+#define CACHE_SLOTS (1 << 14)
+#define CACHED_BYTES 15
+#define CACHED_IDS 4
+#define CACHE_PAYS_FROM (2 * (int64_t)CACHE_SLOTS) /* bytes of text */
+
+/* A token of the piece that is being merged. It lies at the position of its first byte. */
 typedef struct symbol {
-    int32_t id; /* -1 once it is part of the one before */
-    int32_t previous, next;
+    int32_t id;       /* SN_NO_TOKEN once it is part of the one before */
+    int32_t previous; /* -1 for the first */
+    int32_t next;     /* the piece's length for the last */
 } symbol;
 
-/* A short piece that was seen before. */
-typedef struct memo {
-    char piece[15];
+/* A merge that may apply: its priority in the high half, and the position of its left symbol in the
+ * low half. So one comparison orders candidates by priority, and then from the left. */
+typedef uint64_t candidate;
+
+/* A short piece that was seen before, and its ids. */
+typedef struct cached_piece {
+    char bytes[CACHED_BYTES];
     uint8_t length;
-    int32_t ids[4]; /* -1 past the last */
-} memo;
+    int32_t ids[CACHED_IDS]; /* SN_NO_TOKEN past the last */
+} cached_piece;
 
 typedef struct encoder {
     sn_ctx *cx;
-    const sn_tokenizer *t;
-    const char *origin; /* of the whole text, for the offset in an error */
-    bool plain;
+    const sn_tokenizer *tokenizer;
+    const char *whole_text; /* for the offset in an error */
+    bool plain;             /* the names of special tokens are ordinary text */
     pcre2_match_data *match;
-    memo *memos; /* only for a text that is long enough to gain from them */
+    cached_piece *cache; /* [CACHE_SLOTS], or NULL for a short text */
 
-    int32_t *ids;
-    symbol *symbols;
-    uint64_t *heap; /* rank << 32 | position, with the least on top */
-    int64_t count, heap_count, id_room, symbol_room, heap_room;
+    int32_t *ids; /* [id_count], the output */
+    int64_t id_count;
+    int64_t id_capacity;
+
+    symbol *symbols; /* [the piece's length] */
+    int64_t symbol_capacity;
+
+    candidate *candidates; /* [candidate_count], a heap */
+    int64_t candidate_count;
+    int64_t candidate_capacity;
 } encoder;
 
 static void destroy_encoder(void *object)
 {
-    encoder *e = object;
-    pcre2_match_data_free(e->match);
-    sn_release(e->ids);
-    sn_release(e->symbols);
-    sn_release(e->heap);
+    encoder *enc = object;
+    pcre2_match_data_free(enc->match);
+    sn_release(enc->ids);
+    sn_release(enc->symbols);
+    sn_release(enc->candidates);
 }
 
-static encoder *new_encoder(sn_ctx *cx, const sn_tokenizer *t, const char *text, int64_t count)
+static encoder *new_encoder(sn_ctx *cx, const sn_tokenizer *tokenizer, const char *text,
+                            int64_t count)
 {
-    encoder *e = sn_alloc(cx, sizeof *e, destroy_encoder);
-    if (!e)
+    encoder *enc = sn_alloc(cx, sizeof *enc, destroy_encoder);
+    if (!enc)
         return NULL;
-    *e = (encoder){.cx = cx, .t = t, .origin = text, .match = pcre2_match_data_create(1, NULL)};
-    e->memos = count > 2 * (int64_t)MEMO_SLOTS ? sn_array(cx, MEMO_SLOTS, sizeof(memo)) : NULL;
-    return SN_CHECK(cx, e->match, SN_ERR_MEMORY, "out of memory in PCRE2") ? e : NULL;
+    enc->cx = cx;
+    enc->tokenizer = tokenizer;
+    enc->whole_text = text;
+    if (tokenizer->is_bytes)
+        return enc;
+
+    if (count > CACHE_PAYS_FROM)
+        enc->cache = sn_array(cx, CACHE_SLOTS, sizeof *enc->cache);
+    enc->match = pcre2_match_data_create(1, NULL);
+    return SN_CHECK(cx, enc->match, SN_ERR_MEMORY, "out of memory in PCRE2") ? enc : NULL;
 }
 
-static bool make_room(encoder *e, int64_t ids)
+static bool make_room(encoder *enc, int64_t more_ids)
 {
-    return e->count + ids <= e->id_room ||
-           sn_reserve(e->cx, &e->ids, &e->id_room, e->count + ids, sizeof *e->ids);
+    int64_t needed = enc->id_count + more_ids;
+    if (needed <= enc->id_capacity)
+        return true;
+    return sn_reserve(enc->cx, &enc->ids, &enc->id_capacity, needed, sizeof *enc->ids);
 }
 
-static void offer_pair(encoder *e, int32_t left, int32_t length)
+/* There must be room. */
+static void emit(encoder *enc, int32_t id)
 {
-    if (left < 0 || e->symbols[left].next == length)
+    enc->ids[enc->id_count++] = id;
+}
+
+/* BPE on one piece */
+
+static bool precedes(const void *a, const void *b)
+{
+    return *(const candidate *)a < *(const candidate *)b;
+}
+
+static const sn_heap_type candidate_heap = {.size = sizeof(candidate), .precedes = precedes};
+
+static candidate candidate_of(const sn_merge *merge, int32_t left)
+{
+    return (uint64_t)merge->priority << 32 | (uint32_t)left;
+}
+
+/* The merge of a symbol with the next one, or NULL. */
+static inline const sn_merge *merge_at(const encoder *enc, int32_t left, int32_t length)
+{
+    const symbol *first = &enc->symbols[left];
+    if (first->id == SN_NO_TOKEN || first->next == length)
+        return NULL;
+    const sn_merge *merge = sn_find_merge(enc->tokenizer, first->id, enc->symbols[first->next].id);
+    return merge->pair ? merge : NULL;
+}
+
+static void offer_pair(encoder *enc, int32_t left, int32_t length)
+{
+    const sn_merge *merge = merge_at(enc, left, length);
+    if (!merge)
         return;
-    const sn_merge *merge =
-        sn_find_merge(e->t, e->symbols[left].id, e->symbols[e->symbols[left].next].id);
-    if (!merge->pair)
-        return;
-    uint64_t key = (uint64_t)merge->rank << 32 | (uint32_t)left;
-    int64_t i = e->heap_count++;
-    for (; i > 0 && e->heap[(i - 1) / 2] > key; i = (i - 1) / 2)
-        e->heap[i] = e->heap[(i - 1) / 2];
-    e->heap[i] = key;
+    candidate offered = candidate_of(merge, left);
+    sn_heap_push(candidate_heap, enc->candidates, &enc->candidate_count, &offered);
 }
 
-static uint64_t take_pair(encoder *e)
+/* Joins a symbol with the next one, and offers the two pairs that this makes. */
+static void apply_merge(encoder *enc, int32_t left, int32_t merged_id, int32_t length)
 {
-    uint64_t top = e->heap[0], last = e->heap[--e->heap_count];
-    int64_t i = 0;
-    for (int64_t child; (child = 2 * i + 1) < e->heap_count; i = child) {
-        child += child + 1 < e->heap_count && e->heap[child + 1] < e->heap[child];
-        if (e->heap[child] >= last)
-            break;
-        e->heap[i] = e->heap[child];
-    }
-    e->heap[i] = last;
-    return top;
+    symbol *first = &enc->symbols[left];
+    symbol *second = &enc->symbols[first->next];
+    first->id = merged_id;
+    first->next = second->next;
+    second->id = SN_NO_TOKEN;
+    if (first->next < length)
+        enc->symbols[first->next].previous = left;
+
+    if (first->previous >= 0)
+        offer_pair(enc, first->previous, length);
+    offer_pair(enc, left, length);
 }
 
-static void merge_piece(encoder *e, const char *piece, int32_t length)
+/* Makes a symbol of each byte. A merge takes one candidate and offers at most two, so the heap
+ * never has twice as many as there are bytes. */
+static bool start_symbols(encoder *enc, const char *piece, int32_t length)
 {
-    if (!sn_reserve(e->cx, &e->symbols, &e->symbol_room, length, sizeof(symbol)) ||
-        !sn_reserve(e->cx, &e->heap, &e->heap_room, 2 * (int64_t)length, sizeof *e->heap))
-        return;
-    symbol *s = e->symbols;
+    sn_ctx *cx = enc->cx;
+    if (!sn_reserve(cx, &enc->symbols, &enc->symbol_capacity, length, sizeof(symbol)) ||
+        !sn_reserve(cx, &enc->candidates, &enc->candidate_capacity, 2 * (int64_t)length,
+                    sizeof(candidate)))
+        return false;
     for (int32_t i = 0; i < length; i++) {
-        s[i] = (symbol){e->t->byte_ids[(unsigned char)piece[i]], i - 1, i + 1};
-        if (s[i].id < 0) {
-            sn_fail(e->cx, SN_ERR_RANGE,
-                    "the tokenizer has no token for the byte 0x%02x, at offset %td",
-                    (unsigned char)piece[i], piece + i - e->origin);
-            return;
+        unsigned char byte = (unsigned char)piece[i];
+        int32_t id = enc->tokenizer->byte_ids[byte];
+        if (id == SN_NO_TOKEN) {
+            sn_fail(cx, SN_ERR_RANGE,
+                    "the tokenizer has no token for the byte 0x%02x, at offset %td", byte,
+                    piece + i - enc->whole_text);
+            return false;
         }
+        enc->symbols[i] = (symbol){.id = id, .previous = i - 1, .next = i + 1};
     }
-    for (int32_t i = 0; i < length; i++)
-        offer_pair(e, i, length);
-    while (e->heap_count > 0) {
-        uint64_t key = take_pair(e);
-        int32_t left = (int32_t)(key & INT32_MAX), right = s[left].next;
-        const sn_merge *merge =
-            s[left].id >= 0 && right < length ? sn_find_merge(e->t, s[left].id, s[right].id) : NULL;
-        if (!merge || !merge->pair || (uint64_t)merge->rank != key >> 32)
-            continue; /* one of the two has been merged since */
-        s[left].id = merge->id;
-        s[left].next = s[right].next;
-        s[right].id = -1;
-        if (s[left].next < length)
-            s[s[left].next].previous = left;
-        offer_pair(e, s[left].previous, length);
-        offer_pair(e, left, length);
-    }
-    for (int32_t i = 0; i < length; i = s[i].next)
-        e->ids[e->count++] = s[i].id;
+    return true;
 }
 
-static void encode_piece(encoder *e, const char *piece, int64_t length)
+static void merge_piece(encoder *enc, const char *piece, int32_t length)
 {
-    if (length > INT32_MAX / 2)
-        sn_fail(e->cx, SN_ERR_RANGE, "the word at offset %td is over 1 GiB long",
-                piece - e->origin);
-    if (length > INT32_MAX / 2 || !make_room(e, length))
+    if (!start_symbols(enc, piece, length))
         return;
-    memo *m = NULL;
-    if (e->memos && length <= (int64_t)sizeof m->piece) {
-        uint64_t hash = 0;
-        for (int64_t i = 0; i < length; i++)
-            hash = hash * 257 + (unsigned char)piece[i];
-        m = &e->memos[sn_hash(hash, 0) % MEMO_SLOTS];
+    for (int32_t i = 0; i < length; i++)
+        offer_pair(enc, i, length);
+
+    while (enc->candidate_count > 0) {
+        candidate best;
+        sn_heap_pop(candidate_heap, enc->candidates, &enc->candidate_count, &best);
+        int32_t left = (int32_t)(best & INT32_MAX);
+        const sn_merge *merge = merge_at(enc, left, length);
+        bool still_applies = merge && candidate_of(merge, left) == best;
+        if (still_applies)
+            apply_merge(enc, left, merge->id, length);
     }
-    if (m && m->length == length && memcmp(m->piece, piece, (size_t)length) == 0) {
-        for (int i = 0; i < SN_LENGTH(m->ids) && m->ids[i] >= 0; i++)
-            e->ids[e->count++] = m->ids[i];
-        return;
-    }
-    int64_t first = e->count;
-    merge_piece(e, piece, (int32_t)length);
-    if (m && e->count - first <= SN_LENGTH(m->ids)) {
-        memcpy(m->piece, piece, m->length = (uint8_t)length);
-        for (int i = 0; i < SN_LENGTH(m->ids); i++)
-            m->ids[i] = first + i < e->count ? e->ids[first + i] : -1;
-    }
+
+    for (int32_t i = 0; i < length; i = enc->symbols[i].next)
+        emit(enc, enc->symbols[i].id);
 }
+
+/* The cache of pieces */
+
+/* The one slot that may hold this piece, or NULL if it cannot be cached. */
+static cached_piece *cache_slot(const encoder *enc, const char *piece, int64_t length)
+{
+    if (!enc->cache || length > CACHED_BYTES)
+        return NULL;
+    const uint64_t radix = SN_BYTE_VALUES + 1;
+    uint64_t key = 0;
+    for (int64_t i = 0; i < length; i++)
+        key = key * radix + (unsigned char)piece[i];
+    return &enc->cache[sn_hash(key, 0) % CACHE_SLOTS];
+}
+
+static bool holds(const cached_piece *slot, const char *piece, int64_t length)
+{
+    return slot->length == length && memcmp(slot->bytes, piece, (size_t)length) == 0;
+}
+
+static void remember(cached_piece *slot, const char *piece, int64_t length, const int32_t *ids,
+                     int64_t id_count)
+{
+    if (id_count > CACHED_IDS)
+        return;
+    slot->length = (uint8_t)length;
+    memcpy(slot->bytes, piece, (size_t)length);
+    for (int i = 0; i < CACHED_IDS; i++)
+        slot->ids[i] = i < id_count ? ids[i] : SN_NO_TOKEN;
+}
+
+static void encode_piece(encoder *enc, const char *piece, int64_t length)
+{
+    if (length > LONGEST_PIECE) {
+        sn_fail(enc->cx, SN_ERR_RANGE, "the word at offset %td is over 1 GiB long",
+                piece - enc->whole_text);
+        return;
+    }
+    if (!make_room(enc, length))
+        return;
+
+    cached_piece *slot = cache_slot(enc, piece, length);
+    if (slot && holds(slot, piece, length)) {
+        for (int i = 0; i < CACHED_IDS && slot->ids[i] != SN_NO_TOKEN; i++)
+            emit(enc, slot->ids[i]);
+        return;
+    }
+    int64_t first = enc->id_count;
+    merge_piece(enc, piece, (int32_t)length);
+    if (slot)
+        remember(slot, piece, length, enc->ids + first, enc->id_count - first);
+}
+
+/* Cutting the text */
 
 /* The text is known to be UTF-8. Otherwise PCRE2 would check all the rest of it for every piece. */
-static void encode_valid(encoder *e, const char *text, int64_t count)
+static void encode_utf8(encoder *enc, const char *text, int64_t count)
 {
-    const size_t *found = pcre2_get_ovector_pointer(e->match);
-    for (size_t at = 0; at < (size_t)count && sn_ok(e->cx); at = found[1]) {
-        int result = pcre2_match(e->t->pattern, (PCRE2_SPTR)text, (size_t)count, at,
-                                 PCRE2_NO_UTF_CHECK, e->match, NULL);
-        if (result < 0)
-            sn_fail(e->cx, SN_ERR_RANGE, "PCRE2 gave error %d for the text at offset %td", result,
-                    text + at - e->origin);
-        else
-            encode_piece(e, text + at, (int64_t)(found[1] - at));
+    const size_t *match_bounds = pcre2_get_ovector_pointer(enc->match); /* its start and end */
+    size_t start = 0;
+    while (start < (size_t)count && sn_ok(enc->cx)) {
+        int result = pcre2_match(enc->tokenizer->pattern, (PCRE2_SPTR)text, (size_t)count, start,
+                                 PCRE2_NO_UTF_CHECK, enc->match, NULL);
+        if (result < 0) {
+            sn_fail(enc->cx, SN_ERR_RANGE, "PCRE2 gave error %d for the text at offset %td", result,
+                    text + start - enc->whole_text);
+            return;
+        }
+        size_t end = match_bounds[1];
+        encode_piece(enc, text + start, (int64_t)(end - start));
+        start = end;
     }
 }
 
-/* The longest added token that the text starts with, or -1. */
-static int32_t added_at(const encoder *e, const char *text, int64_t count)
+/* The longest added token that the text starts with, or SN_NO_TOKEN. */
+static int32_t added_token_at(const encoder *enc, const char *text, int64_t count)
 {
-    const sn_tokenizer *t = e->t;
-    int32_t best = -1;
-    for (int64_t i = 0; t->starts_added[(unsigned char)*text] && i < t->added_count; i++) {
-        const sn_token *token = &t->tokens[t->added[i]];
-        if (token->length <= count && !(e->plain && token->special) &&
-            (best < 0 || token->length > t->tokens[best].length) &&
-            memcmp(text, t->bytes->text + token->start, (size_t)token->length) == 0)
-            best = t->added[i];
+    const sn_tokenizer *tokenizer = enc->tokenizer;
+    if (!tokenizer->starts_added[(unsigned char)text[0]])
+        return SN_NO_TOKEN;
+    int32_t best = SN_NO_TOKEN;
+    int32_t best_length = 0;
+    for (int64_t i = 0; i < tokenizer->added_count; i++) {
+        int32_t id = tokenizer->added[i];
+        const sn_token *token = &tokenizer->tokens[id];
+        if (token->special && enc->plain)
+            continue;
+        if (token->length <= best_length || token->length > count)
+            continue;
+        if (memcmp(text, sn_token_bytes(tokenizer, id), (size_t)token->length) == 0) {
+            best = id;
+            best_length = token->length;
+        }
     }
     return best;
 }
 
-static void encode(encoder *e, const char *text, int64_t count)
+static bool is_ascii(char byte)
 {
-    int64_t start = 0;
-    for (int64_t at = 0; at < count;) {
-        int32_t added = added_at(e, text + at, count - at);
-        int length = (unsigned char)text[at] < 0x80 ? 1 : sn_utf8_length(text + at, count - at);
-        if (added < 0 && length > 0 && length <= count - at) {
-            at += length;
+    return (unsigned char)byte < 0x80;
+}
+
+static void encode_bytes(encoder *enc, const char *text, int64_t count)
+{
+    if (!make_room(enc, count))
+        return;
+    for (int64_t i = 0; i < count; i++)
+        emit(enc, (unsigned char)text[i]);
+}
+
+static void encode(encoder *enc, const char *text, int64_t count)
+{
+    if (enc->tokenizer->is_bytes) {
+        encode_bytes(enc, text, count);
+        return;
+    }
+    int64_t start = 0; /* of the characters that are yet to be encoded */
+    int64_t at = 0;
+    while (at < count) {
+        int32_t added = added_token_at(enc, text + at, count - at);
+        int character_length = is_ascii(text[at]) ? 1 : sn_utf8_length(text + at, count - at);
+        if (added == SN_NO_TOKEN && character_length > 0) {
+            at += character_length;
             continue;
         }
-        encode_valid(e, text + start, at - start);
-        if (added < 0)
-            encode_piece(e, text + at, 1);
-        else if (make_room(e, 1))
-            e->ids[e->count++] = added;
-        start = at += added < 0 ? 1 : e->t->tokens[added].length;
+
+        encode_utf8(enc, text + start, at - start);
+        if (added != SN_NO_TOKEN) {
+            if (make_room(enc, 1))
+                emit(enc, added);
+            at += enc->tokenizer->tokens[added].length;
+        } else {
+            encode_piece(enc, text + at, 1); /* a byte that belongs to no character */
+            at++;
+        }
+        start = at;
     }
-    encode_valid(e, text + start, count - start);
+    encode_utf8(enc, text + start, count - start);
 }
 
 sn_tensor *sn_encode_sized(sn_ctx *cx, const sn_tokenizer *tokenizer, const char *text,
                            int64_t count, const sn_encode_opts *opts, size_t size)
 {
-    sn_encode_opts o;
-    if (!SN_READ_OPTS(cx, "encode", o, opts, size) || !SN_GIVEN(cx, "encode", tokenizer) ||
+    sn_encode_opts options;
+    if (!SN_READ_OPTS(cx, "encode", options, opts, size) || !SN_GIVEN(cx, "encode", tokenizer) ||
         !SN_GIVEN(cx, "encode", text) ||
         !sn_check_range(cx, "encode", "count", count, 0, INT64_MAX))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    encoder *e = new_encoder(cx, tokenizer, text, count);
-    if (!e)
+    encoder *enc = new_encoder(cx, tokenizer, text, count);
+    if (!enc)
         return sn_scope_keep(cx, scope, NULL);
-    e->plain = o.plain;
-    encode(e, text, count);
-    return sn_scope_keep(cx, scope, sn_tensor_new(cx, SN_I32, SN_DIMS(e->count), e->ids));
+    enc->plain = options.plain;
+    encode(enc, text, count);
+    sn_tensor *ids = sn_tensor_new(cx, SN_I32, SN_DIMS(enc->id_count), enc->ids);
+    return sn_scope_keep(cx, scope, ids);
 }
+
+/* A file, block by block */
 
 /* No piece runs on from a visible character into white space, so a cut there changes no id. Visible
- * for certain are ASCII's and those from U+4000 on. */
-static bool is_safe_cut(const sn_tokenizer *t, const unsigned char *at)
+ * for certain are ASCII's and those from U+4000 on, whose first byte of three is 0xe4 or more. */
+static bool is_safe_cut(const char *at)
 {
-    return (*at == ' ' || *at == '\n') &&
-           ((at[-1] > ' ' && at[-1] < 0x7f) ||
-            (at[-1] >= 0x80 && at[-2] >= 0x80 && at[-3] >= 0xe4)) &&
-           !t->added_spans_words;
+    if (*at != ' ' && *at != '\n')
+        return false;
+    if (is_ascii(at[-1]))
+        return at[-1] >= '!' && at[-1] <= '~';
+    return !is_ascii(at[-2]) && (unsigned char)at[-3] >= 0xe4;
 }
 
-void sn_encode_to_file(sn_ctx *cx, const sn_tokenizer *t, sn_tensor *text, sn_file *file,
+static int64_t block_end(const encoder *enc, int64_t start, int64_t count)
+{
+    if (enc->tokenizer->added_spans_words)
+        return count; /* any cut might fall inside such a token */
+    int64_t end = sn_imin(start + BLOCK_BYTES, count);
+    while (end < count && !is_safe_cut(enc->whole_text + end))
+        end++;
+    return end;
+}
+
+void sn_encode_to_file(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *text, sn_file *file,
                        sn_dtype dtype)
 {
     int64_t count = sn_tensor_count(text);
-    encoder *e = sn_ok(cx) ? new_encoder(cx, t, text->data, count) : NULL;
+    encoder *enc = sn_ok(cx) ? new_encoder(cx, tokenizer, text->data, count) : NULL;
+    if (!enc)
+        return;
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t start = 0, end; e && start < count && sn_ok(cx); start = end, e->count = 0) {
-        for (end = sn_imin(start + BLOCK, count);
-             end < count && !is_safe_cut(t, (const unsigned char *)e->origin + end);)
-            end++;
-        encode(e, e->origin + start, end - start);
-        const sn_tensor *ids =
-            sn_copy_as(cx, sn_tensor_wrap(cx, SN_I32, SN_DIMS(e->count), e->ids, NULL), dtype);
-        sn_file_write(cx, file, sn_floats(ids), sn_bytes_of(ids));
+    int64_t start = 0;
+    while (start < count && sn_ok(cx)) {
+        int64_t end = block_end(enc, start, count);
+        enc->id_count = 0;
+        encode(enc, enc->whole_text + start, end - start);
+
+        sn_tensor *ids = sn_tensor_wrap(cx, SN_I32, SN_DIMS(enc->id_count), enc->ids, NULL);
+        const sn_tensor *stored = sn_copy_as(cx, ids, dtype);
+        sn_file_write(cx, file, sn_floats(stored), sn_bytes_of(stored));
         sn_evict(sn_view_slice(cx, text, 0, start, end - start, 1));
         sn_scope_close(cx, scope);
+        start = end;
     }
 }

@@ -1,4 +1,5 @@
-/* Every tokenizer is kept, saved and exported as the text of a tokenizer.json. */
+/* Finding or making the text of a tokenizer.json, the form in which every tokenizer is kept, saved
+ * and exported. A checkpoint stores that text, so the order of its keys is part of the format. */
 #include <sennit/dict.h>
 
 #include "base/fields.h"
@@ -7,46 +8,151 @@
 #include "text/tokenizer.h"
 
 #include <string.h>
+#include <utf8proc.h>
 
-#define BYTE_LEVEL \
-    "{\"type\":\"ByteLevel\",\"add_prefix_space\":false,\"trim_offsets\":true,\"use_regex\":true}"
+#define GPT2_END_TOKEN "<|endoftext|>"
 
-static sn_tensor *assemble(sn_ctx *cx, const char *added, const char *vocab, const char *merges)
+/* A tokenizer.json in the making, and the parts of it that are to be filled. */
+typedef struct document {
+    json_t *root;
+    json_t *added_tokens;
+    json_t *vocab;
+    json_t *merges;
+} document;
+
+static void set_byte_level(sn_ctx *cx, json_t *root, const char *key)
 {
-    const char *json =
-        sn_format(cx,
-                  "{\"version\":\"1.0\",\"added_tokens\":[%s],\"normalizer\":null,\"pre_"
-                  "tokenizer\":" BYTE_LEVEL ",\"post_processor\":null,\"decoder\":" BYTE_LEVEL
-                  ",\"model\":{\"type\":\"BPE\",\"vocab\":%s,\"merges\":[%s]}}\n",
-                  added, vocab, merges);
-    return sn_tensor_new(cx, SN_U8, SN_DIMS((int64_t)strlen(json)), json);
+    json_t *stage = sn_json_set(cx, root, key, json_object());
+    sn_json_set(cx, stage, "type", json_string("ByteLevel"));
+    sn_json_set(cx, stage, "add_prefix_space", json_false());
+    sn_json_set(cx, stage, "trim_offsets", json_true());
+    sn_json_set(cx, stage, "use_regex", json_true());
+}
+
+/* GPT-2's stages, with no tokens yet. */
+static document new_document(sn_ctx *cx)
+{
+    document doc = {.root = sn_json_root(cx, json_object())};
+    sn_json_set(cx, doc.root, "version", json_string("1.0"));
+    doc.added_tokens = sn_json_set(cx, doc.root, "added_tokens", json_array());
+    sn_json_set(cx, doc.root, "normalizer", json_null());
+    set_byte_level(cx, doc.root, "pre_tokenizer");
+    sn_json_set(cx, doc.root, "post_processor", json_null());
+    set_byte_level(cx, doc.root, "decoder");
+
+    json_t *model = sn_json_set(cx, doc.root, "model", json_object());
+    sn_json_set(cx, model, "type", json_string("BPE"));
+    doc.vocab = sn_json_set(cx, model, "vocab", json_object());
+    doc.merges = sn_json_set(cx, model, "merges", json_array());
+    return doc;
+}
+
+/* As u8 [N]. */
+static sn_tensor *text_of(sn_ctx *cx, document doc)
+{
+    const char *text = sn_format(cx, "%s\n", sn_json_line(cx, doc.root));
+    return sn_tensor_new(cx, SN_U8, SN_DIMS((int64_t)strlen(text)), text);
 }
 
 sn_tensor *sn_byte_tokenizer_json(sn_ctx *cx)
 {
-    sn_buffer *vocab = sn_buffer_new(cx);
-    for (int byte = 0; byte < 256; byte++)
-        sn_append(cx, vocab, "%c\"\\u%04x\":%d%s", byte ? ',' : '{', sn_byte_letter(byte), byte,
-                  byte == 255 ? "}" : "");
-    return vocab ? assemble(cx, "", vocab->text, "") : NULL;
+    sn_scope scope = sn_scope_open(cx);
+    document doc = new_document(cx);
+    for (int byte = 0; byte < SN_BYTE_VALUES; byte++) {
+        utf8proc_uint8_t letter[5] = {0}; /* the longest character, and a NUL */
+        utf8proc_encode_char(sn_byte_letter(byte), letter);
+        sn_json_set(cx, doc.vocab, (const char *)letter, json_integer(byte));
+    }
+    return sn_scope_keep(cx, scope, text_of(cx, doc));
 }
 
-/* Real merges start with "#" too, so only the line of the version is skipped. */
-static const char *merges_of(sn_ctx *cx, const char *path)
+/* The older form: vocab.json and merges.txt */
+
+/* Copies the tokens, sorted by their bytes. */
+static void read_vocab(sn_ctx *cx, const char *path, json_t *vocab)
+{
+    json_t *source = sn_json_read(cx, path);
+    if (source && !json_is_object(source))
+        sn_fail(cx, SN_ERR_FORMAT, "%s: it is %s, but must be an object", path,
+                sn_json_kind(source));
+    const char **tokens = sn_array(cx, (int64_t)json_object_size(source), sizeof *tokens);
+    if (!tokens)
+        return;
+    int64_t count = 0;
+    for (void *at = json_object_iter(source); at; at = json_object_iter_next(source, at))
+        tokens[count++] = json_object_iter_key(at);
+    sn_sort_names(tokens, count);
+    for (int64_t i = 0; i < count; i++)
+        sn_json_set(cx, vocab, tokens[i], json_incref(json_object_get(source, tokens[i])));
+}
+
+/* Real merges start with "#" too, so only this one line is a comment. */
+static bool is_version_line(sn_ctx *cx, const sn_lines *lines)
+{
+    return lines->number == 1 && sn_starts_with(sn_line_text(cx, lines), "#version");
+}
+
+static void read_merges(sn_ctx *cx, const char *path, json_t *merges)
 {
     const sn_mapping *file = sn_map_path(cx, path);
-    sn_buffer *list = sn_buffer_new(cx);
-    if (!list || !sn_check_utf8(cx, file->bytes, file->size) ||
-        !sn_check_range(cx, path, "its size", file->size, 0, SN_MAX_TEXT_BYTES))
-        return "";
+    if (!file || !sn_check_range(cx, path, "its size", file->size, 0, SN_MAX_TEXT_BYTES))
+        return;
+    if (!sn_check_utf8(cx, file->bytes, file->size)) {
+        sn_error_within(cx, path);
+        return;
+    }
     sn_lines lines = sn_lines_of(file->bytes, file->size);
-    while (sn_next_line(&lines))
-        if (lines.length > 0 &&
-            !(lines.number == 1 && lines.length >= 8 && memcmp(lines.text, "#version", 8) == 0)) {
-            sn_append_bytes(cx, list, ",", list->length > 0);
-            sn_append_json_bytes(cx, list, lines.text, lines.length);
-        }
-    return list->text;
+    while (sn_ok(cx) && sn_next_line(&lines))
+        if (lines.length > 0 && !is_version_line(cx, &lines))
+            sn_json_append(cx, merges, sn_json_bytes(cx, lines.text, lines.length));
+}
+
+typedef struct added_tokens {
+    json_t *list;
+    sn_dict *seen; /* their contents; the first mention of each counts */
+} added_tokens;
+
+static void add_token(sn_ctx *cx, added_tokens added, const char *content, int64_t id, bool special)
+{
+    if (!content || sn_dict_kind(added.seen, content))
+        return;
+    sn_dict_set_int(cx, added.seen, content, id);
+    json_t *token = sn_json_append(cx, added.list, json_object());
+    sn_json_set(cx, token, "id", json_integer(id));
+    sn_json_set(cx, token, "special", json_boolean(special));
+    sn_json_set(cx, token, "single_word", json_false());
+    sn_json_set(cx, token, "lstrip", json_false());
+    sn_json_set(cx, token, "rstrip", json_false());
+    sn_json_set(cx, token, "normalized", json_false());
+    sn_json_set(cx, token, "content", sn_json_string(cx, content));
+}
+
+/* tokenizer_config.json describes tokens under their ids. A bad id is refused by the parser. */
+static void add_described_tokens(sn_ctx *cx, added_tokens added, json_t *file)
+{
+    sn_fields config = sn_fields_of(cx, file, "tokenizer_config.json");
+    sn_refuse_fields(config, SN_NAMES("add_prefix_space", "add_bos_token"));
+    json_t *by_id = sn_field(config, "added_tokens_decoder");
+    for (void *at = json_object_iter(by_id); at; at = json_object_iter_next(by_id, at)) {
+        const char *key = json_object_iter_key(at);
+        int64_t id;
+        if (!sn_parse_int(key, &id))
+            id = SN_NO_TOKEN;
+        sn_fields token = sn_field_object(sn_field_object(config, "added_tokens_decoder"), key);
+        sn_refuse_fields(token, SN_NAMES("lstrip", "rstrip", "single_word"));
+        const char *content = sn_field_text(token, "content", NULL);
+        add_token(cx, added, content, id, sn_field_flag(token, "special", false));
+    }
+}
+
+/* added_tokens.json maps contents to ids. */
+static void add_listed_tokens(sn_ctx *cx, added_tokens added, json_t *file)
+{
+    for (void *at = json_object_iter(file); at; at = json_object_iter_next(file, at)) {
+        const json_t *value = json_object_iter_value(at);
+        int64_t id = json_is_integer(value) ? json_integer_value(value) : SN_NO_TOKEN;
+        add_token(cx, added, json_object_iter_key(at), id, false);
+    }
 }
 
 static json_t *read_if_there(sn_ctx *cx, const char *folder, const char *name)
@@ -55,83 +161,54 @@ static json_t *read_if_there(sn_ctx *cx, const char *folder, const char *name)
     return sn_exists(path) ? sn_json_read(cx, path) : NULL;
 }
 
-static void add_token(sn_ctx *cx, sn_buffer *list, sn_dict *seen, const char *content, int64_t id,
-                      bool special)
+/* The older form spreads its added tokens over two more files, and takes GPT-2's for granted. */
+static sn_tensor *convert_older_form(sn_ctx *cx, const char *folder)
 {
-    if (!content || !list || sn_dict_kind(seen, content))
-        return;
-    sn_dict_set_int(cx, seen, content, id);
-    sn_append(cx, list,
-              "%s{\"id\":%" PRId64 ",\"special\":%s,\"single_word\":false,\"lstrip\":false,"
-              "\"rstrip\":false,\"normalized\":false,\"content\":",
-              list->length ? "," : "", id, special ? "true" : "false");
-    sn_append_json_text(cx, list, content);
-    sn_append(cx, list, "}");
+    document doc = new_document(cx);
+    read_vocab(cx, sn_path(cx, folder, "vocab.json"), doc.vocab);
+    read_merges(cx, sn_path(cx, folder, "merges.txt"), doc.merges);
+
+    added_tokens added = {.list = doc.added_tokens, .seen = sn_dict_new(cx)};
+    add_described_tokens(cx, added, read_if_there(cx, folder, "tokenizer_config.json"));
+    add_listed_tokens(cx, added, read_if_there(cx, folder, "added_tokens.json"));
+    const json_t *end_id = json_object_get(doc.vocab, GPT2_END_TOKEN);
+    if (end_id)
+        add_token(cx, added, GPT2_END_TOKEN, json_integer_value(end_id), true);
+    return text_of(cx, doc);
 }
 
-/* The older form spreads its added tokens over two more files, and takes GPT-2's one for granted.
- */
-static const char *added_tokens_of(sn_ctx *cx, const char *folder, const json_t *vocab)
+/* Opening */
+
+static bool has_file(sn_ctx *cx, const char *folder, const char *name)
 {
-    sn_buffer *list = sn_buffer_new(cx);
-    sn_dict *seen = sn_dict_new(cx);
-    sn_fields config = sn_fields_of(cx, read_if_there(cx, folder, "tokenizer_config.json"),
-                                    "tokenizer_config.json");
-    sn_refuse_fields(config, SN_NAMES("add_prefix_space", "add_bos_token"));
-    json_t *described = sn_field(config, "added_tokens_decoder"),
-           *listed = read_if_there(cx, folder, "added_tokens.json");
-    for (void *at = json_object_iter(described); at; at = json_object_iter_next(described, at)) {
-        sn_fields token = sn_field_object(sn_field_object(config, "added_tokens_decoder"),
-                                          json_object_iter_key(at));
-        int64_t id;
-        sn_refuse_fields(token, SN_NAMES("lstrip", "rstrip", "single_word"));
-        add_token(cx, list, seen, sn_field_text(token, "content", NULL),
-                  sn_parse_int(json_object_iter_key(at), &id) ? id : -1,
-                  sn_field_flag(token, "special", false));
-    }
-    for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at))
-        add_token(cx, list, seen, json_object_iter_key(at),
-                  json_is_integer(json_object_iter_value(at))
-                      ? json_integer_value(json_object_iter_value(at))
-                      : -1,
-                  false);
-    if (json_object_get(vocab, "<|endoftext|>"))
-        add_token(cx, list, seen, "<|endoftext|>",
-                  json_integer_value(json_object_get(vocab, "<|endoftext|>")), true);
-    return list ? list->text : "";
+    return sn_exists(sn_path(cx, folder, name));
 }
 
 sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder)
 {
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *json = NULL;
-    if (sn_exists(sn_path(cx, folder, "tokenizer.json"))) {
+    if (has_file(cx, folder, "tokenizer.json"))
         json = sn_small_file(cx, sn_path(cx, folder, "tokenizer.json"));
-    } else if (sn_exists(sn_path(cx, folder, "vocab.json")) ||
-               sn_exists(sn_path(cx, folder, "merges.txt"))) {
-        const json_t *vocab = sn_json_read(cx, sn_path(cx, folder, "vocab.json"));
-        const char *merges = merges_of(cx, sn_path(cx, folder, "merges.txt")),
-                   *added = added_tokens_of(cx, folder, vocab);
-        json = assemble(cx, added, sn_json_canonical(cx, vocab), merges);
-    } else if (sn_exists(sn_path(cx, folder, "tokenizer.model"))) {
+    else if (has_file(cx, folder, "vocab.json") || has_file(cx, folder, "merges.txt"))
+        json = convert_older_form(cx, folder);
+    else if (has_file(cx, folder, "tokenizer.model"))
         sn_fail(
             cx, SN_ERR_UNSUPPORTED,
             "tokenizer.model is a SentencePiece tokenizer, and only byte-level BPE is supported");
-    }
     return sn_scope_keep(cx, scope, json);
 }
 
 sn_tokenizer *sn_tokenizer_open(sn_ctx *cx, const char *path)
 {
+    if (!path)
+        return sn_byte_tokenizer_new(cx);
     sn_scope scope = sn_scope_open(cx);
-    sn_tensor *json = !path                ? sn_byte_tokenizer_json(cx)
-                      : sn_is_folder(path) ? sn_tokenizer_json(cx, path)
-                                           : sn_small_file(cx, path);
+    sn_tensor *json = sn_is_folder(path) ? sn_tokenizer_json(cx, path) : sn_small_file(cx, path);
     if (!json)
         return SN_REFUSE(cx, SN_ERR_FILE,
-                         "%s: it has neither tokenizer.json nor vocab.json with merges.txt",
-                         path ? path : "");
+                         "%s: it has neither tokenizer.json nor vocab.json with merges.txt", path);
     sn_tokenizer *tokenizer = sn_tokenizer_parse(cx, json->data, sn_tensor_count(json));
-    sn_error_within(cx, path ? path : "tokenizer");
+    sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, tokenizer);
 }
