@@ -3,6 +3,8 @@
 
 #include "base/common.h"
 
+#define MAX_SAMPLES (INT64_MAX / 4) /* so that sums of positions cannot overflow */
+
 struct sn_data {
     sn_data_class type;
     void *state;
@@ -18,20 +20,29 @@ static void destroy_data(void *object)
         data->type.destroy(data->state);
 }
 
+/* Reads a caller's class into `data`, and asks it for the length. */
+static bool describe(sn_ctx *cx, sn_data *data, const sn_data_class *type, size_t size)
+{
+    if (!SN_READ_OPTS(cx, "data", data->type, type, size))
+        return false;
+    if (!SN_CHECK(cx, data->type.length && data->type.fetch, SN_ERR_ARGUMENT,
+                  "data: a source needs length and fetch"))
+        return false;
+    data->length = data->type.length(data->state);
+    return sn_check_range(cx, "data", "the length", data->length, 0, MAX_SAMPLES);
+}
+
 sn_data *sn_data_new_sized(sn_ctx *cx, const sn_data_class *type, size_t size, void *state)
 {
-    sn_data draft = {.state = state}, *data = NULL;
-    if (SN_READ_OPTS(cx, "data", draft.type, type, size) &&
-        SN_CHECK(cx, draft.type.length && draft.type.fetch, SN_ERR_ARGUMENT,
-                 "data: a source needs length and fetch")) {
-        draft.length = draft.type.length(state);
-        if (sn_check_range(cx, "data", "the length", draft.length, 0, INT64_MAX / 4))
-            data = sn_alloc(cx, sizeof *data, destroy_data);
+    sn_data described = {.state = state};
+    sn_data *data = NULL;
+    if (describe(cx, &described, type, size))
+        data = sn_alloc(cx, sizeof *data, destroy_data);
+    if (!data) {
+        destroy_data(&described); /* the state is ours even so */
+        return NULL;
     }
-    if (data)
-        *data = draft;
-    else
-        destroy_data(&draft);
+    *data = described;
     return data;
 }
 

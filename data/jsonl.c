@@ -1,178 +1,236 @@
-/* From a file of JSON records to a model's ids. */
+/* From a file of JSON records, one on each line or all in one array, to a model's ids. */
 #include "data/jsonl.h"
 
 #include "base/json.h"
+#include "base/lines.h"
 #include "base/mapping.h"
 #include "base/utf8.h"
 #include "data/records.h"
 
 #include <string.h>
 
-#define LONGEST_LINE (16 << 20)
+#define LONGEST_LINE_MIB 16
+#define LONGEST_LINE ((int64_t)LONGEST_LINE_MIB << 20)
 
-typedef struct reader {
-    sn_records_opts fields;
-    const sn_chat_template *chat;
-    const sn_tokenizer *tokenizer;
-    sn_tensor *end; /* one id, or NULL */
+typedef struct record_reader {
+    sn_records_opts fields; /* a name is NULL if that kind of record is not read */
+    sn_records_codec codec;
     sn_records *records;
-    char *opening; /* the default turn, once a chat has needed it; retained */
-} reader;
+} record_reader;
 
+/* One record */
+
+/* A field that must be a string; "" if it is not. */
 static const char *text_in(sn_ctx *cx, const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
-    if (json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value))
+    if (!json_is_string(value)) {
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be a string, but is %s", key, sn_json_kind(value));
+        return "";
+    }
+    const char *text = json_string_value(value);
+    if (strlen(text) != json_string_length(value))
         sn_fail(cx, SN_ERR_FORMAT, "\"%s\" has a NUL character", key);
-    if (!json_is_string(value))
-        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be a string, but is %s", key,
-                value ? sn_json_kind(value) : "missing");
-    return json_is_string(value) ? json_string_value(value) : "";
+    return text;
 }
 
-static void add_text(sn_ctx *cx, const reader *r, const char *text, bool scored)
+static sn_tensor *encode(sn_ctx *cx, const record_reader *reader, const char *text)
 {
-    sn_records_add(cx, r->records, sn_encode(cx, r->tokenizer, text, (int64_t)strlen(text), NULL),
-                   scored);
+    return sn_encode(cx, reader->codec.tokenizer, text, (int64_t)strlen(text), NULL);
+}
+
+static void add_scored(sn_ctx *cx, const record_reader *reader, const char *text)
+{
+    sn_records_add(cx, reader->records, encode(cx, reader, text), true);
+}
+
+static void add_unscored(sn_ctx *cx, const record_reader *reader, const char *text)
+{
+    sn_records_add(cx, reader->records, encode(cx, reader, text), false);
+}
+
+static void add_end_token(sn_ctx *cx, const record_reader *reader)
+{
+    sn_records_add(cx, reader->records, reader->codec.end_id, true);
 }
 
 /* An answer is encoded apart from what leads up to it, as it will be when it is generated. */
-static void add_chat(sn_ctx *cx, reader *r, const json_t *messages)
+static void add_chat(sn_ctx *cx, const record_reader *reader, const json_t *messages)
 {
-    const char *opening = r->opening ? NULL : sn_default_turn(cx, r->chat);
-    sn_buffer *lead = sn_buffer_new(cx);
-    if (opening)
-        r->opening = sn_keep_text(cx, opening);
+    const char *default_turn = sn_default_turn(cx, reader->codec.chat);
     if (json_array_size(messages) == 0)
-        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be an array of messages", r->fields.messages);
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be an array of messages", reader->fields.messages);
+
+    sn_buffer *prompt = sn_buffer_new(cx); /* all since the last answer */
     for (size_t i = 0; i < json_array_size(messages) && sn_ok(cx); i++) {
-        const char *role = text_in(cx, json_array_get(messages, i), "role"),
-                   *words = text_in(cx, json_array_get(messages, i), "content");
+        const json_t *message = json_array_get(messages, i);
+        const char *role = text_in(cx, message, "role");
+        const char *content = text_in(cx, message, "content");
         sn_check_role(cx, SN_ERR_FORMAT, role);
         if (i == 0 && strcmp(role, "system") != 0)
-            sn_append(cx, lead, "%s", r->opening);
+            sn_append(cx, prompt, "%s", default_turn);
         if (strcmp(role, "assistant") != 0) {
-            sn_append(cx, lead, SN_TURN, role, words);
+            sn_append(cx, prompt, SN_TURN, role, content);
             continue;
         }
-        add_text(cx, r, sn_format(cx, "%s" SN_TURN_START "assistant\n", lead->text), false);
-        add_text(cx, r, sn_format(cx, "%s" SN_TURN_END, words), true);
-        lead->length = 0;
-        sn_append(cx, lead, "\n");
+        sn_append(cx, prompt, SN_TURN_START "assistant\n");
+        add_unscored(cx, reader, prompt->text);
+        add_scored(cx, reader, sn_format(cx, "%s" SN_TURN_END, content));
+        prompt->length = 0;
+        sn_append(cx, prompt, "\n");
     }
 }
 
-static void add_record(sn_ctx *cx, reader *r, const json_t *record)
+static void refuse_record(sn_ctx *cx, const sn_records_opts *fields)
 {
-    const sn_records_opts *f = &r->fields;
-    if (json_object_get(record, f->messages)) {
-        add_chat(cx, r, json_object_get(record, f->messages));
-    } else if (json_object_get(record, f->prompt) || json_object_get(record, f->completion)) {
-        add_text(cx, r, text_in(cx, record, f->prompt), false);
-        add_text(cx, r, text_in(cx, record, f->completion), true);
-        sn_records_add(cx, r->records, r->end, true);
-    } else if (json_object_get(record, f->text)) {
-        add_text(cx, r, text_in(cx, record, f->text), true);
-        sn_records_add(cx, r->records, r->end, true);
+    const char *const kinds[] = {fields->text, fields->prompt, fields->messages};
+    const char *wanted[SN_LENGTH(kinds) + 1] = {NULL};
+    int count = 0;
+    for (int i = 0; i < SN_LENGTH(kinds); i++)
+        if (kinds[i])
+            wanted[count++] = kinds[i];
+    sn_fail(cx, SN_ERR_FORMAT, "a record must be an object with the field %s",
+            sn_join_names(cx, wanted));
+}
+
+static bool has_field(const json_t *record, const char *name)
+{
+    return name && json_object_get(record, name);
+}
+
+static void add_record(sn_ctx *cx, const record_reader *reader, const json_t *record)
+{
+    const sn_records_opts *fields = &reader->fields;
+    if (has_field(record, fields->messages)) {
+        add_chat(cx, reader, json_object_get(record, fields->messages));
+    } else if (has_field(record, fields->prompt) || has_field(record, fields->completion)) {
+        add_unscored(cx, reader, text_in(cx, record, fields->prompt));
+        add_scored(cx, reader, text_in(cx, record, fields->completion));
+        add_end_token(cx, reader);
+    } else if (has_field(record, fields->text)) {
+        add_scored(cx, reader, text_in(cx, record, fields->text));
+        add_end_token(cx, reader);
     } else {
-        const char *names[] = {f->text, f->prompt, f->messages, NULL}, **next = names;
-        for (int i = 0; i < 3; i++)
-            if (names[i])
-                *next++ = names[i];
-        *next = NULL;
-        sn_fail(cx, SN_ERR_FORMAT, "a record must be an object with the field %s",
-                sn_join_names(cx, names));
+        refuse_record(cx, fields);
     }
-    sn_records_end(cx, r->records);
+    sn_records_end(cx, reader->records);
 }
 
-static void locate(sn_ctx *cx, const char *unit, int64_t number)
+/* The file */
+
+/* Puts "line 3: " or the like before an error, if one is held. */
+static void locate_error(sn_ctx *cx, const char *unit, int64_t number)
 {
+    if (sn_ok(cx))
+        return;
     char place[32];
-    if (!sn_ok(cx) && sn_print(place, sizeof place, "%s %" PRId64, unit, number))
-        sn_error_within(cx, place);
+    sn_print(place, sizeof place, "%s %" PRId64, unit, number);
+    sn_error_within(cx, place);
 }
 
-static const char *skip_blanks(const char *at, const char *end)
+/* Any line may start with one, for files get joined. */
+static void skip_byte_order_mark(sn_lines *line)
 {
-    while (at < end && *at && strchr(" \t\r\n", *at))
-        at++;
-    return at;
+    int64_t mark = sn_bom_length(line->text, line->length);
+    line->text += mark;
+    line->length -= mark;
 }
 
-static void read_lines(sn_ctx *cx, reader *r, const char *line, const char *end)
+static void read_line(sn_ctx *cx, const record_reader *reader, const sn_lines *line)
+{
+    if (line->length > LONGEST_LINE) {
+        sn_fail(cx, SN_ERR_FORMAT, "it is longer than the limit, %d MiB", LONGEST_LINE_MIB);
+        return;
+    }
+    if (sn_line_is_blank(line))
+        return;
+
+    size_t length = (size_t)line->length;
+    json_error_t error;
+    json_t *record =
+        json_loadb(line->text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!record) {
+        bool has_lone_cr = memchr(line->text, '\r', length) != NULL;
+        const char *hint = has_lone_cr ? " (a lone CR does not end a line)" : "";
+        sn_fail(cx, SN_ERR_FORMAT, "not valid JSON%s: %s", hint, error.text);
+        return;
+    }
+    add_record(cx, reader, record);
+    json_decref(record);
+}
+
+static void read_lines(sn_ctx *cx, const record_reader *reader, const sn_mapping *file)
 {
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t number = 1; line < end && sn_ok(cx); number++) {
-        const char *newline = memchr(line, '\n', (size_t)sn_imin(end - line, LONGEST_LINE)),
-                   *next = newline ? newline + 1 : end;
-        line += sn_bom_length(line, next - line); /* on any line, for files get joined */
-        if (SN_CHECK(cx, next - line <= LONGEST_LINE, SN_ERR_FORMAT,
-                     "it is longer than the limit, %d MiB", LONGEST_LINE >> 20) &&
-            skip_blanks(line, next) < next) {
-            json_error_t error;
-            json_t *record = json_loadb(line, (size_t)(next - line),
-                                        JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-            if (SN_CHECK(cx, record, SN_ERR_FORMAT, "not valid JSON%s: %s",
-                         memchr(line, '\r', (size_t)sn_imax(next - line - 2, 0))
-                             ? " (a lone CR does not end a line)"
-                             : "",
-                         error.text))
-                add_record(cx, r, record);
-            json_decref(record);
-        }
-        locate(cx, "line", number);
+    sn_lines lines = sn_lines_of(file->bytes, file->size);
+    while (sn_ok(cx) && sn_next_line(&lines)) {
+        skip_byte_order_mark(&lines);
+        read_line(cx, reader, &lines);
+        locate_error(cx, "line", lines.number);
         sn_scope_close(cx, scope);
-        line = next;
     }
 }
 
-static void read_array(sn_ctx *cx, reader *r, const json_t *array)
+static void read_array(sn_ctx *cx, const record_reader *reader, const sn_mapping *file)
 {
+    const json_t *array = sn_json_parse(cx, file->bytes, file->size);
     sn_scope scope = sn_scope_open(cx);
     for (size_t i = 0; i < json_array_size(array) && sn_ok(cx); i++) {
-        add_record(cx, r, json_array_get(array, i));
-        locate(cx, "record", (int64_t)i + 1);
+        add_record(cx, reader, json_array_get(array, i));
+        locate_error(cx, "record", (int64_t)i + 1);
         sn_scope_close(cx, scope);
     }
+}
+
+static bool starts_an_array(const sn_mapping *file)
+{
+    for (int64_t i = sn_bom_length(file->bytes, file->size); i < file->size; i++) {
+        char c = file->bytes[i];
+        if (c != ' ' && c != '\t' && c != '\r' && c != '\n')
+            return c == '[';
+    }
+    return false;
 }
 
 /* Once a field is named, only the kinds of record that were named are read; the rest stay NULL. */
-static sn_records_opts name_fields(sn_records_opts o)
+static sn_records_opts with_default_fields(sn_records_opts opts)
 {
-    if (!o.text && !o.prompt && !o.completion && !o.messages)
-        return (sn_records_opts){o.seq, "text", "prompt", "completion", "messages"};
-    if (o.prompt || o.completion) {
-        o.prompt = o.prompt ? o.prompt : "prompt";
-        o.completion = o.completion ? o.completion : "completion";
+    bool names_a_pair = opts.prompt || opts.completion;
+    bool names_any = opts.text || opts.messages || names_a_pair;
+    if (!names_any) {
+        opts.text = "text";
+        opts.messages = "messages";
     }
-    return o;
+    if (!names_any || names_a_pair) {
+        opts.prompt = opts.prompt ? opts.prompt : "prompt";
+        opts.completion = opts.completion ? opts.completion : "completion";
+    }
+    return opts;
 }
 
-sn_records *sn_jsonl_read(sn_ctx *cx, const char *path, sn_records_codec codec, sn_records_opts o)
+sn_records *sn_jsonl_read(sn_ctx *cx, const char *path, sn_records_codec codec,
+                          sn_records_opts opts)
 {
     sn_scope scope = sn_scope_open(cx);
-    reader r = {.fields = name_fields(o),
-                .chat = codec.chat,
-                .tokenizer = codec.tokenizer,
-                .end = codec.end_id,
-                .records = sn_records_new(cx, o.seq)};
+    sn_records *records = sn_records_new(cx, opts.seq);
     const sn_mapping *file = sn_map_path(cx, path);
-    if (!file || !r.records)
+    if (!file)
         return sn_scope_keep(cx, scope, NULL);
 
-    const char *end = file->bytes + file->size,
-               *first = skip_blanks(file->bytes + sn_bom_length(file->bytes, file->size), end);
-    sn_check_utf8(cx, file->bytes, file->size);
-    if (first < end && *first == '[')
-        read_array(cx, &r, sn_json_parse(cx, file->bytes, file->size));
-    else
-        read_lines(cx, &r, file->bytes, end);
-    sn_release(r.opening);
-    if (sn_records_count(r.records, SN_RECORDS_ALL) ==
-        sn_records_count(r.records, SN_RECORDS_UNSCORED))
+    record_reader reader = {
+        .fields = with_default_fields(opts),
+        .codec = codec,
+        .records = records,
+    };
+    if (starts_an_array(file))
+        read_array(cx, &reader, file);
+    else if (sn_check_utf8(cx, file->bytes, file->size))
+        read_lines(cx, &reader, file);
+
+    int64_t all = sn_records_count(records, SN_RECORDS_ALL);
+    if (sn_records_count(records, SN_RECORDS_UNSCORED) == all)
         sn_fail(cx, SN_ERR_FORMAT, "it has no record with a token to score in its first %" PRId64,
-                o.seq);
+                opts.seq);
     sn_error_within(cx, path);
-    return sn_scope_keep(cx, scope, sn_ok(cx) ? r.records : NULL);
+    return sn_scope_keep(cx, scope, records);
 }

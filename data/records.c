@@ -1,3 +1,4 @@
+/* Records in memory, and a shuffled part of them as a data source. */
 #include "data/records.h"
 
 #include "base/hash.h"
@@ -8,16 +9,44 @@
 
 #include <math.h>
 
+#define RECORD_BORDER (UINT64_MAX / 2) /* in a fingerprint; no id looks like it */
+#define ROUNDING_SLACK 1e-6            /* so that 0.29 of 100 records is 29 */
+
 struct sn_records {
-    int32_t *ids;  /* one that is not scored is stored as its complement */
-    int64_t *ends; /* of each record */
-    int64_t tally[SN_RECORDS_TOKENS + 1], id_capacity, end_capacity, seq;
+    int64_t seq;
+
+    int32_t *ids; /* [id_count], end to end; one that is not scored is stored as its complement */
+    int64_t id_count;
+    int64_t id_capacity;
+
+    int64_t *ends; /* [count], where each record ends in `ids` */
+    int64_t count;
+    int64_t end_capacity;
+
+    int64_t cut_count;
+    int64_t unscored_count;
 };
+
+static bool is_scored(int32_t stored)
+{
+    return stored >= 0;
+}
+
+static int32_t id_of(int32_t stored)
+{
+    return is_scored(stored) ? stored : ~stored;
+}
+
+static int64_t start_of(const sn_records *records, int64_t record)
+{
+    return record > 0 ? records->ends[record - 1] : 0;
+}
 
 static void destroy_records(void *object)
 {
-    sn_release(((sn_records *)object)->ids);
-    sn_release(((sn_records *)object)->ends);
+    sn_records *records = object;
+    sn_release(records->ids);
+    sn_release(records->ends);
 }
 
 sn_records *sn_records_new(sn_ctx *cx, int64_t seq)
@@ -30,118 +59,174 @@ sn_records *sn_records_new(sn_ctx *cx, int64_t seq)
 
 int64_t sn_records_count(const sn_records *records, sn_records_tally what)
 {
-    return records && (unsigned)what <= SN_RECORDS_TOKENS ? records->tally[what] : 0;
-}
-
-static int64_t start_of(const sn_records *r, int64_t record)
-{
-    return record > 0 ? r->ends[record - 1] : 0;
+    if (!records)
+        return 0;
+    switch (what) {
+    case SN_RECORDS_ALL: return records->count;
+    case SN_RECORDS_CUT: return records->cut_count;
+    case SN_RECORDS_UNSCORED: return records->unscored_count;
+    case SN_RECORDS_TOKENS: return records->id_count;
+    }
+    return 0;
 }
 
 void sn_records_add(sn_ctx *cx, sn_records *records, sn_tensor *ids, bool scored)
 {
-    int64_t first = sn_records_count(records, SN_RECORDS_TOKENS), count = sn_tensor_count(ids);
-    if (count == 0 ||
-        !sn_reserve(cx, &records->ids, &records->id_capacity, first + count,
-                    sizeof *records->ids) ||
-        sn_tensor_read(cx, ids, SN_I32, records->ids + first, count) != SN_OK)
+    int64_t count = sn_tensor_count(ids);
+    if (count == 0 || !sn_ok(cx))
         return;
-    for (int64_t i = first; !scored && i < first + count; i++)
-        records->ids[i] = ~records->ids[i];
-    records->tally[SN_RECORDS_TOKENS] += count;
+    int64_t total = records->id_count + count;
+    if (!sn_reserve(cx, &records->ids, &records->id_capacity, total, sizeof *records->ids))
+        return;
+    int32_t *added = records->ids + records->id_count;
+    if (sn_tensor_read(cx, ids, SN_I32, added, count) != SN_OK)
+        return;
+    if (!scored)
+        for (int64_t i = 0; i < count; i++)
+            added[i] = ~added[i];
+    records->id_count = total;
+}
+
+/* A record's first id is never a target. */
+static bool has_scored_target(const sn_records *records, int64_t start, int64_t end)
+{
+    for (int64_t i = start + 1; i < end; i++)
+        if (is_scored(records->ids[i]))
+            return true;
+    return false;
 }
 
 void sn_records_end(sn_ctx *cx, sn_records *records)
 {
-    int64_t *tally = records->tally, start = start_of(records, tally[SN_RECORDS_ALL]),
-            end = sn_imin(tally[SN_RECORDS_TOKENS], start + records->seq + 1);
-    if (!sn_ok(cx) || !sn_reserve(cx, &records->ends, &records->end_capacity,
-                                  tally[SN_RECORDS_ALL] + 1, sizeof *records->ends))
+    if (!sn_ok(cx) || !sn_reserve(cx, &records->ends, &records->end_capacity, records->count + 1,
+                                  sizeof *records->ends))
         return;
-    bool scored = false;
-    for (int64_t i = start + 1; i < end; i++)
-        scored |= records->ids[i] >= 0;
-    tally[SN_RECORDS_UNSCORED] += !scored;
-    tally[SN_RECORDS_CUT] += end < tally[SN_RECORDS_TOKENS];
-    records->ends[tally[SN_RECORDS_ALL]++] = tally[SN_RECORDS_TOKENS] = end;
+    int64_t start = start_of(records, records->count);
+    int64_t longest = records->seq + 1; /* the inputs, and the last one's target */
+    if (records->id_count - start > longest) {
+        records->id_count = start + longest;
+        records->cut_count++;
+    }
+    if (!has_scored_target(records, start, records->id_count))
+        records->unscored_count++;
+    records->ends[records->count] = records->id_count;
+    records->count++;
 }
 
-typedef struct part {
+/* The data source */
+
+typedef struct subset {
     sn_records *records;
     int64_t count;
-    int64_t chosen[]; /* the records, by sample */
-} part;
+    int64_t chosen[]; /* [count], the record of each sample */
+} subset;
 
-static void destroy_part(void *object)
+static void destroy_subset(void *object)
 {
-    sn_release(((part *)object)->records);
+    subset *samples = object;
+    sn_release(samples->records);
 }
 
-static int64_t length(void *state)
+static int64_t subset_length(void *state)
 {
-    return ((const part *)state)->count;
+    const subset *samples = state;
+    return samples->count;
 }
 
+/* The number of inputs, which is one less than that of the record's ids. */
 static int64_t sample_length(void *state, int64_t index)
 {
-    const part *p = state;
-    return p->records->ends[p->chosen[index]] - start_of(p->records, p->chosen[index]) - 1;
+    const subset *samples = state;
+    int64_t record = samples->chosen[index];
+    return samples->records->ends[record] - start_of(samples->records, record) - 1;
 }
 
-static void fetch(sn_ctx *cx, void *state, const int64_t *indices, int64_t count, sn_dict *batch)
+/* inputs, which start as zeros, and targets: [width] */
+static void fill_row(const sn_records *records, int64_t record, int32_t *inputs, int32_t *targets,
+                     int64_t width)
 {
-    const part *p = state;
-    const sn_records *r = p->records;
-    int64_t longest = 1;
+    int64_t start = start_of(records, record);
+    int64_t length = sn_imax(records->ends[record] - start - 1, 0);
+    for (int64_t t = 0; t < length; t++) {
+        int32_t next = records->ids[start + t + 1];
+        inputs[t] = id_of(records->ids[start + t]);
+        targets[t] = is_scored(next) ? next : SN_IGNORE;
+    }
+    for (int64_t t = length; t < width; t++)
+        targets[t] = SN_IGNORE;
+}
+
+static void fetch_records(sn_ctx *cx, void *state, const int64_t *indices, int64_t count,
+                          sn_dict *batch)
+{
+    const subset *samples = state;
+    int64_t width = 1;
     for (int64_t i = 0; i < count; i++)
-        longest = sn_imax(longest, sample_length(state, indices[i]));
-    sn_tensor *inputs = sn_tensor_new(cx, SN_I32, SN_DIMS(count, longest), NULL),
-              *targets = sn_clone(cx, inputs);
-    for (int64_t i = 0; targets && i < count; i++) {
-        int64_t at = start_of(r, p->chosen[indices[i]]), last = r->ends[p->chosen[indices[i]]] - 1;
-        int32_t *input = (int32_t *)inputs->data + i * longest,
-                *target = (int32_t *)targets->data + i * longest;
-        for (int64_t t = 0; t < longest; t++, at++) {
-            input[t] = at >= last ? 0 : r->ids[at] < 0 ? ~r->ids[at] : r->ids[at];
-            target[t] = at >= last || r->ids[at + 1] < 0 ? SN_IGNORE : r->ids[at + 1];
-        }
+        width = sn_imax(width, sample_length(state, indices[i]));
+    sn_tensor *inputs = sn_tensor_new(cx, SN_I32, SN_DIMS(count, width), NULL);
+    sn_tensor *targets = sn_tensor_new(cx, SN_I32, SN_DIMS(count, width), NULL);
+    if (!inputs || !targets)
+        return;
+
+    for (int64_t i = 0; i < count; i++) {
+        int32_t *input_row = (int32_t *)inputs->data + i * width;
+        int32_t *target_row = (int32_t *)targets->data + i * width;
+        fill_row(samples->records, samples->chosen[indices[i]], input_row, target_row, width);
     }
     sn_dict_set_tensor(cx, batch, "inputs", inputs);
     sn_dict_set_tensor(cx, batch, "targets", targets);
 }
 
-static uint64_t fingerprint(sn_ctx *cx, void *state)
+static uint64_t fingerprint_records(sn_ctx *cx, void *state)
 {
     (void)cx;
-    const part *p = state;
+    const subset *samples = state;
+    const sn_records *records = samples->records;
     uint64_t hash = 0;
-    for (int64_t i = 0; i < p->count; i++) {
-        hash = sn_hash(hash, UINT64_MAX / 2); /* a border, which no id looks like */
-        for (int64_t at = start_of(p->records, p->chosen[i]); at < p->records->ends[p->chosen[i]];
-             at++)
-            hash = sn_hash(hash, (uint32_t)p->records->ids[at]);
+    for (int64_t i = 0; i < samples->count; i++) {
+        int64_t record = samples->chosen[i];
+        hash = sn_hash(hash, RECORD_BORDER);
+        for (int64_t at = start_of(records, record); at < records->ends[record]; at++)
+            hash = sn_hash(hash, (uint32_t)records->ids[at]);
     }
     return hash;
 }
 
+static const sn_data_class subset_class = {
+    .length = subset_length,
+    .fetch = fetch_records,
+    .fingerprint = fingerprint_records,
+    .destroy = sn_release,
+    .sample_length = sample_length,
+};
+
+static int64_t position_at(const sn_records *records, double fraction)
+{
+    return (int64_t)floor(fraction * (double)records->count + ROUNDING_SLACK);
+}
+
 sn_data *sn_records_data(sn_ctx *cx, sn_records *records, double from, double to)
 {
-    static const sn_data_class type = {length, fetch, fingerprint, sn_release, sample_length};
-    if (!SN_GIVEN(cx, "records", records) ||
-        !SN_CHECK(cx, 0 <= from && from < to && to <= 1, SN_ERR_ARGUMENT,
-                  "records: %g to %g is no part of 0 to 1", from, to))
+    if (!SN_GIVEN(cx, "records", records))
         return NULL;
-    int64_t all = records->tally[SN_RECORDS_ALL], first = (int64_t)floor(from * (double)all + 1e-6),
-            count = (int64_t)floor(to * (double)all + 1e-6) - first;
-    part *p =
-        SN_CHECK(cx, count > 0, SN_ERR_SHAPE,
-                 "records: %" PRId64 " are too few to take the part from %g to %g", all, from, to)
-            ? sn_alloc(cx, sizeof *p + (size_t)count * sizeof *p->chosen, destroy_part)
-            : NULL;
-    if (!p)
+    bool is_part = 0 <= from && from < to && to <= 1;
+    if (!is_part)
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT, "records: %g to %g is no part of 0 to 1", from, to);
+    int64_t first = position_at(records, from);
+    int64_t count = position_at(records, to) - first;
+    if (count <= 0)
+        return SN_REFUSE(cx, SN_ERR_SHAPE,
+                         "records: %" PRId64 " are too few to take the part from %g to %g",
+                         records->count, from, to);
+
+    size_t bytes = sizeof(subset) + (size_t)count * sizeof(int64_t);
+    subset *samples = sn_alloc(cx, bytes, destroy_subset);
+    if (!samples)
         return NULL;
-    *p = (part){sn_retain(records), count};
+    samples->records = sn_retain(records);
+    samples->count = count;
+    uint64_t shuffle_key = sn_hash_text(cx->seed, "records");
     for (int64_t i = 0; i < count; i++)
-        p->chosen[i] = sn_shuffled(sn_hash_text(cx->seed, "records"), first + i, all);
-    return sn_data_new(cx, &type, sn_retain(p));
+        samples->chosen[i] = sn_shuffled(shuffle_key, first + i, records->count);
+    return sn_data_new(cx, &subset_class, sn_retain(samples));
 }
