@@ -1,114 +1,88 @@
 /* The backward pass. Nodes that have received a gradient wait in a heap and run newest first, by
  * when every use of their outputs has been heard from. Nothing here recurses over the graph. */
 #include "autograd/pass.h"
+#include "base/heap.h"
 #include "base/profile.h"
-
 #include "base/strings.h"
 
-static sn_wanted *request_on(const sn_pass *pass, sn_edge edge)
+/* The queue */
+
+static bool is_newer(const void *a, const void *b)
 {
-    sn_wanted *request = edge.node->ports[edge.port].request;
-    return request && request->pass == pass ? request : NULL;
+    const sn_node *const *node_a = a;
+    const sn_node *const *node_b = b;
+    return (*node_a)->order > (*node_b)->order;
 }
 
-static bool is_searched(const sn_pass *pass, const sn_node *node)
+static const sn_heap_type newest_first = {.size = sizeof(sn_node *), .precedes = is_newer};
+
+/* Leaves the node and the queue as they were if there is no room. */
+static void enqueue(sn_ctx *cx, sn_pass *pass, sn_node *node)
 {
-    return !node->op.backward || node->searched_by == pass->number;
+    if (!sn_reserve(cx, &pass->queue, &pass->capacity, pass->queued + 1, sizeof(sn_node *)))
+        return;
+    sn_retain(node);
+    node->pass = pass;
+    sn_heap_push(newest_first, pass->queue, &pass->queued, &node);
 }
 
-static bool leads_to_request(const sn_node *searched)
+/* The caller takes over the queue's reference. */
+static sn_node *dequeue(sn_pass *pass)
 {
-    return searched->op.backward ? searched->leads_to_request : searched->boundary;
+    sn_node *newest;
+    sn_heap_pop(newest_first, pass->queue, &pass->queued, &newest);
+    return newest;
 }
 
-/* A depth-first search whose stack is threaded through the nodes. */
-static void search(sn_pass *pass, sn_node *node)
-{
-    node->search_parent = NULL;
-    node->search_edge = 0;
-    while (node) {
-        bool done = node->search_edge == node->edge_count;
-        sn_edge edge = done ? (sn_edge){0} : node->edges[node->search_edge];
-        bool found = edge.node && (request_on(pass, edge) ||
-                                   (is_searched(pass, edge.node) && leads_to_request(edge.node)));
-        if (done || found) {
-            node->searched_by = pass->number;
-            node->leads_to_request = found;
-            node = node->search_parent;
-        } else if (edge.node && !is_searched(pass, edge.node)) {
-            edge.node->search_parent = node;
-            edge.node->search_edge = 0;
-            node = edge.node;
-        } else {
-            node->search_edge++;
-        }
-    }
-}
+/* Reaching a node */
 
-static bool must_run(sn_pass *pass, sn_node *node)
+static bool must_run(const sn_pass *pass, sn_node *node)
 {
-    if (pass->to_leaves)
-        return true;
-    if (!is_searched(pass, node))
-        search(pass, node);
-    return leads_to_request(node);
+    return pass->to_leaves || sn_leads_to_request(pass, node);
 }
 
 bool sn_pass_wants(sn_pass *pass, sn_edge edge)
 {
-    return edge.node && (request_on(pass, edge) || must_run(pass, edge.node));
-}
-
-static void enqueue(sn_pass *pass, sn_node *node)
-{
-    int64_t i = pass->queued++;
-    for (; i > 0 && pass->queue[(i - 1) / 2]->order < node->order; i = (i - 1) / 2)
-        pass->queue[i] = pass->queue[(i - 1) / 2];
-    pass->queue[i] = sn_retain(node);
-    node->pass = pass;
-}
-
-static sn_node *dequeue(sn_pass *pass)
-{
-    sn_node **queue = pass->queue, *top = queue[0], *last = queue[--pass->queued];
-    int64_t i = 0;
-    for (int64_t child; (child = 2 * i + 1) < pass->queued; i = child) {
-        child += child + 1 < pass->queued && queue[child + 1]->order > queue[child]->order;
-        if (queue[child]->order <= last->order)
-            break;
-        queue[i] = queue[child];
-    }
-    queue[i] = last;
-    return top;
+    if (!edge.node)
+        return false;
+    return sn_request_on(pass, edge) || must_run(pass, edge.node);
 }
 
 sn_tensor **sn_pass_sum(const sn_pass *pass, sn_edge edge)
 {
-    sn_wanted *request = request_on(pass, edge);
-    return request ? &request->grad : &edge.node->ports[edge.port].grad;
+    sn_grad_request *request = sn_request_on(pass, edge);
+    return request ? &request->grad : &sn_port_of(edge)->grad;
 }
 
-static bool check_owner(sn_ctx *cx, const sn_node *node)
+bool sn_check_node_owner(sn_ctx *cx, const sn_node *node)
 {
     return SN_CHECK(cx, sn_block_of(node)->owner == cx, SN_ERR_STATE,
                     "a tensor of another context can be read, but can have no gradient here");
 }
 
+/* Queues the node if the pass needs it. A leaf that an outer pass has queued is left to that. */
+static void schedule(sn_ctx *cx, sn_pass *pass, sn_node *node)
+{
+    if (node->pass == pass || !must_run(pass, node))
+        return;
+    if (!node->pass)
+        enqueue(cx, pass, node);
+    else if (!sn_is_leaf_node(node))
+        sn_fail(cx, SN_ERR_STATE,
+                "an inner backward pass reached %s, which the outer one is yet to run; detach "
+                "its inputs",
+                node->op.name);
+}
+
 sn_tensor **sn_pass_reach(sn_ctx *cx, sn_pass *pass, sn_edge edge)
 {
-    sn_node *node = edge.node;
-    if (check_owner(cx, node) && node->pass != pass && must_run(pass, node)) {
-        if (node->pass && node->op.backward)
-            sn_fail(cx, SN_ERR_STATE,
-                    "an inner backward pass reached %s, which the outer one is yet to run; detach "
-                    "its inputs",
-                    node->op.name);
-        else if (!node->pass &&
-                 sn_reserve(cx, &pass->queue, &pass->capacity, pass->queued + 1, sizeof(sn_node *)))
-            enqueue(pass, node);
-    }
+    if (!sn_check_node_owner(cx, edge.node))
+        return NULL;
+    schedule(cx, pass, edge.node);
     return sn_ok(cx) ? sn_pass_sum(pass, edge) : NULL;
 }
+
+/* Running nodes */
 
 static bool check_saved(sn_ctx *cx, const sn_node *node)
 {
@@ -124,17 +98,19 @@ static bool check_saved(sn_ctx *cx, const sn_node *node)
     return sn_ok(cx);
 }
 
+/* Calls the node's rule, in a scope of its own and with recording off. */
 static void run_rule(sn_ctx *cx, sn_node *node)
 {
     sn_scope scope = sn_scope_open(cx);
-    bool recording = sn_set_recording(cx, false);
-    bool nested = sn_profile_rule(cx, true);
+    bool was_recording = sn_set_recording(cx, false);
+    bool was_in_rule = sn_profile_rule(cx, true);
     if (check_saved(cx, node))
         node->op.backward(cx, node);
-    sn_profile_rule(cx, nested);
+    sn_profile_rule(cx, was_in_rule);
     sn_profile_claim(cx, node->op.name, " backward");
-    sn_set_recording(cx, recording);
+    sn_set_recording(cx, was_recording);
     sn_scope_close(cx, scope);
+
     if (!node->pass->retain_graph)
         sn_free_saved(node);
     if (!sn_ok(cx)) {
@@ -144,21 +120,33 @@ static void run_rule(sn_ctx *cx, sn_node *node)
     }
 }
 
+static void run_op_node(sn_ctx *cx, sn_node *node)
+{
+    if (sn_ok(cx))
+        run_rule(cx, node);
+    for (int64_t i = 0; i < node->port_count; i++)
+        SN_HOLD(node->ports[i].grad, NULL);
+}
+
+/* The user may change a leaf's gradient in place, so it must share memory with nothing. If it
+ * cannot be copied, it is dropped. */
+static void finish_leaf(sn_ctx *cx, sn_node *leaf)
+{
+    sn_port *port = &leaf->ports[0];
+    sn_own_sum(cx, (sn_edge){.node = leaf}, &port->grad);
+    if (port->grad && !sn_is_exclusive(port->grad))
+        SN_HOLD(port->grad, NULL);
+}
+
 /* Runs the nodes that are newer than `mark`. Under an error it only lets them go. */
-static void run(sn_ctx *cx, sn_pass *pass, uint64_t mark)
+static void run_newer_than(sn_ctx *cx, sn_pass *pass, uint64_t mark)
 {
     while (pass->queued > 0 && pass->queue[0]->order > mark) {
         sn_node *node = dequeue(pass);
-        if (node->op.backward) {
-            if (sn_ok(cx))
-                run_rule(cx, node);
-            for (int64_t i = 0; i < node->port_count; i++)
-                SN_HOLD(node->ports[i].grad, NULL);
-        } else {
-            sn_own_sum(cx, (sn_edge){node, 0}, &node->ports[0].grad);
-            if (node->ports[0].grad && !sn_is_exclusive(node->ports[0].grad))
-                SN_HOLD(node->ports[0].grad, NULL); /* the copy failed */
-        }
+        if (sn_is_leaf_node(node))
+            finish_leaf(cx, node);
+        else
+            run_op_node(cx, node);
         node->pass = NULL;
         sn_release(node);
     }
@@ -170,9 +158,10 @@ void sn_backward_nested(sn_ctx *cx, sn_node *node, uint64_t mark, sn_tensor *out
     sn_pass *pass = node->pass;
     sn_pass_add(cx, pass, sn_edge_of(output), grad);
     sn_release(grad);
+
     bool retain_graph = pass->retain_graph;
     pass->retain_graph = false; /* the next pass will make these nodes anew */
-    run(cx, pass, mark);
+    run_newer_than(cx, pass, mark);
     pass->retain_graph = retain_graph;
 }
 
@@ -181,23 +170,39 @@ bool sn_node_is_retained(const sn_node *node)
     return node->pass->retain_graph;
 }
 
-static void add_seed(sn_ctx *cx, const char *op, sn_pass *pass, sn_tensor *output, sn_tensor *seed)
+/* A whole pass */
+
+static bool check_output(sn_ctx *cx, const char *op, const sn_tensor *output, bool has_seed)
 {
-    if (!SN_FLOAT(cx, op, output) ||
-        !SN_CHECK(cx, !cx->trace, SN_ERR_STATE, "%s: not possible inside a recomputed function",
-                  op) ||
-        !SN_CHECK(cx, output->node, SN_ERR_STATE,
-                  "%s: the output is not tracked: it depends on no leaf, or recording was off",
-                  op) ||
-        !SN_CHECK(cx, seed || sn_tensor_count(output) == 1, SN_ERR_SHAPE,
-                  "%s: the output is %s, not one element, so it needs a seed", op,
-                  SN_SHOW(output->shape)))
+    if (!SN_FLOAT(cx, op, output))
+        return false;
+    if (cx->trace)
+        sn_fail(cx, SN_ERR_STATE, "%s: not possible inside a recomputed function", op);
+    else if (!sn_is_tracked(output))
+        sn_fail(cx, SN_ERR_STATE,
+                "%s: the output is not tracked: it depends on no leaf, or recording was off", op);
+    else if (!has_seed && sn_tensor_count(output) != 1)
+        sn_fail(cx, SN_ERR_SHAPE, "%s: the output is %s, not one element, so it needs a seed", op,
+                SN_SHOW(output->shape));
+    return sn_ok(cx);
+}
+
+void sn_pass_seed(sn_ctx *cx, const char *op, sn_pass *pass, sn_tensor *output, sn_tensor *seed)
+{
+    if (!check_output(cx, op, output, seed != NULL))
         return;
     sn_scope scope = sn_scope_open(cx);
-    seed = seed ? seed : sn_full(cx, output->shape, 1);
+    if (!seed)
+        seed = sn_full(cx, output->shape, 1);
     if (SN_SHAPED(cx, op, seed, SN_F32, output->shape))
         sn_pass_add(cx, pass, sn_edge_of(output), seed);
     sn_scope_close(cx, scope);
+}
+
+void sn_pass_finish(sn_ctx *cx, sn_pass *pass)
+{
+    run_newer_than(cx, pass, 0);
+    sn_release(pass->queue);
 }
 
 sn_status sn_backward_sized(sn_ctx *cx, sn_tensor *output, const sn_backward_opts *opts,
@@ -206,65 +211,8 @@ sn_status sn_backward_sized(sn_ctx *cx, sn_tensor *output, const sn_backward_opt
     sn_backward_opts o;
     if (!SN_READ_OPTS(cx, "backward", o, opts, size))
         return sn_error(cx);
-    sn_pass pass = {.number = ++cx->clock, .to_leaves = true, .retain_graph = o.retain_graph};
-    add_seed(cx, "backward", &pass, output, o.seed);
-    run(cx, &pass, 0);
-    sn_release(pass.queue);
-    return sn_error(cx);
-}
-
-static sn_port *port_of(const sn_tensor *t)
-{
-    sn_edge edge = sn_edge_of(t);
-    return &edge.node->ports[edge.port];
-}
-
-/* Hands the results to the current scope, and withdraws the requests, the latest first. */
-static void collect(sn_ctx *cx, sn_tensors inputs, sn_wanted *requests, sn_tensor **grads,
-                    bool allow_unused)
-{
-    for (int64_t i = 0; i < inputs.count; i++) {
-        sn_tensor **sum = &port_of(inputs.at[i])->request->grad;
-        sn_own_sum(cx, (sn_edge){0}, sum);
-        grads[i] = sn_scope_adopt(cx, sn_retain(*sum));
-        if (!*sum && !allow_unused)
-            sn_fail(cx, SN_ERR_STATE,
-                    "grad: no output depends on input %" PRId64
-                    "; set allow_unused if that is expected",
-                    i);
-    }
-    for (int64_t i = inputs.count - 1; i >= 0; i--) {
-        port_of(inputs.at[i])->request = requests[i].hidden;
-        sn_release(requests[i].grad);
-    }
-}
-
-sn_status sn_grad_sized(sn_ctx *cx, sn_tensors outputs, sn_tensors inputs, sn_tensor **grads,
-                        const sn_grad_opts *opts, size_t size)
-{
-    sn_grad_opts o;
-    for (int64_t i = 0; grads && i < inputs.count; i++) {
-        grads[i] = NULL;
-        if (SN_CHECK(cx, sn_is_tracked(inputs.at[i]), SN_ERR_STATE,
-                     "grad: input %" PRId64 " is not tracked", i))
-            check_owner(cx, inputs.at[i]->node);
-    }
-    if (!SN_READ_OPTS(cx, "grad", o, opts, size) || !SN_GIVEN(cx, "grad", grads))
-        return sn_error(cx);
-    sn_wanted *requests = sn_object_new(cx, (size_t)inputs.count * sizeof *requests, NULL);
-    if (!requests)
-        return sn_error(cx);
-
-    sn_pass pass = {.number = ++cx->clock, .retain_graph = o.retain_graph};
-    for (int64_t i = 0; i < inputs.count; i++) {
-        requests[i] = (sn_wanted){.pass = &pass, .hidden = port_of(inputs.at[i])->request};
-        port_of(inputs.at[i])->request = &requests[i];
-    }
-    for (int64_t i = 0; i < outputs.count; i++)
-        add_seed(cx, "grad", &pass, outputs.at[i], o.seeds ? o.seeds[i] : NULL);
-    run(cx, &pass, 0);
-    collect(cx, inputs, requests, grads, o.allow_unused);
-    sn_release(requests);
-    sn_release(pass.queue);
+    sn_pass pass = {.number = sn_tick(cx), .to_leaves = true, .retain_graph = o.retain_graph};
+    sn_pass_seed(cx, "backward", &pass, output, o.seed);
+    sn_pass_finish(cx, &pass);
     return sn_error(cx);
 }

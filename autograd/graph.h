@@ -13,8 +13,8 @@ typedef struct sn_edge {
 /* One output of a node. */
 typedef struct sn_port {
     sn_dims shape;
-    sn_tensor *grad;           /* the sum so far; a leaf keeps it between passes */
-    struct sn_wanted *request; /* set while sn_grad() is asked for this gradient */
+    sn_tensor *grad;                 /* the sum so far; a leaf keeps it between passes */
+    struct sn_grad_request *request; /* set while sn_grad() is asked for this gradient */
 } sn_port;
 
 typedef struct sn_saved {
@@ -22,36 +22,61 @@ typedef struct sn_saved {
     uint64_t version; /* of its storage */
 } sn_saved;
 
-/* A leaf is a node with no backward rule, no inputs and one port. */
+/* A node's part in the search for paths to the inputs of sn_grad(). */
+typedef struct sn_search {
+    uint64_t pass_number; /* of the pass for which `leads_to_request` holds */
+    bool leads_to_request;
+    sn_node *parent; /* the node from which the search came here */
+    int64_t next_edge;
+} sn_search;
+
+/* One call of an op. A leaf is a node with no backward rule, no inputs and one port. */
 struct sn_node {
     sn_op op;
     uint64_t order; /* of creation, so a node comes after all its inputs */
-    int64_t edge_count, port_count, saved_count;
-    sn_edge *edges;
-    sn_port *ports;
-    sn_saved *saved;
-    void *attrs;
-    void *holding; /* an object that the backward rule needs alive */
-    bool spent;    /* what it saved has been freed */
-    bool boundary; /* a leaf made by a backward rule, whose gradient that rule always wants */
+    int64_t edge_count;
+    int64_t port_count;
+    int64_t saved_count;
+    sn_edge *edges;  /* [edge_count], one for each input */
+    sn_port *ports;  /* [port_count], one for each output */
+    sn_saved *saved; /* [saved_count] */
+    void *attrs;     /* op.attrs_size bytes */
+    void *holding;   /* an object that the backward rule needs alive */
+    bool spent;      /* what it saved has been freed */
+    bool boundary;   /* a leaf made by a backward rule, whose gradient that rule always wants */
 
     struct sn_pass *pass; /* the one that has queued it, or is running it */
-
-    /* The search for paths to the inputs of sn_grad(). */
-    uint64_t searched_by;
-    bool leads_to_request;
-    sn_node *search_parent;
-    int64_t search_edge;
+    sn_search search;
 };
 
 sn_edge sn_edge_of(const sn_tensor *t);
 void sn_free_saved(sn_node *node);
+
+/* The output that an edge comes from. The edge must have a node. */
+static inline sn_port *sn_port_of(sn_edge edge)
+{
+    return &edge.node->ports[edge.port];
+}
+
+static inline bool sn_is_leaf_node(const sn_node *node)
+{
+    return !node->op.backward;
+}
+
+/* The number of a new node or pass, which is above all earlier ones. */
+static inline uint64_t sn_tick(sn_ctx *cx)
+{
+    cx->clock++;
+    return cx->clock;
+}
 
 /* Will an op that takes t now have to give it a gradient? If not, it can save less. */
 static inline bool sn_needs_grad(const sn_ctx *cx, const sn_tensor *t)
 {
     return t && t->node && cx->recording && !cx->trace;
 }
+
+bool sn_any_needs_grad(const sn_ctx *cx, sn_tensors inputs);
 
 /* A rule's own way to sn_node_give(), without a temporary: the contiguous gradient of an input,
  * which the rule must add to if `add` comes back true, and fill otherwise. NULL if not wanted. */
@@ -76,14 +101,17 @@ sn_tensor *sn_early_gradient(sn_ctx *cx, const sn_tensor *t);
  * sums, in the order that a stored graph would give, which is why the bits are the same. */
 
 typedef struct sn_trace {
-    sn_tensor **tensors; /* retained */
-    int64_t count, capacity;
+    sn_tensor **tensors; /* [capacity], retained */
+    int64_t count;
+    int64_t capacity;
 } sn_trace;
 
 /* Starts a trace, in the current scope. NULL if no node would be recorded now, or a trace is
  * running already: the function can then simply be called. */
 sn_trace *sn_trace_begin(sn_ctx *cx);
 void sn_trace_note(sn_ctx *cx, sn_trace *trace, sn_tensor *t);
+
+/* Returns what was noted, in order. The list lasts as long as the scope of sn_trace_begin(). */
 sn_tensors sn_trace_end(sn_ctx *cx);
 
 /* Calls the function as it was called under `mode`, with recording on. */

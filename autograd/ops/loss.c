@@ -1,92 +1,160 @@
-/* Cross-entropy, alone and fused with the head. Both find their gradients in the forward pass,
- * while the logits are in cache, and the backward rule only scales them. */
+/* Cross-entropy, alone and fused with the head. For one row, with p = softmax(logits):
+ *
+ *     wanted = (1 - smoothing) one_hot(target) + smoothing / classes
+ *     loss = -sum(wanted log p),  dlogits = p - wanted
+ *
+ * Both ops find their gradients in the forward pass, while the logits are in cache, and the
+ * backward rule only scales them. */
 #include "autograd/ops/ops.h"
 #include "tensor/ranks.h"
 
 #include <math.h>
 
-typedef struct scoring {
-    sn_loss_opts opts;
-    sn_tensor *targets, *losses, *hits;
-    int32_t ignore;
-    int64_t classes, scored;
-    sn_shard shard; /* of the classes, if the head is split over ranks */
-    float scale;    /* of the saved gradients: that of a mean, the commonest by far */
-} scoring;
+#define EVERY_AXIS (~(sn_axes)0)
 
-static bool begin_scoring(sn_ctx *cx, const char *op, scoring *s, sn_dims logits,
-                          sn_tensor *targets)
+/* One call of a loss, whose rows may be scored a block at a time. */
+typedef struct loss_state {
+    sn_loss_opts opts;
+    int64_t classes;
+    sn_shard shard;     /* of the classes, if the head is sharded over ranks */
+    sn_tensor *targets; /* i32 [...], contiguous */
+    int32_t ignore;     /* the target of a row that does not count */
+    int64_t scored;     /* the rows that do */
+    float grad_scale;   /* of the saved gradients: that of a mean, the commonest by far */
+    sn_tensor *losses;  /* [...] */
+    sn_tensor *hits;    /* [...] or NULL: 1 where the target has the largest logit */
+} loss_state;
+
+/* What turns the sum of the losses into their mean. */
+static double mean_scale(const loss_state *state)
 {
+    return 1 / (double)sn_imax(state->scored, 1);
+}
+
+static int64_t count_scored(const sn_tensor *targets, int32_t ignore)
+{
+    const int32_t *ids = targets->data;
+    int64_t count = sn_tensor_count(targets);
+    int64_t scored = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (ids[i] != ignore)
+            scored++;
+    return scored;
+}
+
+static int64_t count_hits(const sn_tensor *hits)
+{
+    const float *values = hits->data;
+    int64_t count = sn_tensor_count(hits);
+    int64_t correct = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (values[i] > 0)
+            correct++;
+    return correct;
+}
+
+/* Checks the targets and state->opts for logits of this shape, and fills in the rest of `state`. */
+static bool begin_loss(sn_ctx *cx, const char *op, loss_state *state, sn_dims logits,
+                       sn_tensor *targets)
+{
+    const sn_loss_opts *opts = &state->opts;
     int64_t last = -1;
     if (!sn_check_axis(cx, op, logits, &last) ||
         !SN_SHAPED(cx, op, targets, SN_I32, sn_without_axis(logits, last)) ||
-        !sn_check_fraction(cx, op, "smoothing", s->opts.smoothing) ||
-        !sn_check_range(cx, op, "reduction", s->opts.reduction, 0, SN_REDUCE_NONE))
+        !sn_check_fraction(cx, op, "smoothing", opts->smoothing) ||
+        !sn_check_range(cx, op, "reduction", opts->reduction, 0, SN_REDUCE_NONE))
         return false;
-    s->classes = logits.at[last];
-    s->ignore = s->opts.ignore_index ? *s->opts.ignore_index : SN_IGNORE;
-    s->targets = sn_checked_index(cx, op, "the vocabulary", targets, s->classes, &s->ignore);
-    s->losses = sn_empty(cx, SN_F32, targets->shape);
-    s->hits = s->opts.correct ? sn_empty(cx, SN_F32, targets->shape) : NULL;
+
+    state->classes = logits.at[last];
+    state->ignore = opts->ignore_index ? *opts->ignore_index : SN_IGNORE;
+    state->targets =
+        sn_checked_index(cx, op, "the vocabulary", targets, state->classes, &state->ignore);
+    state->losses = sn_empty(cx, SN_F32, targets->shape);
+    state->hits = opts->correct ? sn_empty(cx, SN_F32, targets->shape) : NULL;
     if (!sn_ok(cx))
         return false;
-    for (int64_t i = 0, count = sn_tensor_count(targets); i < count; i++)
-        s->scored += ((const int32_t *)s->targets->data)[i] != s->ignore;
-    s->scale = s->opts.reduction == SN_REDUCE_NONE ? 1 : (float)(1 / (double)sn_imax(s->scored, 1));
+    state->scored = count_scored(state->targets, state->ignore);
+    state->grad_scale = opts->reduction == SN_REDUCE_NONE ? 1 : (float)mean_scale(state);
     return true;
 }
 
-/* One row's loss from every rank's summary, which are `stride` apart. Returns the log of its sum.
+/* Scoring a shard of the classes. The ranks exchange a summary of each row, and never the logits.
  */
-static double join_summaries(sn_ctx *cx, const scoring *s, int64_t row, const sn_logit_summary *all,
-                             int64_t stride)
+
+/* Sets one row's loss and hit, and returns the log of its sum of e^logit over all classes. Rank r's
+ * summary of the row is summaries[r * stride]. */
+static double join_summaries(sn_ctx *cx, const loss_state *state, int64_t row,
+                             const sn_logit_summary *summaries, int64_t stride)
 {
-    const sn_logit_summary *best = all, *end = all + stride * sn_ranks(cx, SN_GROUP_TENSOR);
-    for (const sn_logit_summary *each = all; each < end; each += stride)
-        best = each->top > best->top ? each : best;
-    double total = 0, expected = 0, smoothing = s->opts.smoothing;
-    for (const sn_logit_summary *each = all; each < end; each += stride) {
-        total += each->total * exp((double)each->top - best->top);
-        expected += (1 - smoothing) * each->target + smoothing * each->sum / (double)s->classes;
+    int64_t ranks = sn_ranks(cx, SN_GROUP_TENSOR);
+    const sn_logit_summary *best = &summaries[0];
+    for (int64_t rank = 1; rank < ranks; rank++)
+        if (summaries[rank * stride].top > best->top)
+            best = &summaries[rank * stride];
+
+    double smoothing = state->opts.smoothing;
+    double total = 0;        /* of e^(logit - best->top) */
+    double wanted_logit = 0; /* sum(wanted logits) */
+    for (int64_t rank = 0; rank < ranks; rank++) {
+        const sn_logit_summary *shard = &summaries[rank * stride];
+        total += shard->total * exp((double)shard->top - best->top);
+        wanted_logit +=
+            (1 - smoothing) * shard->target + smoothing * shard->sum / (double)state->classes;
     }
-    sn_floats(s->losses)[row] = (float)(best->top + log(total) - expected);
-    if (s->hits)
-        sn_floats(s->hits)[row] = best->hit;
-    return best->top + log(total);
+    double log_sum = best->top + log(total);
+    sn_floats(state->losses)[row] = (float)(log_sum - wanted_logit);
+    if (state->hits)
+        sn_floats(state->hits)[row] = best->hit;
+    return log_sum;
 }
 
-/* The ranks exchange five numbers for each row, and never the logits. */
-static void score_split(sn_ctx *cx, const scoring *s, int64_t first, sn_loss_args args,
-                        sn_tensor *slopes)
+/* Takes the one-hot term from the gradient of each row whose target is in this shard. */
+static void subtract_targets(const sn_loss_args *args)
 {
-    args.first = s->shard.first;
+    for (int64_t row = 0; row < args->rows; row++) {
+        int64_t column = args->targets[row] - args->first;
+        bool in_shard = column >= 0 && column < args->width;
+        if (in_shard && args->targets[row] != args->ignore)
+            args->slopes[row * args->width + column] -= args->scale * (1 - args->smoothing);
+    }
+}
+
+/* The kernel leaves e^(logit - top) in dlogits, where `top` is the largest of this shard's row. */
+static void score_shard(sn_ctx *cx, const loss_state *state, int64_t first_row, sn_loss_args args,
+                        sn_tensor *dlogits)
+{
+    args.first = state->shard.first;
     args.summaries = sn_array(cx, args.rows, sizeof *args.summaries);
-    sn_tensor *factors = sn_zeros(cx, SN_DIMS(args.rows, 1)),
-              *spread = sn_zeros(cx, SN_DIMS(args.rows, 1));
+    sn_tensor *factors = sn_zeros(cx, SN_DIMS(args.rows, 1)); /* from that to grad_scale p */
+    sn_tensor *uniform = sn_zeros(cx, SN_DIMS(args.rows, 1)); /* the smoothing term */
     cx->kernels->cross_entropy(cx, &args);
-    const sn_logit_summary *all =
-        sn_all_gather(cx, SN_GROUP_TENSOR, args.summaries, args.rows * (int64_t)sizeof *all);
-    for (int64_t i = 0; all && i < args.rows; i++)
-        if (args.targets[i] != s->ignore) {
-            sn_floats(factors)[i] =
-                (float)(s->scale * exp(args.summaries[i].top -
-                                       join_summaries(cx, s, first + i, all + i, args.rows)));
-            sn_floats(spread)[i] = s->scale * args.smoothing / (float)s->classes;
-        }
-    if (!slopes || !all)
+
+    int64_t bytes = args.rows * (int64_t)sizeof *args.summaries;
+    const sn_logit_summary *gathered = /* [ranks, rows] */
+        sn_all_gather(cx, SN_GROUP_TENSOR, args.summaries, bytes);
+    if (!gathered)
         return;
-    sn_map_into(cx, cx->kernels->mul, slopes, SN_TENSORS(slopes, factors), SN_CONSTANTS(0));
-    if (args.smoothing > 0)
-        sn_map_into(cx, cx->kernels->sub, slopes, SN_TENSORS(slopes, spread), SN_CONSTANTS(0));
-    for (int64_t i = 0; i < args.rows; i++) {
-        int64_t target = args.targets[i] - args.first;
-        if (args.targets[i] != s->ignore && target >= 0 && target < args.width)
-            args.slopes[i * args.width + target] -= s->scale * (1 - args.smoothing);
+    for (int64_t row = 0; row < args.rows; row++) {
+        if (args.targets[row] == state->ignore)
+            continue;
+        double log_sum = join_summaries(cx, state, first_row + row, gathered + row, args.rows);
+        double top = args.summaries[row].top;
+        sn_floats(factors)[row] = (float)(state->grad_scale * exp(top - log_sum));
+        sn_floats(uniform)[row] = state->grad_scale * args.smoothing / (float)state->classes;
     }
+    if (!dlogits)
+        return;
+
+    sn_map_into(cx, cx->kernels->mul, dlogits, SN_TENSORS(dlogits, factors), SN_CONSTANTS(0));
+    if (args.smoothing > 0)
+        sn_map_into(cx, cx->kernels->sub, dlogits, SN_TENSORS(dlogits, uniform), SN_CONSTANTS(0));
+    subtract_targets(&args);
 }
 
-/* Scores the contiguous logits of the rows from `first` on. `slopes` may be NULL or the logits. */
-static void score(sn_ctx *cx, const scoring *s, int64_t first, sn_tensor *logits, sn_tensor *slopes)
+/* Scores the contiguous logits of the rows from `first_row` on. dlogits may be NULL or the logits.
+ */
+static void score(sn_ctx *cx, const loss_state *state, int64_t first_row, sn_tensor *logits,
+                  sn_tensor *dlogits)
 {
     if (!sn_ok(cx))
         return;
@@ -94,110 +162,148 @@ static void score(sn_ctx *cx, const scoring *s, int64_t first, sn_tensor *logits
         .rows = sn_product(logits->shape, 0, logits->shape.rank - 1),
         .width = sn_tensor_dim(logits, -1),
         .logits = logits->data,
-        .targets = (const int32_t *)s->targets->data + first,
-        .ignore = s->ignore,
-        .smoothing = (float)s->opts.smoothing,
-        .losses = sn_floats(s->losses) + first,
-        .hits = s->hits ? sn_floats(s->hits) + first : NULL,
-        .slopes = sn_floats(slopes),
-        .scale = s->scale,
+        .targets = (const int32_t *)state->targets->data + first_row,
+        .ignore = state->ignore,
+        .smoothing = (float)state->opts.smoothing,
+        .losses = sn_floats(state->losses) + first_row,
+        .hits = state->hits ? sn_floats(state->hits) + first_row : NULL,
+        .slopes = sn_floats(dlogits),
+        .scale = state->grad_scale,
     };
-    if (s->shard.whole)
-        score_split(cx, s, first, args, slopes);
+    if (state->shard.whole > 0)
+        score_shard(cx, state, first_row, args, dlogits);
     else
         cx->kernels->cross_entropy(cx, &args);
 }
 
-/* The saved tensors are the gradients of the inputs for an incoming gradient of `assumed`. */
+/* The saved tensors are the gradients of the inputs if dy is `assumed_dy`, so dinput = saved dy /
+ * assumed_dy. dy is a scalar, or has one value for each row. */
 static void loss_backward(sn_ctx *cx, sn_node *node)
 {
-    float assumed = *(const float *)sn_node_attrs(node);
+    const float *assumed_dy = sn_node_attrs(node);
     sn_tensor *dy = sn_node_grad(node, 0);
-    sn_dims column = dy->shape;
-    column.at[column.rank++] = 1;
-    bool as_assumed = dy->shape.rank == 0 && sn_item(cx, dy) == assumed;
-    sn_tensor *factor =
-        sn_div(cx, dy->shape.rank ? sn_view_reshape(cx, dy, column) : dy, sn_scalar(cx, assumed));
-    for (int64_t i = 0; i < node->edge_count; i++)
-        if (as_assumed)
+    bool is_scalar = dy->shape.rank == 0;
+    if (is_scalar && sn_item(cx, dy) == *assumed_dy) {
+        for (int64_t i = 0; i < node->edge_count; i++)
             sn_node_give(cx, node, i, sn_node_saved(node, i));
-        else
-            sn_give_map(cx, node, i, cx->kernels->mul, SN_TENSORS(sn_node_saved(node, i), factor));
+        return;
+    }
+
+    if (!is_scalar)
+        dy = sn_view_reshape(cx, dy, sn_append_axis(dy->shape, 1));
+    sn_tensor *factor = sn_div(cx, dy, sn_scalar(cx, *assumed_dy));
+    for (int64_t i = 0; i < node->edge_count; i++)
+        sn_give_map(cx, node, i, cx->kernels->mul, SN_TENSORS(sn_node_saved(node, i), factor));
 }
 
-static sn_tensor *end_scoring(sn_ctx *cx, const char *op, const scoring *s, sn_tensors inputs,
-                              sn_tensors gradients)
+static sn_tensor *reduce_losses(sn_ctx *cx, const loss_state *state)
 {
-    bool mean = s->opts.reduction == SN_REDUCE_MEAN;
-    sn_tensor *loss = s->losses;
-    if (s->opts.reduction != SN_REDUCE_NONE)
-        loss = sn_view_reshape(
-            cx, sn_sum_over(cx, loss, ~0u, mean ? 1 / (double)sn_imax(s->scored, 1) : 1),
-            SN_SCALAR);
-    if (s->opts.scored)
-        *s->opts.scored = s->scored;
-    if (s->opts.correct) {
-        *s->opts.correct = 0;
-        for (int64_t i = 0, count = sn_ok(cx) ? sn_tensor_count(s->hits) : 0; i < count; i++)
-            *s->opts.correct += sn_floats(s->hits)[i] > 0;
-    }
-    float assumed = mean ? 1 : s->scale;
-    return sn_record(cx, &(sn_op){op, loss_backward, sizeof assumed}, loss, inputs, gradients,
-                     &assumed);
+    if (state->opts.reduction == SN_REDUCE_NONE)
+        return state->losses;
+    double scale = state->opts.reduction == SN_REDUCE_MEAN ? mean_scale(state) : 1;
+    sn_tensor *total = sn_sum_over(cx, state->losses, EVERY_AXIS, scale);
+    return sn_view_reshape(cx, total, SN_SCALAR);
+}
+
+/* Reports the counts that were asked for, and records the loss. `grads` go with `inputs`. */
+static sn_tensor *end_loss(sn_ctx *cx, const char *name, const loss_state *state, sn_tensors inputs,
+                           sn_tensors grads)
+{
+    sn_tensor *loss = reduce_losses(cx, state);
+    if (state->opts.scored)
+        *state->opts.scored = state->scored;
+    if (state->opts.correct)
+        *state->opts.correct = sn_ok(cx) ? count_hits(state->hits) : 0;
+
+    float assumed_dy = state->opts.reduction == SN_REDUCE_MEAN ? 1 : state->grad_scale;
+    sn_op op = {.name = name, .backward = loss_backward, .attrs_size = sizeof assumed_dy};
+    return sn_record(cx, &op, loss, inputs, grads, &assumed_dy);
 }
 
 sn_tensor *sn_cross_entropy_sized(sn_ctx *cx, sn_tensor *logits, sn_tensor *targets,
                                   const sn_loss_opts *opts, size_t size)
 {
     const char *op = "cross_entropy";
+    loss_state state = {0};
+    if (!SN_READ_OPTS(cx, op, state.opts, opts, size) || !SN_FLOAT(cx, op, logits))
+        return NULL;
     sn_scope scope = sn_scope_open(cx);
-    scoring s = {0};
-    if (!SN_READ_OPTS(cx, op, s.opts, opts, size) || !SN_FLOAT(cx, op, logits) ||
-        !begin_scoring(cx, op, &s, logits->shape, targets))
+    if (!begin_loss(cx, op, &state, logits->shape, targets))
         return sn_scope_keep(cx, scope, NULL);
-    sn_tensor *slopes = sn_needs_grad(cx, logits) ? sn_empty(cx, SN_F32, logits->shape) : NULL;
-    score(cx, &s, 0, sn_packed(cx, logits), slopes);
-    return sn_scope_keep(cx, scope,
-                         end_scoring(cx, op, &s, SN_TENSORS(logits), SN_TENSORS(slopes)));
+
+    sn_tensor *dlogits = sn_needs_grad(cx, logits) ? sn_empty(cx, SN_F32, logits->shape) : NULL;
+    score(cx, &state, 0, sn_packed(cx, logits), dlogits);
+    sn_tensor *loss = end_loss(cx, op, &state, SN_TENSORS(logits), SN_TENSORS(dlogits));
+    return sn_scope_keep(cx, scope, loss);
 }
 
-typedef struct head {
-    sn_tensor *x, *weight, *bias; /* untracked; x is [rows, in] */
-    sn_tensor *dx, *dweight, *dbias;
-} head;
+/* The fused head, which holds the logits of only one block of rows at a time.
+ *
+ *     logits = x w' + bias
+ *     dx = dlogits w,  dw = dlogits' x,  dbias = the sum of dlogits' rows */
 
-static void head_block(sn_ctx *cx, const scoring *s, const head *h, int64_t first, int64_t rows)
+/* All are untracked, and a gradient that is not needed is NULL. */
+typedef struct fused_head {
+    sn_tensor *x;      /* [rows, in] */
+    sn_tensor *weight; /* [classes of this shard, in] */
+    sn_tensor *bias;   /* [classes of this shard] or NULL */
+    sn_tensor *dx;
+    sn_tensor *dweight;
+    sn_tensor *dbias;
+} fused_head;
+
+static bool has_grads(const fused_head *head)
+{
+    return head->dx || head->dweight || head->dbias;
+}
+
+static void score_block(sn_ctx *cx, const loss_state *state, const fused_head *head,
+                        int64_t first_row, int64_t rows)
 {
     sn_scope scope = sn_scope_open(cx);
-    sn_tensor *x = sn_view_slice(cx, h->x, 0, first, rows, 1);
-    sn_tensor *logits = sn_linear(cx, x, h->weight, h->bias, NULL);
-    sn_tensor *slopes = h->dx || h->dweight || h->dbias ? logits : NULL;
-    score(cx, s, first, logits, slopes);
-    sn_multiply_into(cx, sn_view_slice(cx, h->dx, 0, first, rows, 1), false, slopes, h->weight);
-    sn_multiply_into(cx, h->dweight, first > 0, sn_view_transpose(cx, slopes), x);
-    if (h->dbias)
-        sn_accumulate(cx, h->dbias, sn_sum_to(cx, slopes, h->dbias->shape), 1);
+    sn_tensor *x = sn_view_slice(cx, head->x, 0, first_row, rows, 1);
+    sn_tensor *logits = sn_linear(cx, x, head->weight, head->bias, NULL);
+    sn_tensor *dlogits = has_grads(head) ? logits : NULL;
+    score(cx, state, first_row, logits, dlogits);
+
+    if (head->dx) {
+        sn_tensor *dx = sn_view_slice(cx, head->dx, 0, first_row, rows, 1);
+        sn_multiply_into(cx, dx, false, dlogits, head->weight);
+    }
+    if (head->dweight) {
+        bool add = first_row > 0;
+        sn_multiply_into(cx, head->dweight, add, sn_view_transpose(cx, dlogits), x);
+    }
+    if (head->dbias)
+        sn_accumulate(cx, head->dbias, sn_sum_to(cx, dlogits, head->dbias->shape), 1);
     sn_scope_close(cx, scope);
 }
 
-sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
-                              sn_tensor *targets, const sn_loss_opts *opts, size_t size)
+/* Runs one block even if there are no rows, which zeroes the weight's gradient. */
+static void score_blocks(sn_ctx *cx, const loss_state *state, const fused_head *head)
 {
-    const char *op = "head_loss";
-    sn_scope scope = sn_scope_open(cx);
-    scoring s = {0};
-    if (!SN_READ_OPTS(cx, op, s.opts, opts, size) || !sn_check_linear(cx, op, x, weight, bias) ||
-        !begin_scoring(cx, op, &s, sn_with_axis(x->shape, -1, sn_tensor_whole_shape(weight).at[0]),
-                       targets))
-        return sn_scope_keep(cx, scope, NULL);
+    int64_t rows = sn_tensor_count(state->targets);
+    int64_t block_rows = sn_head_rows(state->classes);
+    int64_t blocks = sn_imax(sn_ceil_div(rows, block_rows), 1);
+    for (int64_t block = 0; block < blocks; block++) {
+        int64_t first_row = block * block_rows;
+        score_block(cx, state, head, first_row, sn_imin(block_rows, rows - first_row));
+    }
+}
 
-    s.shard = weight->shard;
-    if (s.shard.axis != 0)
-        sn_fail(cx, SN_ERR_SHAPE, "%s: the weight can be split only by rows", op);
-    if (s.shard.whole && !(x = sn_enter_split(cx, x)))
-        return sn_scope_keep(cx, scope, NULL);
+static sn_tensor *head_loss(sn_ctx *cx, const char *op, loss_state *state, sn_tensor *x,
+                            sn_tensor *weight, sn_tensor *bias)
+{
+    state->shard = weight->shard;
+    if (state->shard.axis != 0)
+        return SN_REFUSE(cx, SN_ERR_SHAPE, "%s: the weight can be split only by rows", op);
+    if (sn_is_shard(weight))
+        x = sn_enter_split(cx, x);
+    if (!x)
+        return NULL;
+
     sn_tensor *dx = sn_needs_grad(cx, x) ? sn_empty(cx, SN_F32, x->shape) : NULL;
-    head h = {
+    fused_head head = {
         .x = sn_view_rows(cx, x),
         .weight = sn_alias(cx, weight),
         .bias = sn_alias(cx, bias),
@@ -205,17 +311,26 @@ sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_te
         .dweight = sn_needs_grad(cx, weight) ? sn_early_gradient(cx, weight) : NULL,
         .dbias = sn_needs_grad(cx, bias) ? sn_zeros(cx, bias->shape) : NULL,
     };
-    if (s.opts.reduction == SN_REDUCE_NONE && (h.dx || h.dweight || h.dbias))
+    if (state->opts.reduction == SN_REDUCE_NONE && has_grads(&head))
         sn_fail(cx, SN_ERR_UNSUPPORTED,
                 "%s: SN_REDUCE_NONE has no gradient; use sn_cross_entropy(), or turn recording off",
                 op);
 
-    int64_t rows = sn_tensor_count(targets), first = 0;
-    int64_t block = sn_head_rows(s.classes);
-    do /* once even without rows, which zeroes the weight's gradient */
-        head_block(cx, &s, &h, first, sn_imin(block, rows - first));
-    while ((first += block) < rows);
-    sn_tensor *loss =
-        end_scoring(cx, op, &s, SN_TENSORS(x, weight, bias), SN_TENSORS(dx, h.dweight, h.dbias));
-    return sn_scope_keep(cx, scope, loss);
+    score_blocks(cx, state, &head);
+    sn_tensors grads = SN_TENSORS(dx, head.dweight, head.dbias);
+    return end_loss(cx, op, state, SN_TENSORS(x, weight, bias), grads);
+}
+
+sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
+                              sn_tensor *targets, const sn_loss_opts *opts, size_t size)
+{
+    const char *op = "head_loss";
+    loss_state state = {0};
+    if (!SN_READ_OPTS(cx, op, state.opts, opts, size) || !sn_check_linear(cx, op, x, weight, bias))
+        return NULL;
+    int64_t classes = sn_tensor_whole_shape(weight).at[0];
+    sn_scope scope = sn_scope_open(cx);
+    if (!begin_loss(cx, op, &state, sn_with_axis(x->shape, -1, classes), targets))
+        return sn_scope_keep(cx, scope, NULL);
+    return sn_scope_keep(cx, scope, head_loss(cx, op, &state, x, weight, bias));
 }

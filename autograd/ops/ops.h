@@ -1,4 +1,7 @@
-/* What the families of ops share. */
+/* What the families of ops share.
+ *
+ * In the formulas beside the ops, y is the result, dx is the gradient of x, and a' is a transposed.
+ */
 #ifndef SN_AUTOGRAD_OPS_OPS_H
 #define SN_AUTOGRAD_OPS_OPS_H
 
@@ -6,11 +9,42 @@
 
 #include "autograd/graph.h"
 
+/* Shapes and axes */
+
+/* `shape`, which has fewer than SN_MAX_RANK axes, with one more at its end. */
+static inline sn_dims sn_append_axis(sn_dims shape, int64_t size)
+{
+    shape.at[shape.rank] = size;
+    shape.rank++;
+    return shape;
+}
+
+static inline sn_axes sn_one_axis(int64_t axis)
+{
+    return 1u << axis;
+}
+
+/* Axes 0 to ndim - 1. */
+static inline sn_axes sn_first_axes(int64_t ndim)
+{
+    return sn_one_axis(ndim) - 1;
+}
+
+/* Recording and backward rules */
+
+/* What to save of a tensor that only the gradient of `input` needs: NULL if that has none. */
+static inline sn_tensor *sn_save_for(sn_tensor *t, const sn_tensor *input)
+{
+    return sn_is_tracked(input) ? t : NULL;
+}
+
 /* The rule that hands the gradient to the one input, summed back if that was broadcast. */
 void sn_pass_back(sn_ctx *cx, sn_node *node);
 
 /* Gives fn of the operands as an input's gradient, and computes nothing if that is not wanted. */
 void sn_give_map(sn_ctx *cx, sn_node *node, int64_t input, sn_map_fn *fn, sn_tensors operands);
+
+/* Checks */
 
 /* Checks that i32 `index` is within [0, limit) or equals `*ignore`, and returns it contiguous. */
 sn_tensor *sn_checked_index(sn_ctx *cx, const char *op, const char *noun, sn_tensor *index,
@@ -20,8 +54,21 @@ sn_tensor *sn_checked_index(sn_ctx *cx, const char *op, const char *noun, sn_ten
 bool sn_check_linear(sn_ctx *cx, const char *op, const sn_tensor *x, const sn_tensor *weight,
                      const sn_tensor *bias);
 
+/* Dropout */
+
 /* The mask of a dropout that is about to run. Its rate is 0 outside training mode. */
 sn_drop sn_draw_drop(sn_ctx *cx, double rate);
+
+/* Attention heads */
+
+/* The axes of [B, H, T, d]. */
+enum {
+    SN_BATCH_AXIS,
+    SN_HEAD_AXIS,
+    SN_TIME_AXIS,
+    SN_WIDTH_AXIS,
+    SN_HEADS_NDIM
+};
 
 /* The kernels' view of a [B, H, T, d] tensor, or of a copy if d is not contiguous. */
 sn_heads sn_heads_of(sn_ctx *cx, sn_tensor *x);
@@ -36,16 +83,22 @@ sn_tensor *sn_zero_padding(sn_ctx *cx, sn_tensor *x, sn_tensor *mask);
 /* The Linformer's projections belong to absolute positions, which left padding would shift. */
 bool sn_check_right_padded(sn_ctx *cx, const char *op, const sn_tensor *mask);
 
+/* Sizes that forecasts of memory need too */
+
 /* How many rows the fused head takes at a time: 256, or more if their logits fit in 1 MiB. */
 static inline int64_t sn_head_rows(int64_t classes)
 {
-    return sn_imax(256, (1 << 18) / sn_imax(classes, 1));
+    const int64_t min_rows = 256;
+    const int64_t floats_in_a_mib = 1 << 18;
+    return sn_imax(min_rows, floats_in_a_mib / sn_imax(classes, 1));
 }
 
-/* The Linformer's default chunk length and rank for inputs up to this long. */
+/* The Linformer's default chunk length and number of slots, for inputs up to this long. */
 static inline int64_t sn_default_window(int64_t length)
 {
-    return sn_imax(1, sn_imin(length / 4, 64));
+    const int64_t min_chunks = 4;
+    const int64_t max_window = 64;
+    return sn_imax(1, sn_imin(length / min_chunks, max_window));
 }
 
 #endif

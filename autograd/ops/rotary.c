@@ -1,7 +1,14 @@
-/* Rotary positions. The gradient is the same turn backwards. */
+/* Rotary positions (RoPE). At position t, pair i of the channels turns by the angle
+ *
+ *     (t + offset) base^(-2 i / channels)
+ *
+ * and dx is dy turned back by the same angle. */
 #include "autograd/ops/ops.h"
 
-static sn_tensor *turn(sn_ctx *cx, sn_tensor *x, sn_rotary_args args)
+#define DEFAULT_BASE 10000
+
+/* x: [..., T, d], which the kernel sees as [B, H, T, d] */
+static sn_tensor *rotate(sn_ctx *cx, sn_tensor *x, sn_rotary_args args)
 {
     sn_scope scope = sn_scope_open(cx);
     sn_dims heads = SN_DIMS(args.batch, args.heads, args.length, args.width);
@@ -16,32 +23,37 @@ static void rotary_backward(sn_ctx *cx, sn_node *node)
 {
     sn_rotary_args args = *(const sn_rotary_args *)sn_node_attrs(node);
     args.inverse = true;
-    sn_node_give(cx, node, 0, turn(cx, sn_node_grad(node, 0), args));
+    sn_node_give(cx, node, 0, rotate(cx, sn_node_grad(node, 0), args));
 }
 
 sn_tensor *sn_rotary_sized(sn_ctx *cx, sn_tensor *x, const sn_rotary_opts *opts, size_t size)
 {
-    static const sn_op op = {"rotary", rotary_backward, sizeof(sn_rotary_args)};
+    static const sn_op op = {
+        .name = "rotary", .backward = rotary_backward, .attrs_size = sizeof(sn_rotary_args)};
     sn_rotary_opts o;
-    int64_t time = -2, width = sn_tensor_dim(x, -1);
+    int64_t time_axis = -2;
+    int64_t width = sn_tensor_dim(x, -1);
     if (!SN_READ_OPTS(cx, op.name, o, opts, size) || !SN_FLOAT(cx, op.name, x) ||
-        !sn_check_axis(cx, op.name, x->shape, &time) ||
+        !sn_check_axis(cx, op.name, x->shape, &time_axis) ||
         !sn_check_range(cx, op.name, "channels", o.channels, 0, width) ||
         !sn_check_range(cx, op.name, "offset", o.offset, 0, SN_MAX_ELEMENTS) ||
         !sn_check_magnitude(cx, op.name, "base", o.base))
         return NULL;
+
+    int64_t head_axis = time_axis - 1;
     sn_rotary_args args = {
-        .batch = sn_product(x->shape, 0, time - 1),
-        .heads = time > 0 ? x->shape.at[time - 1] : 1,
-        .length = x->shape.at[time],
+        .batch = sn_product(x->shape, 0, head_axis),
+        .heads = head_axis >= 0 ? x->shape.at[head_axis] : 1,
+        .length = x->shape.at[time_axis],
         .width = width,
         .channels = sn_int_or(o.channels, width),
         .offset = o.offset,
-        .base = sn_real_or(o.base, 10000),
+        .base = sn_real_or(o.base, DEFAULT_BASE),
         .halves = o.halves,
     };
-    if (args.channels % 2)
+    if (args.channels % 2 != 0)
         return SN_REFUSE(cx, SN_ERR_SHAPE, "rotary: channels turn in pairs, but there are %" PRId64,
                          args.channels);
-    return sn_record(cx, &op, turn(cx, x, args), SN_TENSORS(x), SN_NO_TENSORS, &args);
+    sn_tensor *y = rotate(cx, x, args);
+    return sn_record(cx, &op, y, SN_TENSORS(x), SN_NO_TENSORS, &args);
 }

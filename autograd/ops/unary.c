@@ -1,24 +1,29 @@
-/* Functions of one value. The kernel table has each one's formula beside that of its slope. */
+/* Functions of one value:  y = f(x),  dx = dy df/dx
+ *
+ * The kernels have each one's formula beside that of its gradient. */
 #include "autograd/ops/ops.h"
 
 typedef struct unary_attrs {
-    sn_map_fn *slope;
+    sn_map_fn *grad; /* dx from dy and the saved tensor */
     sn_constants constants;
 } unary_attrs;
 
 static void unary_backward(sn_ctx *cx, sn_node *node)
 {
-    const unary_attrs *a = sn_node_attrs(node);
+    const unary_attrs *attrs = sn_node_attrs(node);
     sn_tensors operands = SN_TENSORS(sn_node_grad(node, 0), sn_node_saved(node, 0));
-    sn_node_give(cx, node, 0, sn_map(cx, node->op.name, a->slope, operands, a->constants));
+    sn_tensor *dx = sn_map(cx, node->op.name, attrs->grad, operands, attrs->constants);
+    sn_node_give(cx, node, 0, dx);
 }
 
 static sn_tensor *unary(sn_ctx *cx, const char *name, sn_unary f, sn_tensor *x,
                         sn_constants constants)
 {
     sn_tensor *y = sn_map(cx, name, f.value, SN_TENSORS(x), constants);
-    return sn_record(cx, &(sn_op){name, unary_backward, sizeof(unary_attrs)}, y, SN_TENSORS(x),
-                     SN_TENSORS(f.slope_takes_result ? y : x), &(unary_attrs){f.slope, constants});
+    sn_tensor *saved = f.slope_takes_result ? y : x;
+    unary_attrs attrs = {.grad = f.slope, .constants = constants};
+    sn_op op = {.name = name, .backward = unary_backward, .attrs_size = sizeof attrs};
+    return sn_record(cx, &op, y, SN_TENSORS(x), SN_TENSORS(saved), &attrs);
 }
 
 #define UNARY(cx, name, x) unary(cx, #name, sn_kernels_of(cx)->name, x, SN_CONSTANTS(0))
