@@ -1,7 +1,20 @@
+/* The assertions of test.h, and the comparisons of tensors that they rest on. */
 #include "tests/support/test.h"
+
+static char case_name[256];
+
+void set_case_name(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    sn_vprint(case_name, sizeof case_name, format, args);
+    va_end(args);
+}
 
 void fail_at(const char *file, int line, const char *format, ...)
 {
+    if (case_name[0] != '\0')
+        print_error("In the case \"%s\": ", case_name);
     va_list args;
     va_start(args, format);
     vprint_error(format, args);
@@ -29,6 +42,22 @@ void expect_text_at(const char *file, int line, const char *text, const char *pa
         fail_at(file, line, "\"%s\" is not in \"%s\"", part, text ? text : "");
 }
 
+void expect_text_lacks_at(const char *file, int line, const char *text, const char *part)
+{
+    if (!text)
+        fail_at(file, line, "there is no text. %s", sn_error_message(cx));
+    if (strstr(text, part))
+        fail_at(file, line, "\"%s\" is in \"%s\"", part, text);
+}
+
+void expect_text_is_at(const char *file, int line, const char *text, const char *whole)
+{
+    if (!text || !whole)
+        fail_at(file, line, "there is no text. %s", sn_error_message(cx));
+    if (strcmp(text, whole) != 0)
+        fail_at(file, line, "\"%s\" is not \"%s\"", text, whole);
+}
+
 void expect_error_at(const char *file, int line, sn_status status, const char *text)
 {
     if (sn_error(cx) != status)
@@ -49,23 +78,30 @@ double *values_of(sn_tensor *t)
 double largest(sn_tensor *t)
 {
     const double *values = values_of(t);
-    double top = 0;
-    for (int64_t i = 0, count = sn_tensor_count(t); i < count && !isnan(top); i++)
-        top = fabs(values[i]) <= top ? top : fabs(values[i]);
-    return top;
+    int64_t count = sn_tensor_count(t);
+    double max = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(values[i]))
+            return NAN;
+        max = fmax(max, fabs(values[i]));
+    }
+    return max;
 }
 
 bool has_shape(const sn_tensor *t, sn_dims shape)
 {
     sn_dims own = sn_tensor_shape(t);
-    return t && own.rank == shape.rank &&
-           memcmp(own.at, shape.at, (size_t)own.rank * sizeof *own.at) == 0;
+    if (!t || own.rank != shape.rank)
+        return false;
+    return memcmp(own.at, shape.at, (size_t)own.rank * sizeof *own.at) == 0;
 }
 
 bool same_bits(sn_tensor *a, sn_tensor *b)
 {
-    return b && has_shape(a, sn_tensor_shape(b)) &&
-           memcmp(values_of(a), values_of(b), (size_t)sn_tensor_count(a) * sizeof(double)) == 0;
+    if (!b || !has_shape(a, sn_tensor_shape(b)))
+        return false;
+    size_t bytes = (size_t)sn_tensor_count(a) * sizeof(double);
+    return memcmp(values_of(a), values_of(b), bytes) == 0;
 }
 
 void expect_close_at(const char *file, int line, sn_tensor *a, sn_tensor *b, double relative,
@@ -73,22 +109,34 @@ void expect_close_at(const char *file, int line, sn_tensor *a, sn_tensor *b, dou
 {
     if (!sn_ok(cx) || !b || !has_shape(a, sn_tensor_shape(b)))
         fail_at(file, line, "the shapes differ. %s", sn_error_message(cx));
-    const double *x = values_of(a), *y = values_of(b);
-    double tolerance = absolute + (relative > 0 ? relative * largest(b) : 0);
-    for (int64_t i = 0, count = sn_tensor_count(a); i < count; i++)
-        if (!is_near(x[i], y[i], isfinite(tolerance) ? tolerance : 0))
-            fail_at(file, line, "element %" PRId64 ": %.9g is not within %g of %.9g", i, x[i],
-                    tolerance, y[i]);
+    double tolerance = absolute;
+    if (relative > 0)
+        tolerance += relative * largest(b);
+    if (!isfinite(tolerance))
+        tolerance = 0; /* or one infinity in b would excuse every other element */
+
+    const double *actual = values_of(a);
+    const double *expected = values_of(b);
+    int64_t count = sn_tensor_count(a);
+    for (int64_t i = 0; i < count; i++)
+        if (!is_near(actual[i], expected[i], tolerance))
+            fail_at(file, line, "element %" PRId64 ": %.9g is not within %g of %.9g", i, actual[i],
+                    tolerance, expected[i]);
 }
 
 void expect_same_dicts_at(const char *file, int line, const sn_dict *a, const sn_dict *b)
 {
-    double top = 0;
+    double magnitude = 0;
     for (int64_t i = 0; i < sn_dict_count(a); i++) {
-        if (!same_bits(sn_dict_tensor_at(a, i), sn_dict_tensor(cx, b, sn_dict_name(a, i))))
-            fail_at(file, line, "%s differs. %s", sn_dict_name(a, i), sn_error_message(cx));
-        top += largest(sn_dict_tensor_at(a, i));
+        const char *name = sn_dict_name(a, i);
+        sn_tensor *tensor = sn_dict_tensor_at(a, i);
+        if (!same_bits(tensor, sn_dict_tensor(cx, b, name)))
+            fail_at(file, line, "%s differs. %s", name, sn_error_message(cx));
+        magnitude += largest(tensor);
     }
-    if (sn_dict_count(a) != sn_dict_count(b) || !(top > 0))
-        fail_at(file, line, "the counts differ, or all is zero or NaN. %s", sn_error_message(cx));
+    if (sn_dict_count(a) != sn_dict_count(b))
+        fail_at(file, line, "one has %" PRId64 " entries, and the other %" PRId64 ". %s",
+                sn_dict_count(a), sn_dict_count(b), sn_error_message(cx));
+    if (magnitude == 0 || isnan(magnitude))
+        fail_at(file, line, "all is zero, or some is NaN. %s", sn_error_message(cx));
 }

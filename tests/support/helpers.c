@@ -1,3 +1,4 @@
+/* The models and files of test.h. */
 #include "tests/support/test.h"
 
 #include "base/hash.h"
@@ -23,10 +24,11 @@ sn_dict *take_gradients(sn_module *model)
 {
     const sn_dict *params = sn_module_params(cx, model);
     sn_dict *grads = sn_dict_new(cx);
-    for (int64_t i = 0; i < sn_dict_count(params); i++)
-        if (sn_tensor_grad(sn_dict_tensor_at(params, i)))
-            sn_dict_set_tensor(cx, grads, sn_dict_name(params, i),
-                               sn_tensor_grad(sn_dict_tensor_at(params, i)));
+    for (int64_t i = 0; i < sn_dict_count(params); i++) {
+        sn_tensor *grad = sn_tensor_grad(sn_dict_tensor_at(params, i));
+        if (grad)
+            sn_dict_set_tensor(cx, grads, sn_dict_name(params, i), grad);
+    }
     sn_module_clear_grads(model);
     expect_ok();
     return grads;
@@ -37,7 +39,10 @@ const char *write_file(const char *name, const void *bytes, int64_t count)
     const char *path = scratch(name);
     remove(path); /* it may be mapped */
     FILE *file = fopen(path, "wb");
-    expect(file && fwrite(bytes, 1, (size_t)count, file) == (size_t)count && fclose(file) == 0);
+    expect(file != NULL);
+    size_t written = fwrite(bytes, 1, (size_t)count, file);
+    expect(fclose(file) == 0);
+    expect(written == (size_t)count);
     return path;
 }
 
@@ -68,7 +73,7 @@ const char *listing(const char *folder, const char *suffix)
 int64_t count_of(const char *text, const char *part)
 {
     int64_t count = 0;
-    for (; (text = strstr(text, part)); text++)
+    for (const char *at = strstr(text, part); at; at = strstr(at + 1, part))
         count++;
     return count;
 }

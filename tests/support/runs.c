@@ -1,3 +1,4 @@
+/* Small runs, by the trainer or by the command, and what they report. */
 #include "tests/support/runs.h"
 
 #include "base/json.h"
@@ -7,26 +8,29 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define MAX_WORDS 80
+
 sn_module *tiny_lm(void)
 {
-    return randomised(sn_lm_new(
-        cx, &(sn_lm_opts){
-                .layers = 2, .width = 16, .heads = 2, .seq = 16, .vocab = 128, .dropout = 0.1}));
+    sn_lm_opts opts = {
+        .layers = 2, .width = 16, .heads = 2, .seq = 16, .vocab = 128, .dropout = 0.1};
+    return randomised(sn_lm_new(cx, &opts));
 }
 
-sn_trainer *lm_trainer(sn_trainer_opts o, int64_t samples)
+sn_trainer *lm_trainer(sn_trainer_opts opts, int64_t samples)
 {
-    if (!o.model)
-        o.model = tiny_lm();
-    if (!o.optim)
-        o.optim = sn_adamw_new(cx, o.model, &(sn_adamw_opts){.rate = 0.01, .weight_decay = 0.1});
-    int64_t seq = sn_dict_int(cx, sn_module_config(cx, o.model), "seq");
-    if (!o.data)
-        o.data = sn_data_open(cx, write_corpus("train.txt", samples * seq + 1),
-                              &(sn_data_opts){.seq = seq});
-    if (!o.val)
-        o.val = sn_data_open(cx, write_corpus("val.txt", 3 * seq), &(sn_data_opts){.seq = seq});
-    return sn_trainer_new(cx, &o);
+    if (!opts.model)
+        opts.model = tiny_lm();
+    if (!opts.optim)
+        opts.optim =
+            sn_adamw_new(cx, opts.model, &(sn_adamw_opts){.rate = 0.01, .weight_decay = 0.1});
+    int64_t seq = sn_dict_int(cx, sn_module_config(cx, opts.model), "seq");
+    sn_data_opts windows = {.seq = seq};
+    if (!opts.data)
+        opts.data = sn_data_open(cx, write_corpus("train.txt", samples * seq + 1), &windows);
+    if (!opts.val)
+        opts.val = sn_data_open(cx, write_corpus("val.txt", 3 * seq), &windows);
+    return sn_trainer_new(cx, &opts);
 }
 
 uint32_t weights_crc(const sn_trainer *trainer)
@@ -40,42 +44,56 @@ typedef struct script {
     sn_trainer *trainer;
 } script;
 
-static sn_tensor *scripted_loss(sn_ctx *c, void *state, sn_module *model, sn_dict *batch,
+static bool is_training(sn_ctx *context)
+{
+    bool training = sn_set_training(context, false);
+    sn_set_training(context, training);
+    return training;
+}
+
+/* In training the gradient is always (3, 4), whose norm is 5. */
+static sn_tensor *scripted_loss(sn_ctx *context, void *state, sn_module *model, sn_dict *batch,
                                 double *weight, sn_dict *sums)
 {
-    (void)batch, (void)weight, (void)sums;
-    const script *s = state;
-    bool training = sn_set_training(c, false);
-    sn_set_training(c, training);
-    return training
-               ? sn_sum(c, sn_mul(c, sn_module_param(c, model, "w"), VECTOR(3, 4)), SN_ALL_AXES,
-                        false)
-               : sn_scalar(c, s->scores[sn_trainer_progress(s->trainer, SN_PROGRESS_STEP) - 1]);
+    (void)batch;
+    (void)weight;
+    (void)sums;
+    if (is_training(context)) {
+        sn_tensor *terms = sn_mul(context, sn_module_param(context, model, "w"), VECTOR(3, 4));
+        return sn_sum(context, terms, SN_ALL_AXES, false);
+    }
+    const script *plan = state;
+    int64_t step = sn_trainer_progress(plan->trainer, SN_PROGRESS_STEP);
+    return sn_scalar(context, plan->scores[step - 1]);
 }
 
-sn_trainer *scripted_trainer(sn_trainer_opts o, const double *scores)
+sn_trainer *scripted_trainer(sn_trainer_opts opts, const double *scores)
 {
-    script *s = sn_alloc(cx, sizeof *s, NULL);
+    script *plan = sn_alloc(cx, sizeof *plan, NULL);
     sn_dict *rows = sn_dict_new(cx);
     sn_dict_set_tensor(cx, rows, "x", sn_zeros(cx, SN_DIMS(3)));
-    o.model = sn_module_new(cx, NULL, NULL, NULL, NULL);
-    sn_param_new(cx, o.model, "w", SN_DIMS(2), NULL);
-    o.optim = sn_sgd_new(cx, o.model, NULL);
-    o.data = o.val = sn_data_rows(cx, rows);
-    o.batch = o.val_samples = 1;
-    o.loss = scripted_loss;
-    o.loss_state = s;
-    *s = (script){scores, sn_trainer_new(cx, &o)};
-    sn_trainer_add(cx, s->trainer, sn_validate_every_new(cx, 1));
-    return s->trainer;
+    opts.model = sn_module_new(cx, NULL, NULL, NULL, NULL);
+    sn_param_new(cx, opts.model, "w", SN_DIMS(2), NULL);
+    opts.optim = sn_sgd_new(cx, opts.model, NULL);
+    opts.data = sn_data_rows(cx, rows);
+    opts.val = opts.data;
+    opts.batch = 1;
+    opts.val_samples = 1;
+    opts.loss = scripted_loss;
+    opts.loss_state = plan;
+
+    plan->scores = scores;
+    plan->trainer = sn_trainer_new(cx, &opts);
+    sn_trainer_add(cx, plan->trainer, sn_validate_every_new(cx, 1));
+    return plan->trainer;
 }
 
-static void record(sn_ctx *c, void *records, int64_t step, const sn_dict *metrics)
+static void record(sn_ctx *context, void *records, int64_t step, const sn_dict *metrics)
 {
     for (int64_t i = 0; i < sn_dict_count(metrics); i++) {
         const char *name = sn_dict_name(metrics, i);
-        sn_dict_set_real(c, records, sn_format(c, "%s@%" PRId64, name, step),
-                         sn_dict_real(c, metrics, name));
+        const char *key = sn_format(context, "%s@%" PRId64, name, step);
+        sn_dict_set_real(context, records, key, sn_dict_real(context, metrics, name));
     }
 }
 
@@ -94,39 +112,63 @@ double recorded(const sn_dict *records, const char *metric, int64_t step)
 
 const char *timeless_log(const char *folder)
 {
+    const char *key = "\"train/tokens_per_second\"";
+    const char *rest = read_file(sn_path(cx, folder, "metrics.jsonl"))->text;
     sn_buffer *kept = sn_buffer_new(cx);
-    const char *text = read_file(sn_path(cx, folder, "metrics.jsonl"))->text;
-    for (const char *timing; (timing = strstr(text, "\"train/tokens_per_second\""));
-         text = timing + strcspn(timing, ",}"))
-        sn_append_bytes(cx, kept, text, timing - text);
-    sn_append(cx, kept, "%s", text);
+    for (const char *timing = strstr(rest, key); timing; timing = strstr(rest, key)) {
+        sn_append_bytes(cx, kept, rest, timing - rest);
+        rest = timing + strcspn(timing, ",}");
+    }
+    sn_append(cx, kept, "%s", rest);
     return kept->text;
 }
 
-static char **add_words(char **words, const char *line)
+typedef struct command_line {
+    char *words[MAX_WORDS + 1]; /* ends with NULL */
+    int count;
+} command_line;
+
+static void add_word(command_line *command, const char *word)
 {
-    for (; line && *(line += strspn(line, " ")); line += strcspn(line, " ")) {
-        const char *word = sn_format(cx, "%.*s", (int)strcspn(line, " "), line);
-        *words++ = (char *)(*word == '@' ? scratch(word + 1) : word);
+    expect(command->count < MAX_WORDS);
+    command->words[command->count++] = (char *)word;
+}
+
+/* `line` may be NULL. */
+static void add_words(command_line *command, const char *line)
+{
+    if (!line)
+        return;
+    line += strspn(line, " ");
+    while (*line != '\0') {
+        int length = (int)strcspn(line, " ");
+        const char *word = sn_format(cx, "%.*s", length, line);
+        add_word(command, word[0] == '@' ? scratch(word + 1) : word);
+        line += length;
+        line += strspn(line, " ");
     }
-    return words;
 }
 
 int start_program(const char *program, const char *line)
 {
-    char *words[80] = {0}, **next = add_words(words, *program == '/' ? NULL : getenv("EMULATOR"));
-    *next++ = (char *)(*program == '/' ? program : sn_path(cx, BUILD_DIR, program));
-    add_words(next, line);
+    command_line command = {0};
+    if (program[0] == '/') {
+        add_word(&command, program);
+    } else {
+        add_words(&command, getenv("EMULATOR"));
+        add_word(&command, sn_path(cx, BUILD_DIR, program));
+    }
+    add_words(&command, line);
+
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, 1, scratch("stdout"), O_WRONLY | O_CREAT | O_TRUNC,
-                                     0600);
-    posix_spawn_file_actions_addopen(&actions, 2, scratch("stderr"), O_WRONLY | O_CREAT | O_TRUNC,
-                                     0600);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, scratch("stdout"), flags, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch("stderr"), flags, 0600);
     pid_t process = 0;
-    int failed = posix_spawnp(&process, words[0], &actions, NULL, words, environ);
+    int error = posix_spawnp(&process, command.words[0], &actions, NULL, command.words, environ);
     posix_spawn_file_actions_destroy(&actions);
-    expect(!failed);
+    expect(error == 0);
     return process;
 }
 
@@ -134,8 +176,11 @@ outcome await_program(int process)
 {
     int status = 0;
     expect(waitpid(process, &status, 0) == process);
-    return (outcome){WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
-                     read_file(scratch("stdout"))->text, read_file(scratch("stderr"))->text};
+    return (outcome){
+        .status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
+        .out = read_file(scratch("stdout"))->text,
+        .err = read_file(scratch("stderr"))->text,
+    };
 }
 
 outcome sennit(const char *format, ...)
@@ -148,12 +193,33 @@ outcome sennit(const char *format, ...)
     return await_program(start_program("sennit", line));
 }
 
-const char *field(outcome result, const char *key)
+void expect_exit_at(const char *file, int line, outcome result, int status)
+{
+    if (result.status != status)
+        fail_at(file, line, "the status is %d, not %d; stderr has \"%s\"", result.status, status,
+                result.err);
+}
+
+static const json_t *json_field(outcome result, const char *key)
 {
     if (count_of(result.out, "\n") != 1)
         FAIL("no one line of JSON in \"%s\"; stderr has \"%s\"", result.out, result.err);
-    const json_t *value =
-        json_object_get(sn_json_parse(cx, result.out, (int64_t)strlen(result.out)), key);
-    expect(value != NULL);
-    return sn_json_canonical(cx, value);
+    const json_t *object = sn_json_parse(cx, result.out, (int64_t)strlen(result.out));
+    const json_t *value = json_object_get(object, key);
+    if (!value)
+        FAIL("\"%s\" is no field of %s", key, result.out);
+    return value;
+}
+
+const char *field(outcome result, const char *key)
+{
+    return sn_json_canonical(cx, json_field(result, key));
+}
+
+double numeric_field(outcome result, const char *key)
+{
+    const json_t *value = json_field(result, key);
+    if (!json_is_number(value))
+        FAIL("\"%s\" is no number in %s", key, result.out);
+    return json_number_value(value);
 }

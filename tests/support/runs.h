@@ -6,35 +6,41 @@
 
 sn_module *tiny_lm(void); /* random throughout, and with dropout */
 
-/* Fills in that model, AdamW, and data of `samples` windows,
- * wherever `opts` lacks them. */
+/* Fills in that model, AdamW, and data of `samples` windows, wherever `opts` lacks them. */
 sn_trainer *lm_trainer(sn_trainer_opts opts, int64_t samples);
 uint32_t weights_crc(const sn_trainer *trainer);
 
-/* A trainer of one weight, whose "val/loss" at step n is scores[n - 1]. It validates at every step.
- */
+/* A trainer of one weight that validates at every step. Its "val/loss" at step n is
+ * scores[n - 1]. */
 sn_trainer *scripted_trainer(sn_trainer_opts opts, const double *scores);
 
 /* Adds a logger, and returns what it will record: "<metric>@<step>" for every value. */
 sn_dict *record_metrics(sn_trainer *trainer);
-double recorded(const sn_dict *records, const char *metric,
-                int64_t step); /* NaN if there is none */
+
+/* NaN if there is none. */
+double recorded(const sn_dict *records, const char *metric, int64_t step);
 
 /* A run's metrics.jsonl without its timings. */
 const char *timeless_log(const char *folder);
 
 typedef struct outcome {
     int status; /* the exit status, or minus the signal */
-    const char *out, *err;
+    const char *out;
+    const char *err;
 } outcome;
 
-/* Start a built program with the words of `line` as arguments, in which "@" is the test's folder.
- */
+/* Starts a program with the words of `line` as arguments, in which "@" is the test's folder. A
+ * relative path is one in the build folder. */
 int start_program(const char *program, const char *line);
 outcome await_program(int process);
-outcome sennit(const char *format, ...) SN_PRINTF(1, 2);
+outcome sennit(const char *format, ...) SN_PRINTF(1, 2); /* runs the command to its end */
 
-/* A field of the JSON line that a command printed, as text. */
+/* The program ended with this status. A failure shows its stderr. */
+#define expect_exit(result, status) expect_exit_at(__FILE__, __LINE__, result, status)
+void expect_exit_at(const char *file, int line, outcome result, int status);
+
+/* A field of the JSON line that a command printed, as text; and one that must be a number. */
 const char *field(outcome result, const char *key);
+double numeric_field(outcome result, const char *key);
 
 #endif

@@ -1,3 +1,4 @@
+/* The main function of every test program, and what happens before and after each test. */
 #include "tests/support/test.h"
 
 #include "tests/support/faults.h"
@@ -9,9 +10,11 @@ sn_ctx *cx;
 
 static struct CMUnitTest tests[256];
 static size_t test_count;
-static char folder[PATH_MAX];
+static char test_folder[PATH_MAX];
+static char shared_folder[PATH_MAX]; /* "" until a test asks for it */
 
-static int end_context(void)
+/* Frees the context. Is true if it held no error and no object outlived its scopes. */
+static bool end_context(void)
 {
     sn_scope_close(cx, 0);
     int64_t live = sn_ctx_stat(cx, SN_STAT_LIVE_BYTES);
@@ -21,52 +24,77 @@ static int end_context(void)
                     sn_error_message(cx));
     sn_ctx_free(cx);
     cx = NULL;
-    return !clean;
+    return clean;
 }
 
 void restart(sn_ctx_opts opts)
 {
-    expect(end_context() == 0);
+    expect(end_context());
     cx = sn_ctx_new(&opts);
+}
+
+/* The name has a space and a letter beyond ASCII, so that every test tries such paths. */
+static bool make_temporary_folder(char path[PATH_MAX])
+{
+    const char *parent = getenv("TMPDIR");
+    sn_print(path, PATH_MAX, "%s/sennit test é-XXXXXX", parent ? parent : "/tmp");
+    return mkdtemp(path) != NULL;
 }
 
 const char *scratch(const char *name)
 {
-    return sn_path(cx, folder, name);
+    return sn_path(cx, test_folder, name);
+}
+
+const char *shared_scratch(const char *name)
+{
+    if (shared_folder[0] == '\0')
+        expect(make_temporary_folder(shared_folder));
+    return sn_path(cx, shared_folder, name);
 }
 
 static int set_up(void **state)
 {
     (void)state;
-    const char *temporary = getenv("TMPDIR");
-    sn_print(folder, sizeof folder, "%s/sennit test é-XXXXXX", temporary ? temporary : "/tmp");
+    set_case_name("%s", "");
     cx = sn_ctx_new(&(sn_ctx_opts){.seed = 1});
-    return mkdtemp(folder) == NULL;
+    return make_temporary_folder(test_folder) ? 0 : -1;
 }
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
 {
-    (void)info, (void)type, (void)walk;
+    (void)info;
+    (void)type;
+    (void)walk;
     return remove(path);
 }
 
 int remove_tree(const char *path)
 {
-    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    const int max_open_folders = 16;
+    return nftw(path, remove_entry, max_open_folders, FTW_DEPTH | FTW_PHYS);
 }
 
 static int tear_down(void **state)
 {
     (void)state;
     faults = (fault_plan){0};
-    return end_context() | remove_tree(folder);
+    bool clean = end_context();
+    bool removed = remove_tree(test_folder) == 0;
+    return clean && removed ? 0 : -1;
 }
 
 void register_test(const char *name, CMUnitTestFunction run, void *state)
 {
     if (test_count == SN_LENGTH(tests))
         abort();
-    tests[test_count++] = (struct CMUnitTest){name, run, set_up, tear_down, state};
+    tests[test_count++] = (struct CMUnitTest){
+        .name = name,
+        .test_func = run,
+        .setup_func = set_up,
+        .teardown_func = tear_down,
+        .initial_state = state,
+    };
 }
 
 /* An argument picks tests by a pattern, such as "*dropout*". */
@@ -74,5 +102,8 @@ int main(int argc, char **argv)
 {
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return _cmocka_run_group_tests(argv[0], tests, test_count, NULL, NULL) != 0;
+    int failures = _cmocka_run_group_tests(argv[0], tests, test_count, NULL, NULL);
+    if (shared_folder[0] != '\0')
+        remove_tree(shared_folder);
+    return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -37,6 +37,10 @@ void restart(sn_ctx_opts opts);
 
 /* Assertions. None accepts NaN as near to anything. */
 
+/* Names the row of a table that is being checked. Failures show the name, until the next call or
+ * the end of the test. */
+void set_case_name(const char *format, ...) SN_PRINTF(1, 2);
+
 _Noreturn void fail_at(const char *file, int line, const char *format, ...) SN_PRINTF(3, 4);
 #define FAIL(...) fail_at(__FILE__, __LINE__, __VA_ARGS__)
 #define expect(condition) \
@@ -51,8 +55,13 @@ void expect_near_at(const char *file, int line, double a, double b, double toler
 #define expect_error(status, text) expect_error_at(__FILE__, __LINE__, status, text)
 void expect_error_at(const char *file, int line, sn_status status, const char *text);
 
+/* The text has this part, lacks it, or is exactly this. */
 #define expect_text(text, part) expect_text_at(__FILE__, __LINE__, text, part)
 void expect_text_at(const char *file, int line, const char *text, const char *part);
+#define expect_text_lacks(text, part) expect_text_lacks_at(__FILE__, __LINE__, text, part)
+void expect_text_lacks_at(const char *file, int line, const char *text, const char *part);
+#define expect_text_is(text, whole) expect_text_is_at(__FILE__, __LINE__, text, whole)
+void expect_text_is_at(const char *file, int line, const char *text, const char *whole);
 
 /* Same shape, within `relative` of b's largest magnitude plus `absolute`. */
 #define expect_close(a, b, relative, absolute) \
@@ -90,12 +99,18 @@ sn_module *randomised(sn_module *model);
 
 /* Copies of all gradients by path, which it clears in the model. */
 sn_dict *take_gradients(sn_module *model);
+
+/* The same names and the same bits, and not all zero. */
 #define expect_same_dicts(a, b) expect_same_dicts_at(__FILE__, __LINE__, a, b)
 void expect_same_dicts_at(const char *file, int line, const sn_dict *a, const sn_dict *b);
 
 /* Files, in the test's own folder */
 
 const char *scratch(const char *name);
+
+/* A path in a folder that all tests of the program share, for what is too slow to make again. */
+const char *shared_scratch(const char *name);
+
 const char *write_file(const char *name, const void *bytes, int64_t count); /* returns its path */
 const char *write_text(const char *name, const char *text);
 sn_buffer *read_file(const char *path);
