@@ -41,7 +41,8 @@ fuzz-%: $(BUILD)/fuzzer
 # An emulator is hundreds of times slower, so it leaves out MPI and the tests that train for long.
 # ONLY=train/ picks those too.
 EMULATED := $(or $(ONLY),autograd/ base/ callbacks/ ckpt/ compat/ data/ faults/files faults/limits fuzz/ \
-    models/generate models/hub models/lm models/transformer nn/ text/ \
+    cli/export cli/tuning models/configs models/export models/generate models/import models/lm \
+    models/transformer nn/ text/ \
     tensor/tensor train/optim train/resume)
 SYSROOT := $(abspath $(BUILD))/aarch64/sysroot
 ARM_LIBS := $(SYSROOT)/usr/lib/aarch64-linux-gnu

@@ -1,104 +1,201 @@
-#include "tests/support/test.h"
+/* Continuing prompts: greedy decoding, the sliding window, sampling, and when a row ends. */
+#include "tests/support/hub.h"
 
-#include "base/hash.h"
-#include "models/sample.h"
+#define SEQ 20
+#define VOCAB 31
 
 static sn_module *small_model(void)
 {
-    return randomised(
-        sn_lm_new(cx, &(sn_lm_opts){.layers = 2, .width = 16, .heads = 2, .seq = 20, .vocab = 31}));
+    sn_lm_opts opts = {.layers = 2, .width = 16, .heads = 2, .seq = SEQ, .vocab = VOCAB};
+    return randomised(sn_lm_new(cx, &opts));
 }
 
+/* The new ids after one prompt. */
 static sn_tensor *continued(sn_module *model, sn_tensor *prompt, sn_generate_opts opts)
 {
-    sn_tensor *added;
+    sn_tensor *added = NULL;
     sn_generate(cx, model, SN_TENSORS(prompt), &added, &opts);
     return added;
 }
 
-static sn_tensor *likeliest_after(sn_module *model, sn_tensor *ids)
+static sn_tensor *part(sn_tensor *ids, int64_t start, int64_t end)
 {
-    return SHAPED(
-        sn_argmax(cx, sn_forward(cx, model, SHAPED(ids, 1, -1), NULL), SN_DIMS(-1), false), -1);
+    return sn_slice(cx, ids, 0, start, end, 1);
 }
 
-TEST(prompts_of_different_lengths_each_follow_the_argmax_of_a_full_pass)
+/* The likeliest next id at each position, by one full pass. ids, result: [T] */
+static sn_tensor *likeliest_after(sn_module *model, sn_tensor *ids)
+{
+    sn_tensor *logits = sn_forward(cx, model, SHAPED(ids, 1, -1), NULL);
+    return SHAPED(sn_argmax(cx, logits, SN_DIMS(-1), false), -1);
+}
+
+TEST(prompts_of_different_lengths_each_follow_the_argmax_until_the_model_is_full)
 {
     sn_module *model = small_model();
-    sn_tensors prompts = SN_TENSORS(IDS(3, 1, 4), IDS(7), sn_randint(cx, SN_DIMS(17), 31));
+    sn_tensors prompts = SN_TENSORS(IDS(3, 1, 4), IDS(7), sn_randint(cx, SN_DIMS(17), VOCAB));
     sn_tensor *added[3];
     sn_generate(cx, model, prompts, added, &(sn_generate_opts){.tokens = 99, .greedy = true});
-    for (int i = 0; i < 3; i++) {
-        sn_tensor *all =
-            sn_concat(cx, SN_TENSORS(prompts.at[i], sn_slice(cx, added[i], 0, 0, -1, 1)), 0);
-        expect_shape(all, 20);
-        expect_same(added[i], sn_slice(cx, likeliest_after(model, all), 0,
-                                       sn_tensor_count(prompts.at[i]) - 1, SN_END, 1));
+    for (int i = 0; i < SN_LENGTH(added); i++) {
+        int64_t prompt_length = sn_tensor_count(prompts.at[i]);
+        set_case_name("a prompt of %" PRId64 " tokens", prompt_length);
+        sn_tensor *inputs = sn_concat(cx, SN_TENSORS(prompts.at[i], part(added[i], 0, -1)), 0);
+        expect_shape(inputs, SEQ);
+        expect_same(added[i], part(likeliest_after(model, inputs), prompt_length - 1, SN_END));
     }
 }
 
-TEST(a_full_window_slides_to_its_later_half_only_when_asked)
+TEST(a_full_window_slides_to_its_later_half)
 {
+    const int64_t prompt_length = 25;
     sn_module *model = small_model();
-    sn_tensor *prompt = sn_randint(cx, SN_DIMS(25), 31),
-              *added = continued(model, prompt,
-                                 (sn_generate_opts){.tokens = 9, .greedy = true, .slide = true});
+    sn_tensor *prompt = sn_randint(cx, SN_DIMS(prompt_length), VOCAB);
+    sn_generate_opts opts = {.tokens = 9, .greedy = true, .slide = true};
+    sn_tensor *added = continued(model, prompt, opts);
+
+    /* The first new token follows the last SEQ of the prompt. */
+    sn_tensor *first_window = part(prompt, -SEQ, SN_END);
+    expect_same(part(added, 0, 1), part(likeliest_after(model, first_window), -1, SN_END));
+
+    /* The others follow the half window that ends with that token. */
     sn_tensor *all = sn_concat(cx, SN_TENSORS(prompt, added), 0);
-    expect_same(
-        sn_slice(cx, added, 0, 0, 1, 1),
-        sn_slice(cx, likeliest_after(model, sn_slice(cx, all, 0, 5, 25, 1)), 0, -1, SN_END, 1));
-    expect_same(
-        sn_slice(cx, added, 0, 1, SN_END, 1),
-        sn_slice(cx, likeliest_after(model, sn_slice(cx, all, 0, 16, -1, 1)), 0, 9, SN_END, 1));
-    continued(model, prompt, (sn_generate_opts){.tokens = 9});
+    sn_tensor *second_window = part(all, prompt_length + 1 - SEQ / 2, -1);
+    expect_same(part(added, 1, SN_END),
+                part(likeliest_after(model, second_window), SEQ / 2 - 1, SN_END));
+}
+
+TEST(a_prompt_that_is_too_long_is_an_error_unless_the_window_may_slide)
+{
+    continued(small_model(), sn_randint(cx, SN_DIMS(25), VOCAB), (sn_generate_opts){.tokens = 9});
     expect_error(SN_ERR_SHAPE, "the prompt has 25 tokens, but the model takes at most 20");
 }
 
-static bool three_more(sn_ctx *c, void *count, int64_t row, int32_t id)
+static sn_tensor *forty_sampled(sn_module *model, uint64_t seed)
 {
-    (void)c, (void)row, (void)id;
-    return ++*(int *)count < 3;
+    sn_set_seed(cx, seed);
+    return continued(model, IDS(3), (sn_generate_opts){.tokens = 40, .slide = true});
 }
 
-TEST(sampling_is_seeded_and_ends_at_an_end_token_or_on_request)
+TEST(the_seed_decides_what_is_sampled)
 {
     sn_module *model = small_model();
-    sn_tensor *runs[3];
-    for (int i = 0; i < 3; i++) {
-        sn_set_seed(cx, i == 2);
-        runs[i] = continued(model, IDS(3), (sn_generate_opts){.tokens = 40, .slide = true});
-    }
-    expect_shape(runs[0], 40);
-    expect_same(runs[0], runs[1]);
-    expect(!same_bits(runs[0], runs[2]));
-    sn_set_seed(cx, 0);
-    sn_tensor *ended =
-        continued(model, IDS(3),
-                  (sn_generate_opts){.tokens = 40, .end_ids = sn_slice(cx, runs[0], 0, 4, 6, 1)});
-    expect(sn_tensor_count(ended) <= 5 &&
-           same_bits(ended, sn_slice(cx, runs[0], 0, 0, sn_tensor_count(ended), 1)));
-    expect_shape(
-        continued(model, IDS(3),
-                  (sn_generate_opts){.tokens = 9, .on_token = three_more, .state = &(int){0}}),
-        3);
+    sn_tensor *first = forty_sampled(model, 0);
+    expect_shape(first, 40);
+    sn_tensor *again = forty_sampled(model, 0);
+    expect_same(first, again);
+    expect(!same_bits(first, forty_sampled(model, 1)));
 }
 
-static void expect_shares(sn_generate_opts opts, const double *shares)
+TEST(a_row_ends_at_an_end_token)
 {
-    float logits[] = {logf(0.1f), logf(0.4f), logf(0.2f), logf(0.3f)};
-    double counts[4] = {0};
-    for (uint64_t i = 0; i < 20000; i++, sn_scope_close(cx, 0))
-        counts[sn_sample(cx, logits, 4, &opts, sn_hash(0, i))]++;
-    for (int i = 0; i < 4; i++)
-        expect_near(counts[i] / 20000, shares[i], shares[i] > 0 ? 0.012 : 0);
+    sn_module *model = small_model();
+    sn_tensor *unended = forty_sampled(model, 0);
+    sn_tensor *fifth_and_sixth = part(unended, 4, 6);
+    sn_set_seed(cx, 0);
+    sn_tensor *ended =
+        continued(model, IDS(3), (sn_generate_opts){.tokens = 40, .end_ids = fifth_and_sixth});
+    int64_t length = sn_tensor_count(ended);
+    expect(length <= 5);
+    expect(same_bits(ended, part(unended, 0, length)));
+}
+
+static bool stop_at_the_third(sn_ctx *context, void *state, int64_t row, int32_t id)
+{
+    (void)context;
+    (void)row;
+    (void)id;
+    int *heard = state;
+    *heard += 1;
+    return *heard < 3;
+}
+
+TEST(a_row_ends_when_its_listener_says_so)
+{
+    int heard = 0;
+    sn_generate_opts opts = {.tokens = 9, .on_token = stop_at_the_third, .state = &heard};
+    sn_tensor *added = continued(small_model(), IDS(3), opts);
+    expect_shape(added, 3);
+}
+
+TEST(sampling_never_yields_an_id_that_the_tokenizer_lacks)
+{
+    const double tokenizer_size = 300; /* and the model has 340 logits */
+    sn_module *model = sn_lm_open(cx, hub_fixture("gptj", ""), NULL);
+    sn_tensor *no_ids = sn_arange(cx, SN_I32, 0);
+    sn_generate_opts nearly_uniform = {
+        .tokens = 600, .temperature = 100, .end_ids = no_ids, .slide = true};
+    sn_tensor *ids = continued(model, IDS(5), nearly_uniform);
+    expect(sn_tensor_count(ids) == 600);
+    expect(largest(ids) < tokenizer_size);
+    expect(largest(ids) > tokenizer_size - 10);
+}
+
+/* The distributions are measured on ROWS * DRAWS samples of IDS_DRAWN ids. */
+enum {
+    IDS_DRAWN = 4,
+    ROWS = 500,
+    DRAWS = 40
+};
+
+/* A model that gives these probabilities whatever its input: its head is a bias alone. */
+static sn_module *constant_model(sn_tensor *probabilities)
+{
+    sn_lm_opts opts = {.layers = 1,
+                       .width = 8,
+                       .heads = 1,
+                       .seq = DRAWS,
+                       .vocab = IDS_DRAWN,
+                       .arch = SN_ARCH_GPTJ};
+    sn_module *model = sn_lm_new(cx, &opts);
+    bool recording = sn_set_recording(cx, false);
+    sn_assign(cx, sn_module_param(cx, model, "head.weight"), sn_scalar(cx, 0));
+    sn_assign(cx, sn_module_param(cx, model, "head.bias"), sn_log(cx, probabilities));
+    sn_set_recording(cx, recording);
+    return model;
+}
+
+static bool count_id(sn_ctx *context, void *state, int64_t row, int32_t id)
+{
+    (void)context;
+    (void)row;
+    double *counts = state;
+    counts[id]++;
+    return true;
 }
 
 TEST(temperature_top_k_and_top_p_give_their_distributions)
 {
-    expect_shares((sn_generate_opts){0}, (double[]){0.1, 0.4, 0.2, 0.3});
-    expect_shares((sn_generate_opts){.temperature = 0.5},
-                  (double[]){1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0});
-    expect_shares((sn_generate_opts){.top_k = 3}, (double[]){0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
-    expect_shares((sn_generate_opts){.top_p = 0.6}, (double[]){0, 4 / 7.0, 0, 3 / 7.0});
-    expect_shares((sn_generate_opts){.top_k = 2, .top_p = 0.5}, (double[]){0, 1, 0, 0});
+    static const struct {
+        const char *name;
+        sn_generate_opts opts;
+        double shares[IDS_DRAWN];
+    } cases[] = {
+        {.name = "the default", .shares = {0.1, 0.4, 0.2, 0.3}},
+        {.name = "half the temperature squares the odds",
+         .opts = {.temperature = 0.5},
+         .shares = {1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0}},
+        {.name = "top_k", .opts = {.top_k = 3}, .shares = {0, 4 / 9.0, 2 / 9.0, 3 / 9.0}},
+        {.name = "top_p", .opts = {.top_p = 0.6}, .shares = {0, 4 / 7.0, 0, 3 / 7.0}},
+        {.name = "top_p of what top_k left",
+         .opts = {.top_k = 2, .top_p = 0.5},
+         .shares = {0, 1, 0, 0}},
+    };
+    sn_module *model = constant_model(VECTOR(0.1f, 0.4f, 0.2f, 0.3f));
+    sn_tensor *prompts[ROWS];
+    for (int row = 0; row < ROWS; row++)
+        prompts[row] = IDS(0);
+
+    for (int i = 0; i < SN_LENGTH(cases); i++) {
+        double counts[IDS_DRAWN] = {0};
+        sn_generate_opts opts = cases[i].opts;
+        opts.tokens = DRAWS;
+        opts.on_token = count_id;
+        opts.state = counts;
+        sn_generate(cx, model, (sn_tensors){.count = ROWS, .at = prompts}, NULL, &opts);
+        for (int id = 0; id < IDS_DRAWN; id++) {
+            set_case_name("%s, id %d", cases[i].name, id);
+            double share = cases[i].shares[id];
+            expect_near(counts[id] / (ROWS * DRAWS), share, share > 0 ? 0.012 : 0);
+        }
+    }
 }
