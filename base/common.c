@@ -1,7 +1,10 @@
+/* Reading and checking options, and arrays that grow. */
 #include "base/common.h"
 
 #include <math.h>
 #include <string.h>
+
+#define MIN_CAPACITY 4
 
 bool sn_read_opts(sn_ctx *cx, const char *what, void *ours, size_t our_size, const void *theirs,
                   size_t their_size)
@@ -10,10 +13,12 @@ bool sn_read_opts(sn_ctx *cx, const char *what, void *ours, size_t our_size, con
     if (!theirs)
         return sn_ok(cx);
     memcpy(ours, theirs, our_size < their_size ? our_size : their_size);
-    for (size_t i = our_size; i < their_size; i++)
-        if (((const char *)theirs)[i])
+    const char *their_bytes = theirs;
+    for (size_t i = our_size; i < their_size; i++) {
+        if (their_bytes[i] != 0)
             sn_fail(cx, SN_ERR_UNSUPPORTED, "%s: an option is set that needs a newer library",
                     what);
+    }
     return sn_ok(cx);
 }
 
@@ -42,14 +47,17 @@ bool sn_check_magnitude(sn_ctx *cx, const char *what, const char *name, double v
 void *sn_array(sn_ctx *cx, int64_t count, size_t each)
 {
     size_t bytes;
-    return sn_alloc(cx, __builtin_mul_overflow(count, each, &bytes) ? SIZE_MAX : bytes, NULL);
+    if (__builtin_mul_overflow(count, each, &bytes))
+        bytes = SIZE_MAX; /* which fails as any other size that is too large */
+    return sn_alloc(cx, bytes, NULL);
 }
 
 bool sn_reserve(sn_ctx *cx, void *array, int64_t *capacity, int64_t count, size_t each)
 {
     if (count <= *capacity)
         return true;
-    int64_t room = sn_imax(count, sn_imax(4, 2 * *capacity));
+    int64_t doubled = sn_imax(MIN_CAPACITY, 2 * *capacity);
+    int64_t room = sn_imax(count, doubled);
     sn_scope scope = sn_scope_open(cx);
     void *larger = sn_retain(sn_array(cx, room, each));
     sn_scope_close(cx, scope);

@@ -1,3 +1,4 @@
+/* Making and freeing a context, its statistics, and its modes. */
 #include "base/context.h"
 
 #include "base/hash.h"
@@ -7,35 +8,36 @@
 
 #include <string.h>
 
-static void apply_options(sn_ctx *cx, const sn_ctx_opts *o)
+static void apply_options(sn_ctx *cx, const sn_ctx_opts *opts)
 {
-    if (sn_check_range(cx, "context", "threads", o->threads, 0, SN_MAX_THREADS))
-        cx->threads = o->threads ? o->threads : sn_imin(sn_usable_cores(), SN_MAX_THREADS);
-    if (sn_check_range(cx, "context", "memory_limit", o->memory_limit, 0, INT64_MAX))
-        cx->pool.limit = sn_int_or(o->memory_limit, INT64_MAX);
-    if (!o->allocate != !o->deallocate)
+    if (sn_check_range(cx, "context", "threads", opts->threads, 0, SN_MAX_THREADS))
+        cx->threads = opts->threads ? opts->threads : sn_imin(sn_usable_cores(), SN_MAX_THREADS);
+    if (sn_check_range(cx, "context", "memory_limit", opts->memory_limit, 0, INT64_MAX))
+        cx->pool.limit = sn_int_or(opts->memory_limit, INT64_MAX);
+    if ((opts->allocate == NULL) != (opts->deallocate == NULL))
         sn_fail(cx, SN_ERR_ARGUMENT, "context: allocate and deallocate must be set together");
-    cx->notices = o->notices;
-    cx->threads_given = o->threads != 0;
-    cx->pool.unpooled = o->unpooled;
-    cx->keep_blas_threads = o->keep_blas_threads;
-    sn_set_seed(cx, o->seed);
+    cx->notices = opts->notices;
+    cx->threads_given = opts->threads != 0;
+    cx->pool.unpooled = opts->unpooled;
+    cx->keep_blas_threads = opts->keep_blas_threads;
+    sn_set_seed(cx, opts->seed);
 }
 
+/* The context is filled on the stack first, since its options say where its own memory is from. */
 sn_ctx *sn_runtime_new(const sn_ctx_opts *opts, size_t size)
 {
-    sn_ctx draft = {.threads = 1, .recording = true};
-    sn_ctx_opts o;
-    SN_READ_OPTS(&draft, "context", o, opts, size);
-    apply_options(&draft, &o);
+    sn_ctx initial = {.threads = 1, .recording = true};
+    sn_ctx_opts given;
+    SN_READ_OPTS(&initial, "context", given, opts, size);
+    apply_options(&initial, &given);
 
-    bool custom = o.allocate && o.deallocate;
-    draft.pool.allocate = custom ? o.allocate : sn_system_allocate;
-    draft.pool.deallocate = custom ? o.deallocate : sn_system_deallocate;
-    draft.pool.state = o.allocator_state;
-    sn_ctx *cx = draft.pool.allocate(draft.pool.state, sizeof *cx, SN_ALIGNMENT);
+    bool custom = given.allocate && given.deallocate;
+    initial.pool.allocate = custom ? given.allocate : sn_system_allocate;
+    initial.pool.deallocate = custom ? given.deallocate : sn_system_deallocate;
+    initial.pool.state = given.allocator_state;
+    sn_ctx *cx = initial.pool.allocate(initial.pool.state, sizeof *cx, SN_ALIGNMENT);
     if (cx)
-        *cx = draft;
+        *cx = initial;
     return cx;
 }
 
@@ -87,9 +89,10 @@ void sn_ctx_reset_peak(sn_ctx *cx)
 
 bool sn_set_training(sn_ctx *cx, bool on)
 {
-    bool was = cx && cx->mode.training;
-    if (cx)
-        cx->mode.training = on;
+    if (!cx)
+        return false;
+    bool was = cx->mode.training;
+    cx->mode.training = on;
     return was;
 }
 
@@ -114,5 +117,9 @@ void sn_set_random_state(sn_ctx *cx, uint64_t state)
 
 uint64_t sn_draw_key(sn_ctx *cx)
 {
-    return cx ? sn_hash(0, cx->mode.random++) : 0;
+    if (!cx)
+        return 0;
+    uint64_t key = sn_hash(0, cx->mode.random);
+    cx->mode.random++;
+    return key;
 }

@@ -1,3 +1,4 @@
+/* The error that a context holds. */
 #include "base/context.h"
 #include "base/strings.h"
 
@@ -17,7 +18,9 @@ void sn_error_clear(sn_ctx *cx)
         return;
     cx->status = SN_OK;
     cx->message[0] = '\0';
-    cx->located = cx->known_to[0] = cx->known_to[1] = false;
+    cx->located = false;
+    for (int group = 0; group < SN_LENGTH(cx->known_to); group++)
+        cx->known_to[group] = false;
 }
 
 const char *sn_status_name(sn_status status)

@@ -1,3 +1,4 @@
+/* Paths, folders and open files, on POSIX calls. */
 #include "base/file.h"
 
 #include <dirent.h>
@@ -9,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LARGEST_TRANSFER ((int64_t)1 << 30)
+#define MAX_TRANSFER ((int64_t)1 << 30)
 
 bool sn_file_error(sn_ctx *cx, const char *path, const char *action)
 {
@@ -30,8 +31,11 @@ bool sn_is_folder(const char *path)
 
 bool sn_same_file(const char *a, const char *b)
 {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    struct stat a_info;
+    struct stat b_info;
+    if (stat(a, &a_info) != 0 || stat(b, &b_info) != 0)
+        return false;
+    return a_info.st_dev == b_info.st_dev && a_info.st_ino == b_info.st_ino;
 }
 
 sn_file_stamp sn_stamp_of(const char *path)
@@ -55,15 +59,19 @@ bool sn_same_stamp(sn_file_stamp a, sn_file_stamp b)
 
 bool sn_has_extension(const char *path, const char *extension)
 {
-    size_t length = strlen(path) - (sn_ends_with(path, ".gz") ? 3 : 0), tail = strlen(extension);
+    size_t length = strlen(path);
+    if (sn_ends_with(path, ".gz"))
+        length -= strlen(".gz");
+    size_t tail = strlen(extension);
     return length >= tail && strncasecmp(path + length - tail, extension, tail) == 0;
 }
 
 bool sn_is_occupied(sn_ctx *cx, const char *path)
 {
+    if (sn_is_folder(path))
+        return sn_list_folder(cx, path)[0] != NULL;
     struct stat info;
-    return sn_is_folder(path) ? *sn_list_folder(cx, path) != NULL
-                              : stat(path, &info) == 0 && info.st_size > 0;
+    return stat(path, &info) == 0 && info.st_size > 0;
 }
 
 const char *sn_base_name(const char *path)
@@ -75,13 +83,29 @@ const char *sn_base_name(const char *path)
 const char *sn_folder_of(sn_ctx *cx, const char *path)
 {
     int length = (int)(sn_base_name(path) - path);
-    return length == 0 ? sn_format(cx, ".")
-                       : sn_format(cx, "%.*s", length > 1 ? length - 1 : 1, path);
+    if (length == 0)
+        return sn_format(cx, ".");
+    if (length > 1)
+        length--; /* only the root keeps its slash */
+    return sn_format(cx, "%.*s", length, path);
 }
 
 const char *sn_path(sn_ctx *cx, const char *folder, const char *name)
 {
     return sn_format(cx, "%s%s%s", folder, sn_ends_with(folder, "/") ? "" : "/", name);
+}
+
+/* Appends each name with its NUL, and returns how many there are. */
+static int64_t read_names(sn_ctx *cx, DIR *listing, sn_buffer *out)
+{
+    int64_t count = 0;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        sn_append_bytes(cx, out, entry->d_name, (int64_t)strlen(entry->d_name) + 1);
+        count++;
+    }
+    return count;
 }
 
 const char *const *sn_list_folder(sn_ctx *cx, const char *folder)
@@ -93,19 +117,17 @@ const char *const *sn_list_folder(sn_ctx *cx, const char *folder)
         sn_file_error(cx, folder, "list");
         return none;
     }
-    int64_t count = 0;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
-            sn_append_bytes(cx, all, entry->d_name, (int64_t)strlen(entry->d_name) + 1);
-            count++;
-        }
+    int64_t count = read_names(cx, listing, all);
     closedir(listing);
 
     const char **names = sn_array(cx, count + 1, sizeof *names);
     if (!names)
         return none;
-    for (int64_t i = 0; i < count; i++)
-        names[i] = i ? names[i - 1] + strlen(names[i - 1]) + 1 : all->text;
+    const char *name = all->text;
+    for (int64_t i = 0; i < count; i++) {
+        names[i] = name;
+        name += strlen(name) + 1;
+    }
     sn_sort_names(names, count);
     return names;
 }
@@ -124,7 +146,9 @@ bool sn_make_folder(sn_ctx *cx, const char *path)
 
 bool sn_remove(sn_ctx *cx, const char *path)
 {
-    return sn_ok(cx) && (unlink(path) == 0 || errno == ENOENT || sn_file_error(cx, path, "remove"));
+    if (sn_ok(cx) && unlink(path) != 0 && errno != ENOENT)
+        sn_file_error(cx, path, "remove");
+    return sn_ok(cx);
 }
 
 static void close_file(void *object)
@@ -139,16 +163,23 @@ static sn_file *new_file(sn_ctx *cx, const char *path)
 {
     sn_file *file = sn_alloc(cx, sizeof *file, close_file);
     if (file)
-        *file = (sn_file){-1, sn_keep_text(cx, path)};
+        *file = (sn_file){.descriptor = -1, .path = sn_keep_text(cx, path)};
     return sn_ok(cx) ? file : NULL;
 }
 
+/* Opens `path` as a file that errors call `shown`. */
 static sn_file *open_as(sn_ctx *cx, const char *path, const char *shown, int flags)
 {
     sn_file *file = new_file(cx, shown);
-    while (file && (file->descriptor = open(path, flags | O_CLOEXEC, 0666)) < 0)
-        if (errno != EINTR && !sn_file_error(cx, shown, flags & O_CREAT ? "create" : "open"))
-            return NULL;
+    if (!file)
+        return NULL;
+    do {
+        file->descriptor = open(path, flags | O_CLOEXEC, 0666);
+    } while (file->descriptor < 0 && errno == EINTR);
+    if (file->descriptor < 0) {
+        sn_file_error(cx, shown, flags & O_CREAT ? "create" : "open");
+        return NULL;
+    }
     return file;
 }
 
@@ -165,21 +196,24 @@ sn_file *sn_file_create_as(sn_ctx *cx, const char *path, const char *shown)
 sn_file *sn_file_anonymous(sn_ctx *cx)
 {
     const char *folder = getenv("TMPDIR");
-    sn_file *file = new_file(cx, sn_path(cx, folder && *folder ? folder : "/tmp", "sennit-XXXXXX"));
+    if (!folder || !*folder)
+        folder = "/tmp";
+    sn_file *file = new_file(cx, sn_path(cx, folder, "sennit-XXXXXX"));
     if (!file)
         return NULL;
     file->descriptor = mkostemp(file->path, O_CLOEXEC);
-    if (file->descriptor < 0 &&
-        !sn_file_error(cx, file->path, "create a temporary file (set TMPDIR)"))
+    if (file->descriptor < 0) {
+        sn_file_error(cx, file->path, "create a temporary file (set TMPDIR)");
         return NULL;
+    }
     unlink(file->path);
     return file;
 }
 
-int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most)
+int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t max_bytes)
 {
     while (sn_ok(cx)) {
-        ssize_t count = read(file->descriptor, bytes, (size_t)sn_imin(most, LARGEST_TRANSFER));
+        ssize_t count = read(file->descriptor, bytes, (size_t)sn_imin(max_bytes, MAX_TRANSFER));
         if (count >= 0)
             return count;
         if (errno != EINTR)
@@ -190,8 +224,9 @@ int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most)
 
 bool sn_file_write(sn_ctx *cx, sn_file *file, const void *bytes, int64_t count)
 {
-    for (int64_t done = 0; done < count && sn_ok(cx);) {
-        size_t piece = (size_t)sn_imin(count - done, LARGEST_TRANSFER);
+    int64_t done = 0;
+    while (done < count && sn_ok(cx)) {
+        size_t piece = (size_t)sn_imin(count - done, MAX_TRANSFER);
         ssize_t written = write(file->descriptor, (const char *)bytes + done, piece);
         if (written >= 0)
             done += written;
@@ -203,16 +238,18 @@ bool sn_file_write(sn_ctx *cx, sn_file *file, const void *bytes, int64_t count)
 
 bool sn_file_truncate(sn_ctx *cx, sn_file *file, int64_t size)
 {
-    return sn_ok(cx) &&
-           (ftruncate(file->descriptor, size) == 0 || sn_file_error(cx, file->path, "shorten"));
+    if (sn_ok(cx) && ftruncate(file->descriptor, size) != 0)
+        sn_file_error(cx, file->path, "shorten");
+    return sn_ok(cx);
 }
 
 /* A failed sync is never tried again, for the system may have dropped the data and report success.
  * EINVAL comes from what has nothing to sync, such as a folder on some file systems. */
 bool sn_file_sync(sn_ctx *cx, sn_file *file)
 {
-    return sn_ok(cx) && (fsync(file->descriptor) == 0 || errno == EINVAL ||
-                         sn_file_error(cx, file->path, "sync"));
+    if (sn_ok(cx) && fsync(file->descriptor) != 0 && errno != EINVAL)
+        sn_file_error(cx, file->path, "sync");
+    return sn_ok(cx);
 }
 
 bool sn_sync_folder(sn_ctx *cx, const char *folder)

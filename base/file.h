@@ -44,7 +44,7 @@ sn_file *sn_file_anonymous(sn_ctx *cx);                         /* in TMPDIR, an
 /* Creates a new file, which errors call by another name. */
 sn_file *sn_file_create_as(sn_ctx *cx, const char *path, const char *shown);
 
-int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t most); /* 0 at the end */
+int64_t sn_file_read(sn_ctx *cx, sn_file *file, void *bytes, int64_t max_bytes); /* 0 at the end */
 bool sn_file_write(sn_ctx *cx, sn_file *file, const void *bytes, int64_t count);
 bool sn_file_truncate(sn_ctx *cx, sn_file *file, int64_t size);
 bool sn_file_sync(sn_ctx *cx, sn_file *file);

@@ -3,15 +3,19 @@
 
 #include <string.h>
 
+#define MIN_SCOPED_CAPACITY 256
+
 void *sn_object_new(sn_ctx *cx, size_t bytes, void (*destroy)(void *object))
 {
     if (!sn_ok(cx))
         return NULL;
     sn_block *block = sn_pool_take(&cx->pool, bytes);
-    if (!block)
-        return SN_REFUSE(
-            cx, SN_ERR_MEMORY, "out of memory: no room for %zu more bytes beside %" PRId64 "%s",
-            bytes, cx->pool.live, cx->pool.limit < INT64_MAX ? ", under the context's limit" : "");
+    if (!block) {
+        const char *limit = cx->pool.limit < INT64_MAX ? ", under the context's limit" : "";
+        return SN_REFUSE(cx, SN_ERR_MEMORY,
+                         "out of memory: no room for %zu more bytes beside %" PRId64 "%s", bytes,
+                         cx->pool.live, limit);
+    }
     atomic_init(&block->references, 1);
     block->owner = cx;
     block->destroy = destroy;
@@ -47,7 +51,8 @@ void sn_release(void *object)
     if (cx->destroying)
         return;
     cx->destroying = true;
-    while ((block = cx->dying)) {
+    while (cx->dying) {
+        block = cx->dying;
         cx->dying = block->next;
         if (block->destroy)
             block->destroy(block + 1);
@@ -58,7 +63,9 @@ void sn_release(void *object)
 
 static bool grow_scopes(sn_ctx *cx)
 {
-    int64_t capacity = sn_imax(256, 2 * cx->scoped_capacity);
+    if (!sn_ok(cx))
+        return false;
+    int64_t capacity = sn_imax(MIN_SCOPED_CAPACITY, 2 * cx->scoped_capacity);
     void **larger = sn_object_new(cx, (size_t)capacity * sizeof *larger, NULL);
     if (!larger)
         return false;
@@ -72,10 +79,15 @@ static bool grow_scopes(sn_ctx *cx)
 
 void *sn_scope_adopt(sn_ctx *cx, void *object)
 {
-    if (object && sn_ok(cx) && (cx->scoped_count < cx->scoped_capacity || grow_scopes(cx)))
-        return cx->scoped[cx->scoped_count++] = object;
-    sn_release(object);
-    return NULL;
+    if (!object)
+        return NULL;
+    bool has_room = sn_ok(cx) && cx->scoped_count < cx->scoped_capacity;
+    if (!has_room && !grow_scopes(cx)) {
+        sn_release(object);
+        return NULL;
+    }
+    cx->scoped[cx->scoped_count++] = object;
+    return object;
 }
 
 sn_scope sn_scope_open(sn_ctx *cx)
@@ -85,8 +97,12 @@ sn_scope sn_scope_open(sn_ctx *cx)
 
 void sn_scope_close(sn_ctx *cx, sn_scope scope)
 {
-    while (cx && cx->scoped_count > sn_imax(scope, 0))
-        sn_release(cx->scoped[--cx->scoped_count]);
+    if (!cx)
+        return;
+    while (cx->scoped_count > sn_imax(scope, 0)) {
+        cx->scoped_count--;
+        sn_release(cx->scoped[cx->scoped_count]);
+    }
 }
 
 void *sn_scope_keep(sn_ctx *cx, sn_scope scope, void *object)

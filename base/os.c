@@ -1,7 +1,7 @@
+/* Clocks, terminals and the default allocator. */
 #include "base/os.h"
 
 #include "base/hash.h"
-#include "base/strings.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define DEFAULT_TERMINAL_WIDTH 80
+
 uint64_t sn_cores_identity(void)
 {
     char host[256] = "";
@@ -19,9 +21,12 @@ uint64_t sn_cores_identity(void)
     uint64_t identity = sn_hash_text(0, host);
 #ifdef __linux__
     cpu_set_t allowed;
-    bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    for (size_t core = 0; known && core < CPU_SETSIZE; core++)
-        identity = CPU_ISSET(core, &allowed) ? sn_hash(identity, core) : identity;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return identity;
+    for (size_t core = 0; core < CPU_SETSIZE; core++) {
+        if (CPU_ISSET(core, &allowed))
+            identity = sn_hash(identity, core);
+    }
 #endif
     return identity;
 }
@@ -43,6 +48,7 @@ double sn_wall_seconds(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+/* An environment variable, or NULL if it is unset or empty. */
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
@@ -52,10 +58,13 @@ static const char *variable(const char *name)
 int sn_terminal_width(FILE *stream)
 {
     const char *type = variable("TERM");
-    struct winsize size;
-    if (!isatty(fileno(stream)) || (type && strcmp(type, "dumb") == 0))
+    bool dumb = type && strcmp(type, "dumb") == 0;
+    if (!isatty(fileno(stream)) || dumb)
         return 0;
-    return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+    struct winsize size;
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
+        return DEFAULT_TERMINAL_WIDTH;
+    return size.ws_col;
 }
 
 bool sn_terminal_has_colour(FILE *stream)
@@ -65,9 +74,11 @@ bool sn_terminal_has_colour(FILE *stream)
 
 bool sn_terminal_has_unicode(void)
 {
-    const char *locale = NULL;
-    for (const char *const *name = SN_NAMES("LC_ALL", "LC_CTYPE", "LANG"); *name && !locale; name++)
-        locale = variable(*name);
+    const char *locale = variable("LC_ALL");
+    if (!locale)
+        locale = variable("LC_CTYPE");
+    if (!locale)
+        locale = variable("LANG");
     return locale && (strcasestr(locale, "utf-8") || strcasestr(locale, "utf8"));
 }
 
@@ -87,6 +98,7 @@ void *sn_system_allocate(void *state, size_t bytes, size_t alignment)
 
 void sn_system_deallocate(void *state, void *memory, size_t bytes)
 {
-    (void)state, (void)bytes;
+    (void)state;
+    (void)bytes;
     free(memory);
 }

@@ -15,7 +15,9 @@ typedef struct sn_block {
     int64_t size_before;                 /* of the block before it in the segment; 0 if none */
     struct sn_block *next, *previous;    /* in a list of free blocks, or of dying objects */
     uint8_t arena;
-    bool free, last, gradient;
+    bool free;
+    bool last;     /* of its segment */
+    bool gradient; /* it counts in the pool's `gradients` */
 
     /* The pool leaves these to object.c. */
     atomic_int references;
@@ -23,14 +25,18 @@ typedef struct sn_block {
     void (*destroy)(void *object);
 } sn_block;
 
+/* Small blocks live apart, or they would pin the gaps between large ones. */
 enum {
-    SN_POOL_ARENAS = 2, /* small blocks live apart, or they would pin the gaps between large ones */
-    SN_POOL_BINS = 384,
+    SN_SMALL_ARENA,
+    SN_LARGE_ARENA,
+    SN_POOL_ARENAS,
 };
 
+#define SN_POOL_BINS 384
+
 typedef struct sn_arena {
-    sn_block *bins[SN_POOL_BINS]; /* free blocks, in eight lists for each power of two */
-    uint64_t occupied[SN_POOL_BINS / 64];
+    sn_block *bins[SN_POOL_BINS];         /* free blocks, in eight lists for each power of two */
+    uint64_t occupied[SN_POOL_BINS / 64]; /* a bit for each bin that is not empty */
     int64_t reserved;
 } sn_arena;
 
@@ -43,8 +49,9 @@ typedef struct sn_pool {
 
     sn_arena arenas[SN_POOL_ARENAS];
     sn_block *segments;
-    int64_t live, peak, reserved, allocations;
-    int64_t most_wanted; /* the most that has been live when a segment was needed */
+    int64_t live, peak, reserved; /* bytes */
+    int64_t allocations;          /* of segments */
+    int64_t max_wanted;           /* the most that has been live when a segment was needed */
 
     /* Live bytes that are gradients of leaves, and the peak of the rest: the measure of what
      * activations cost. While `for_gradient` is set, new blocks count as gradients. */

@@ -1,3 +1,4 @@
+/* Adding up the cost of each op, and printing the table. */
 #include "base/profile.h"
 
 #include "base/os.h"
@@ -17,36 +18,54 @@ sn_status sn_profile_begin(sn_ctx *cx)
     return sn_error(cx);
 }
 
+/* The row of that name, which is added if it is new. */
+static sn_cost *cost_named(sn_profile *profile, const char *name)
+{
+    int64_t last = SN_LENGTH(profile->ops) - 1;
+    int64_t index = 0;
+    while (index < sn_imin(profile->count, last) && strcmp(profile->ops[index].name, name) != 0)
+        index++;
+    sn_cost *cost = &profile->ops[index];
+    if (index == profile->count) {
+        sn_print(cost->name, sizeof cost->name, "%s", index < last ? name : "others");
+        profile->count++;
+    }
+    return cost;
+}
+
 void sn_profile_claim(sn_ctx *cx, const char *op, const char *suffix)
 {
-    sn_profile *p = cx ? cx->profile : NULL;
-    if (!p || p->pending.seconds == 0)
+    sn_profile *profile = cx ? cx->profile : NULL;
+    if (!profile || profile->pending.seconds == 0)
         return;
-    char name[sizeof p->pending.name];
+    char name[sizeof profile->pending.name];
     snprintf(name, sizeof name, "%s%s", op, suffix);
-    sn_cost *cost = p->ops, *last = &p->ops[SN_LENGTH(p->ops) - 1];
-    while (cost < p->ops + p->count && cost < last && strcmp(cost->name, name) != 0)
-        cost++;
-    if (cost == p->ops + p->count)
-        sn_print(p->ops[p->count++].name, sizeof name, "%s", cost < last ? name : "others");
+    sn_cost *cost = cost_named(profile, name);
     cost->calls++;
-    cost->seconds += p->pending.seconds;
-    cost->flops += p->pending.flops;
-    p->pending = (sn_cost){0};
+    cost->seconds += profile->pending.seconds;
+    cost->flops += profile->pending.flops;
+    profile->pending = (sn_cost){0};
 }
 
-static int compare_costs(const void *a, const void *b)
+static int slowest_first(const void *a, const void *b)
 {
-    const sn_cost *x = a, *y = b;
-    return (x->seconds < y->seconds) - (x->seconds > y->seconds);
+    const sn_cost *first = a;
+    const sn_cost *second = b;
+    if (first->seconds == second->seconds)
+        return 0;
+    return first->seconds > second->seconds ? -1 : 1;
 }
 
-static void append_cost(sn_ctx *cx, sn_buffer *out, const sn_cost *c, double total)
+static void append_cost(sn_ctx *cx, sn_buffer *out, const sn_cost *cost, double total_seconds)
 {
-    sn_append(cx, out, "%-28s %9s %10.1f %5.1f%% %8s\n", sn_printable(cx, c->name),
-              c->calls ? sn_format(cx, "%" PRId64, c->calls) : "", 1e3 * c->seconds,
-              100 * c->seconds / total,
-              c->flops > 0 ? sn_format(cx, "%.1f", 1e-9 * c->flops / c->seconds) : "");
+    const char *calls = cost->calls ? sn_format(cx, "%" PRId64, cost->calls) : "";
+    double milliseconds = 1e3 * cost->seconds;
+    double percent = 100 * cost->seconds / total_seconds;
+    const char *gflops = "";
+    if (cost->flops > 0)
+        gflops = sn_format(cx, "%.1f", 1e-9 * cost->flops / cost->seconds);
+    sn_append(cx, out, "%-28s %9s %10.1f %5.1f%% %8s\n", sn_printable(cx, cost->name), calls,
+              milliseconds, percent, gflops);
 }
 
 sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
@@ -55,18 +74,19 @@ sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
         !SN_CHECK(cx, cx->profile, SN_ERR_STATE, "profile: it was never begun"))
         return sn_error(cx);
     sn_profile_claim(cx, "others", "");
-    sn_profile *p = cx->profile;
-    sn_cost all = {"all", 0, sn_seconds() - p->began, 0},
-            between = {"between kernels", 0, all.seconds, 0};
-    qsort(p->ops, (size_t)p->count, sizeof *p->ops, compare_costs);
+    sn_profile *profile = cx->profile;
+    sn_cost all = {.name = "all", .seconds = sn_seconds() - profile->began};
+    sn_cost between = {.name = "between kernels", .seconds = all.seconds};
+    qsort(profile->ops, (size_t)profile->count, sizeof *profile->ops, slowest_first);
 
     sn_scope scope = sn_scope_open(cx);
     sn_buffer *out = sn_buffer_new(cx);
     sn_append(cx, out, "%-28s %9s %10s %6s %8s\n", "op", "calls", "ms", "share", "GFLOP/s");
-    for (const sn_cost *c = p->ops; c < p->ops + p->count; c++) {
-        append_cost(cx, out, c, all.seconds);
-        between.seconds -= c->seconds;
-        all.flops += c->flops;
+    for (int64_t i = 0; i < profile->count; i++) {
+        const sn_cost *cost = &profile->ops[i];
+        append_cost(cx, out, cost, all.seconds);
+        between.seconds -= cost->seconds;
+        all.flops += cost->flops;
     }
     append_cost(cx, out, &between, all.seconds);
     append_cost(cx, out, &all, all.seconds);

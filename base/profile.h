@@ -19,14 +19,16 @@ typedef struct sn_profile {
     sn_cost ops[128]; /* the last takes all that find no room */
 } sn_profile;
 
+/* Books what is pending under the name `op` followed by `suffix`. */
 void sn_profile_claim(sn_ctx *cx, const char *op, const char *suffix);
 
 /* Returns the previous setting. */
 static inline bool sn_profile_rule(sn_ctx *cx, bool inside)
 {
-    bool was = cx->profile && cx->profile->in_rule;
-    if (cx->profile)
-        cx->profile->in_rule = inside;
+    if (!cx->profile)
+        return false;
+    bool was = cx->profile->in_rule;
+    cx->profile->in_rule = inside;
     return was;
 }
 

@@ -1,6 +1,7 @@
+/* Reading the process's limits from /proc, the cgroup hierarchy and the file system. */
 #include "base/quota.h"
 
-#include "base/strings.h"
+#include "base/lines.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -11,25 +12,50 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* The number in a column of the first line that starts with `label`; 0 if there is none. */
-static int64_t number_in(const char *folder, const char *name, const char *label, int column)
+#define KIB 1024 /* the unit of sizes in /proc */
+
+/* A text file, for the caller to free(); NULL if it is empty or cannot be read. The kernel's files
+ * cannot be mapped, and are read before there is a context. */
+static char *read_text(const char *folder, const char *name)
 {
-    char path[PATH_MAX + 32], line[256];
+    char path[PATH_MAX + NAME_MAX];
     sn_print(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
     if (!file)
-        return 0;
-    char *next = NULL;
-    while (!next && fgets(line, sizeof line, file))
-        next = sn_starts_with(line, label) ? line + strlen(label) : NULL;
-    int64_t number = 0;
-    for (int i = 0; next && i <= column; i++)
-        number = strtoll(next, &next, 10);
+        return NULL;
+    char *text = NULL;
+    size_t capacity = 0;
+    ssize_t length = getdelim(&text, &capacity, '\0', file);
     fclose(file);
+    if (length > 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+/* The number in a column of the first line that starts with `label`; 0 if there is none. */
+static int64_t number_in(const char *folder, const char *name, const char *label, int column)
+{
+    char *text = read_text(folder, name);
+    if (!text)
+        return 0;
+    int64_t number = 0;
+    sn_lines lines = sn_lines_of(text, (int64_t)strlen(text));
+    while (sn_next_line(&lines)) {
+        if (!sn_starts_with(lines.text, label))
+            continue;
+        char line[256];
+        sn_print(line, sizeof line, "%.*s", (int)lines.length, lines.text);
+        char *rest = line + strlen(label);
+        for (int i = 0; i <= column; i++)
+            number = strtoll(rest, &rest, 10);
+        break;
+    }
+    free(text);
     return number;
 }
 
-/* One cgroup's own limit, or 0. */
+/* One cgroup's own limit, or 0. Each pair of files is that of version 2, then of version 1. */
 static int64_t limit_in(sn_resource resource, const char *folder)
 {
     if (resource == SN_BYTES)
@@ -46,34 +72,47 @@ int64_t sn_cgroup_limit(sn_resource resource, const char *root, const char *grou
 {
     char folder[PATH_MAX];
     sn_print(folder, sizeof folder, "%s%s", root, group);
+    char *below_root = folder + strlen(root);
     int64_t limit = INT64_MAX;
-    for (char *cut = folder + strlen(folder); cut; cut = strrchr(folder + strlen(root), '/')) {
-        *cut = '\0';
+    while (true) {
         limit = sn_imin(limit, sn_int_or(limit_in(resource, folder), INT64_MAX));
+        char *last_slash = strrchr(below_root, '/');
+        if (!last_slash)
+            return limit;
+        *last_slash = '\0';
     }
-    return limit;
 }
 
+/* Where the hierarchy of a line of /proc/self/cgroup is mounted, or NULL if it does not limit this
+ * resource. A line is "0::/path" in version 2, and like "4:cpu,cpuacct:/path" in version 1. */
+static const char *hierarchy_root(sn_resource resource, const char *line)
+{
+    if (sn_starts_with(line, "0::"))
+        return "/sys/fs/cgroup";
+    if (resource == SN_BYTES && strstr(line, ":memory:"))
+        return "/sys/fs/cgroup/memory";
+    if (resource == SN_CORES && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
+        return "/sys/fs/cgroup/cpu";
+    return NULL;
+}
+
+/* The tightest limit of the cgroups that this process is in, or INT64_MAX. */
 static int64_t own_limit(sn_resource resource)
 {
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups)
+    char *text = read_text("/proc/self", "cgroup");
+    if (!text)
         return INT64_MAX;
     int64_t limit = INT64_MAX;
-    char line[PATH_MAX / 2]; /* "0::/path" in version 2, "4:cpu,cpuacct:/path" in version 1 */
-    while (fgets(line, sizeof line, groups)) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *group = strchr(line, '/'), *root = NULL;
-        if (sn_starts_with(line, "0::"))
-            root = "/sys/fs/cgroup";
-        else if (resource == SN_BYTES && strstr(line, ":memory:"))
-            root = "/sys/fs/cgroup/memory";
-        else if (resource == SN_CORES && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
-            root = "/sys/fs/cgroup/cpu";
+    sn_lines lines = sn_lines_of(text, (int64_t)strlen(text));
+    while (sn_next_line(&lines)) {
+        char line[PATH_MAX / 2];
+        sn_print(line, sizeof line, "%.*s", (int)lines.length, lines.text);
+        const char *root = hierarchy_root(resource, line);
+        const char *group = strchr(line, '/');
         if (root && group)
             limit = sn_imin(limit, sn_cgroup_limit(resource, root, group));
     }
-    fclose(groups);
+    free(text);
     return limit;
 }
 
@@ -90,31 +129,35 @@ int64_t sn_usable_cores(void)
 
 int64_t sn_resident_bytes(void)
 {
-    return 1024 * number_in("/proc/self", "status", "RssAnon:", 0);
+    return KIB * number_in("/proc/self", "status", "RssAnon:", 0);
 }
 
 int64_t sn_peak_resident_bytes(void)
 {
-    return 1024 * number_in("/proc/self", "status", "VmHWM:", 0);
+    return KIB * number_in("/proc/self", "status", "VmHWM:", 0);
 }
 
 int64_t sn_usable_memory(int64_t sharers)
 {
-    int64_t spare = 1024 * (number_in("/proc", "meminfo", "MemAvailable:", 0) +
-                            number_in("/proc", "meminfo", "SwapFree:", 0));
-    int64_t machine = spare ? spare / sharers + sn_resident_bytes()
-                            : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / sharers;
-    return sn_imin(machine, own_limit(SN_BYTES) / sharers);
+    int64_t available = KIB * number_in("/proc", "meminfo", "MemAvailable:", 0);
+    int64_t free_swap = KIB * number_in("/proc", "meminfo", "SwapFree:", 0);
+    int64_t of_machine;
+    if (available + free_swap > 0)
+        of_machine = (available + free_swap) / sharers + sn_resident_bytes();
+    else
+        of_machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / sharers;
+    return sn_imin(of_machine, own_limit(SN_BYTES) / sharers);
 }
 
 int64_t sn_free_disk(const char *path)
 {
-    char copy[PATH_MAX], *folder = copy;
+    char copy[PATH_MAX];
+    char *folder = copy;
     sn_print(copy, sizeof copy, "%s", path);
     while (access(folder, F_OK) != 0 && strcmp(folder, ".") != 0 && strcmp(folder, "/") != 0)
         folder = dirname(folder);
     struct statvfs disk;
-    return statvfs(folder, &disk) == 0 && disk.f_blocks > 0
-               ? (int64_t)(disk.f_bavail * disk.f_frsize)
-               : INT64_MAX;
+    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0)
+        return INT64_MAX;
+    return (int64_t)(disk.f_bavail * disk.f_frsize);
 }

@@ -1,6 +1,8 @@
+/* Formatting text, buffers that grow, and numbers to and from text. */
 #include "base/strings.h"
 
 #include <errno.h>
+#include <float.h>
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -77,11 +79,14 @@ static void destroy_buffer(void *object)
 /* Lengthens the buffer, and returns where the new bytes go. */
 static char *extend(sn_ctx *cx, sn_buffer *buffer, int64_t count)
 {
-    if (!buffer || !sn_reserve(cx, &buffer->text, &buffer->capacity, buffer->length + count + 1, 1))
+    if (!buffer)
         return NULL;
-    buffer->length += count;
+    int64_t start = buffer->length;
+    if (!sn_reserve(cx, &buffer->text, &buffer->capacity, start + count + 1, 1))
+        return NULL;
+    buffer->length = start + count;
     buffer->text[buffer->length] = '\0';
-    return buffer->text + buffer->length - count;
+    return buffer->text + start;
 }
 
 sn_buffer *sn_buffer_new(sn_ctx *cx)
@@ -111,13 +116,16 @@ void sn_append_bytes(sn_ctx *cx, sn_buffer *buffer, const void *bytes, int64_t c
 sn_digits sn_real_digits(double value)
 {
     sn_digits digits = {"nan"};
+    if (isnan(value))
+        return digits;
     locale_t previous = enter_c_locale();
-    if (!isnan(value) && snprintf(digits.text, sizeof digits.text, "%.17g", value) > 15) {
-        /* A run of zeros or nines is what the rounding of a short decimal leaves. */
-        sn_digits brief = digits;
-        if (strstr(digits.text, "000") || strstr(digits.text, "999"))
-            snprintf(brief.text, sizeof brief.text, "%.15g", value);
-        if (strcmp(brief.text, digits.text) != 0 && strtod(brief.text, NULL) == value)
+    int length = snprintf(digits.text, sizeof digits.text, "%.*g", DBL_DECIMAL_DIG, value);
+
+    /* A run of zeros or nines is what the rounding of a short decimal leaves. */
+    if (length > DBL_DIG && (strstr(digits.text, "000") || strstr(digits.text, "999"))) {
+        sn_digits brief = {""};
+        snprintf(brief.text, sizeof brief.text, "%.*g", DBL_DIG, value);
+        if (strtod(brief.text, NULL) == value)
             digits = brief;
     }
     leave_c_locale(previous);
@@ -126,15 +134,21 @@ sn_digits sn_real_digits(double value)
 
 sn_digits sn_brief_digits(double value)
 {
-    sn_digits digits = {"nan"};
-    if (value != 0 && (fabs(value) < 0.001 || fabs(value) >= 1e15)) {
+    if (isnan(value))
+        return (sn_digits){"nan"};
+    if (value == 0)
+        return (sn_digits){"0"}; /* with either sign */
+    sn_digits digits = {""};
+    if (fabs(value) < 0.001 || fabs(value) >= 1e15) {
         sn_print(digits.text, sizeof digits.text, "%.2e", value);
-    } else if (!isnan(value)) {
-        char *end = digits.text + sn_print(digits.text, sizeof digits.text, "%.3f", value + 0.0);
-        while (end[-1] == '0')
-            end--;
-        end[end[-1] == '.' ? -1 : 0] = '\0';
+        return digits;
     }
+    int length = sn_print(digits.text, sizeof digits.text, "%.3f", value);
+    while (digits.text[length - 1] == '0')
+        length--;
+    if (digits.text[length - 1] == '.')
+        length--;
+    digits.text[length] = '\0';
     return digits;
 }
 
@@ -162,15 +176,17 @@ bool sn_starts_with(const char *text, const char *prefix)
 
 bool sn_ends_with(const char *text, const char *suffix)
 {
-    size_t length = strlen(text), tail = strlen(suffix);
+    size_t length = strlen(text);
+    size_t tail = strlen(suffix);
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
 const char *sn_count_text(sn_ctx *cx, int64_t count)
 {
-    return count < 1000
-               ? sn_format(cx, "%" PRId64, count)
-               : sn_format(cx, "%s,%03" PRId64, sn_count_text(cx, count / 1000), count % 1000);
+    if (count < 1000)
+        return sn_format(cx, "%" PRId64, count);
+    const char *thousands = sn_count_text(cx, count / 1000);
+    return sn_format(cx, "%s,%03" PRId64, thousands, count % 1000);
 }
 
 const char *sn_size_text(sn_ctx *cx, double bytes)
@@ -178,7 +194,9 @@ const char *sn_size_text(sn_ctx *cx, double bytes)
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
     double size = bytes / 1024;
     int unit = 0;
-    for (; size >= 1024 && unit < 3; unit++)
+    while (size >= 1024 && unit + 1 < SN_LENGTH(units)) {
         size /= 1024;
+        unit++;
+    }
     return sn_format(cx, "%.1f %s", size, units[unit]);
 }

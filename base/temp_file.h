@@ -1,4 +1,4 @@
-/* Files that appear whole or not at all. A draft is written under a temporary name beside its
+/* Files that appear whole or not at all. A temporary file is written beside its
  * destination, synced, and renamed; then the folder is synced. */
 #ifndef SN_BASE_TEMP_FILE_H
 #define SN_BASE_TEMP_FILE_H
@@ -7,29 +7,28 @@
 
 typedef struct sn_temp_file sn_temp_file;
 
-/* A name that ends in ".gz" is compressed. A draft that dies uncommitted removes its file. */
+/* A name that ends in ".gz" is compressed. If it is freed uncommitted, its file is removed. */
 sn_temp_file *sn_temp_file_new(sn_ctx *cx, const char *path);
-bool sn_temp_file_write(sn_ctx *cx, sn_temp_file *draft, const void *bytes, int64_t count);
-bool sn_temp_file_commit(sn_ctx *cx, sn_temp_file *draft);
+bool sn_temp_file_write(sn_ctx *cx, sn_temp_file *temp, const void *bytes, int64_t count);
+bool sn_temp_file_commit(sn_ctx *cx, sn_temp_file *temp);
 
 bool sn_write_whole(sn_ctx *cx, const char *path, const void *bytes, int64_t count);
 
-/* Gives `path` the content of `source`, by a hard link where it can, as safely as a draft. */
+/* Gives `path` the content of `source`, whole or not at all, by a hard link where it can. */
 bool sn_link_or_copy(sn_ctx *cx, const char *path, const char *source);
 
 /* A folder to fill, at sn_temp_folder_path(). A destination that is occupied is refused without
- * `force`.
- */
+ * `force`. */
 sn_temp_file *sn_temp_folder_new(sn_ctx *cx, const char *path, bool force);
-const char *sn_temp_folder_path(const sn_temp_file *draft);
+const char *sn_temp_folder_path(const sn_temp_file *temp);
 
 /* Renames it into place. Into a folder that exists it moves file by file, and removes those of the
- * `stale` names that it did not bring. The `keystone` file comes last, and an old one that differs
+ * `stale` names that it did not bring. The `manifest` file comes last, and an old one that differs
  * goes first, so that it never describes the wrong files. */
-void sn_temp_folder_commit(sn_ctx *cx, sn_temp_file *draft, const char *keystone,
+void sn_temp_folder_commit(sn_ctx *cx, sn_temp_file *temp, const char *manifest,
                            const char *const *stale);
 
-/* Removes the drafts of processes that died. A new draft does that for its own destination. */
+/* Removes the temporary files of dead processes. A new one does that for its own destination. */
 void sn_sweep_temp_files(sn_ctx *cx, const char *folder);
 
 #endif

@@ -1,4 +1,6 @@
-/* Each thread starts on its own stretch of the tasks, so that consecutive ops find their rows in
+/* The thread pool.
+ *
+ * Each thread starts on its own stretch of the tasks, so that consecutive ops find their rows in
  * the same core's cache, and then helps with the others'. The caller never waits for a worker that
  * has not joined in, so a worker that is asleep or has no core costs nothing. */
 #include "base/workers.h"
@@ -15,6 +17,8 @@
 #include <unistd.h>
 
 #define SPIN_SECONDS 300e-6
+#define SPINS_PER_CLOCK_READING 32
+#define SPINS_PER_YIELD 1024
 
 /* The gate word: how many workers are inside the job, whether more may enter, and its number. */
 #define INSIDE ((uint64_t)0xffff)
@@ -24,12 +28,15 @@
 typedef struct work {
     sn_task *task;
     const void *job;
-    int64_t count, grain, tasks;
-    int64_t seats; /* threads that may take part */
-    float *scratch;
+    int64_t count; /* of items */
+    int64_t grain; /* items in a task */
+    int64_t tasks;
+    int64_t seats;  /* threads that may take part */
+    float *scratch; /* [seats, scratch_stride] or NULL */
     int64_t scratch_stride;
 } work;
 
+/* One thread's place in the pool, on a cache line of its own. */
 typedef struct seat {
     _Alignas(SN_ALIGNMENT) _Atomic int64_t next; /* task of this seat's stretch */
     struct sn_workers *workers;
@@ -49,11 +56,12 @@ typedef struct sn_workers {
     seat seats[];
 } sn_workers;
 
-static void run_task(const work *w, int64_t task, int64_t own)
+static void run_task(const work *w, int64_t task, int64_t own_seat)
 {
     int64_t begin = task * w->grain;
-    w->task(w->job, begin, sn_imin(begin + w->grain, w->count),
-            w->scratch ? w->scratch + own * w->scratch_stride : NULL);
+    int64_t end = sn_imin(begin + w->grain, w->count);
+    float *scratch = w->scratch ? w->scratch + own_seat * w->scratch_stride : NULL;
+    w->task(w->job, begin, end, scratch);
 }
 
 static int64_t stretch_start(const work *w, int64_t index)
@@ -61,19 +69,28 @@ static int64_t stretch_start(const work *w, int64_t index)
     return w->tasks * index / w->seats;
 }
 
-static void take_part(sn_workers *workers, int64_t own)
+/* Runs what is left of every stretch, starting with the thread's own. */
+static void take_part(sn_workers *workers, int64_t own_seat)
 {
     const work *w = &workers->work;
-    for (int64_t i = 0; i < w->seats && own < w->seats; i++) {
-        int64_t index = (own + i) % w->seats, end = stretch_start(w, index + 1), task;
-        while ((task = atomic_fetch_add(&workers->seats[index].next, 1)) < end)
-            run_task(w, task, own);
+    if (own_seat >= w->seats)
+        return;
+    for (int64_t i = 0; i < w->seats; i++) {
+        int64_t index = (own_seat + i) % w->seats;
+        int64_t end = stretch_start(w, index + 1);
+        _Atomic int64_t *next = &workers->seats[index].next;
+        int64_t task = atomic_fetch_add(next, 1);
+        while (task < end) {
+            run_task(w, task, own_seat);
+            task = atomic_fetch_add(next, 1);
+        }
     }
 }
 
-static void relax(const sn_workers *workers, int spins)
+/* One turn of a loop that waits. */
+static void relax(const sn_workers *workers, unsigned spins)
 {
-    if (workers->crowded || spins % 1024 == 1023)
+    if (workers->crowded || (spins + 1) % SPINS_PER_YIELD == 0)
         sched_yield();
     else
         sn_cpu_pause();
@@ -88,7 +105,9 @@ static bool has_news(sn_workers *workers, uint64_t last_job)
 static void await_news(sn_workers *workers, uint64_t last_job)
 {
     double deadline = sn_seconds() + SPIN_SECONDS;
-    for (int spins = 1; spins % 32 || sn_seconds() < deadline; spins++) {
+    for (unsigned spins = 1;; spins++) {
+        if (spins % SPINS_PER_CLOCK_READING == 0 && sn_seconds() >= deadline)
+            break;
         if (has_news(workers, last_job))
             return;
         relax(workers, spins);
@@ -110,20 +129,29 @@ static void wake_sleepers(sn_workers *workers)
     pthread_mutex_unlock(&workers->mutex);
 }
 
+/* Counts the caller as inside if the gate is open. Returns the gate word as it was before. */
+static uint64_t try_to_enter(sn_workers *workers)
+{
+    uint64_t gate = atomic_load(&workers->gate);
+    while (gate & OPEN) {
+        if (atomic_compare_exchange_weak(&workers->gate, &gate, gate + 1))
+            break;
+    }
+    return gate;
+}
+
 static void *worker_main(void *argument)
 {
     seat *own = argument;
     sn_workers *workers = own->workers;
     sn_fpu_enter();
-    for (uint64_t job = 0; !atomic_load(&workers->quit); await_news(workers, job)) {
-        uint64_t gate = atomic_load(&workers->gate);
-        while ((gate & OPEN) && !atomic_compare_exchange_weak(&workers->gate, &gate, gate + 1))
-            continue;
-        job = gate / NEXT_JOB;
+    while (!atomic_load(&workers->quit)) {
+        uint64_t gate = try_to_enter(workers);
         if (gate & OPEN) {
             take_part(workers, own - workers->seats);
             atomic_fetch_sub(&workers->gate, 1);
         }
+        await_news(workers, gate / NEXT_JOB);
     }
     return NULL;
 }
@@ -154,7 +182,9 @@ static sn_workers *start_workers(sn_ctx *cx)
     workers->process = getpid();
     workers->crowded = cx->threads > sn_usable_cores();
 
-    sigset_t all, before; /* the host's signals are not for our threads */
+    /* The host's signals are not for our threads. */
+    sigset_t all;
+    sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (workers->count = 1; workers->count < cx->threads; workers->count++) {
@@ -173,7 +203,8 @@ void sn_start_workers(sn_ctx *cx)
         cx->workers = start_workers(cx);
 }
 
-static void share(sn_workers *workers, const work *w)
+/* Opens the gate, takes part, closes it, and waits for those who are still inside. */
+static void run_on_workers(sn_workers *workers, const work *w)
 {
     workers->work = *w;
     for (int64_t i = 0; i < w->seats; i++)
@@ -183,7 +214,7 @@ static void share(sn_workers *workers, const work *w)
     take_part(workers, 0);
     atomic_fetch_sub(&workers->gate, OPEN);
     for (unsigned spins = 0; atomic_load(&workers->gate) & INSIDE; spins++)
-        relax(workers, (int)(spins % 1024));
+        relax(workers, spins);
 }
 
 void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int64_t grain,
@@ -203,13 +234,14 @@ void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int6
         return;
 
     double began = cx->profile ? sn_seconds() : 0;
-    sn_fpu_mode hosts = sn_fpu_enter();
-    if (w.seats > 1)
-        share(cx->workers, &w);
-    else
+    sn_fpu_mode host_mode = sn_fpu_enter();
+    if (w.seats > 1) {
+        run_on_workers(cx->workers, &w);
+    } else {
         for (int64_t i = 0; i < w.tasks; i++)
             run_task(&w, i, 0);
-    sn_fpu_leave(hosts);
+    }
+    sn_fpu_leave(host_mode);
     if (cx->profile)
         cx->profile->pending.seconds += sn_seconds() - began;
     sn_release(w.scratch);

@@ -5,6 +5,7 @@
 #include "base/context.h"
 
 #define SN_MAX_THREADS 1024
+#define SN_TASK_ELEMENTS 8192 /* enough work to pay for handing it to a thread */
 
 /* Handles items begin to end - 1. It may not use the context. */
 typedef void sn_task(const void *job, int64_t begin, int64_t end, float *scratch);
@@ -21,7 +22,7 @@ void sn_start_workers(sn_ctx *cx);
 /* How many items of `cost` elements each are worth a task. */
 static inline int64_t sn_grain(int64_t cost)
 {
-    return sn_ceil_div(8192, sn_imax(cost, 1));
+    return sn_ceil_div(SN_TASK_ELEMENTS, sn_imax(cost, 1));
 }
 
 #endif
