@@ -7,10 +7,11 @@
 static sn_tensor *view_array(sn_ctx *cx, const char *op, const sn_tensor *t, sn_dtype dtype,
                              const void *data, int64_t count)
 {
-    if (!SN_GIVEN(cx, op, t) || !SN_CHECK(cx, count == sn_tensor_count(t), SN_ERR_SHAPE,
-                                          "%s: %s has %" PRId64 " elements, not %" PRId64, op,
-                                          SN_SHOW(t->shape), sn_tensor_count(t), count))
+    if (!SN_GIVEN(cx, op, t))
         return NULL;
+    if (count != sn_tensor_count(t))
+        return SN_REFUSE(cx, SN_ERR_SHAPE, "%s: %s has %" PRId64 " elements, not %" PRId64, op,
+                         SN_SHOW(t->shape), sn_tensor_count(t), count);
     return sn_tensor_wrap(cx, dtype, t->shape, (void *)data, NULL);
 }
 
@@ -32,9 +33,12 @@ sn_status sn_tensor_write(sn_ctx *cx, sn_tensor *t, sn_dtype dtype, const void *
 
 double sn_item(sn_ctx *cx, sn_tensor *t)
 {
-    if (!SN_GIVEN(cx, "item", t) || !SN_CHECK(cx, sn_tensor_count(t) == 1, SN_ERR_SHAPE,
-                                              "item: %s is not one element", SN_SHOW(t->shape)))
+    if (!SN_GIVEN(cx, "item", t))
         return NAN;
+    if (sn_tensor_count(t) != 1) {
+        sn_fail(cx, SN_ERR_SHAPE, "item: %s is not one element", SN_SHOW(t->shape));
+        return NAN;
+    }
     return sn_load(t->dtype, t->data, 0);
 }
 
@@ -68,10 +72,12 @@ bool sn_begin_write(sn_ctx *cx, const char *op, sn_tensor *t)
 
 int64_t sn_extent(const sn_tensor *t)
 {
+    if (sn_tensor_count(t) == 0)
+        return 0;
     int64_t last = 0;
     for (int64_t i = 0; i < t->shape.rank; i++)
         last += t->stride[i] * (t->shape.at[i] - 1);
-    return sn_tensor_count(t) ? (last + 1) * (int64_t)sn_dtype_size(t->dtype) : 0;
+    return (last + 1) * (int64_t)sn_dtype_size(t->dtype);
 }
 
 static uintptr_t end_of(const sn_tensor *t)
@@ -82,11 +88,12 @@ static uintptr_t end_of(const sn_tensor *t)
 /* Prepares a write of `source` into t, and returns a source that the write cannot disturb. */
 static sn_tensor *safe_source(sn_ctx *cx, const char *op, sn_tensor *t, sn_tensor *source)
 {
-    if (!SN_GIVEN(cx, op, t) || !SN_GIVEN(cx, op, source) ||
-        !SN_CHECK(cx, sn_broadcasts_to(source->shape, t->shape), SN_ERR_SHAPE,
-                  "%s: %s does not broadcast to %s", op, SN_SHOW(source->shape),
-                  SN_SHOW(t->shape)) ||
-        !sn_begin_write(cx, op, t))
+    if (!SN_GIVEN(cx, op, t) || !SN_GIVEN(cx, op, source))
+        return NULL;
+    if (!sn_broadcasts_to(source->shape, t->shape))
+        return SN_REFUSE(cx, SN_ERR_SHAPE, "%s: %s does not broadcast to %s", op,
+                         SN_SHOW(source->shape), SN_SHOW(t->shape));
+    if (!sn_begin_write(cx, op, t))
         return NULL;
     bool overlap = (uintptr_t)t->data < end_of(source) && (uintptr_t)source->data < end_of(t);
     return overlap ? sn_copy_as(cx, source, source->dtype) : source;

@@ -1,3 +1,4 @@
+/* Maps, sums and products of whole tensors, which are laid out here as the kernels want them. */
 #include "tensor/compute.h"
 
 sn_tensor *sn_map(sn_ctx *cx, const char *op, sn_map_fn *fn, sn_tensors x, sn_constants constants)
@@ -13,36 +14,62 @@ sn_tensor *sn_map(sn_ctx *cx, const char *op, sn_map_fn *fn, sn_tensors x, sn_co
     return sn_ok(cx) ? y : NULL;
 }
 
+static bool has_axis(sn_axes axes, int64_t axis)
+{
+    return (axes & (1u << axis)) != 0;
+}
+
 sn_dims sn_reduced_shape(sn_dims shape, sn_axes axes)
 {
-    for (int64_t i = 0; i < shape.rank; i++)
-        if (axes >> i & 1)
+    for (int64_t i = 0; i < shape.rank; i++) {
+        if (has_axis(axes, i))
             shape.at[i] = 1;
+    }
     return shape;
+}
+
+/* The order of axes that keeps the others first, and puts those of the set last. */
+static sn_dims order_with_last(int64_t ndim, sn_axes axes)
+{
+    sn_dims order = {0};
+    for (int64_t i = 0; i < ndim; i++) {
+        if (!has_axis(axes, i))
+            order.at[order.rank++] = i;
+    }
+    for (int64_t i = 0; i < ndim; i++) {
+        if (has_axis(axes, i))
+            order.at[order.rank++] = i;
+    }
+    return order;
 }
 
 sn_tensor *sn_arrange(sn_ctx *cx, sn_tensor *x, sn_axes axes, sn_axis *layout)
 {
-    sn_dims shape = sn_tensor_shape(x), order = {0};
-    bool adjacent = true, begun = false;
-    *layout = (sn_axis){1, 1, 1};
+    sn_dims shape = sn_tensor_shape(x);
+    bool begun = false;   /* an axis of the set has been met */
+    bool adjacent = true; /* no other axis lies between two of the set */
+    *layout = (sn_axis){.outer = 1, .length = 1, .inner = 1};
     for (int64_t i = 0; i < shape.rank; i++) {
-        bool chosen = axes >> i & 1;
-        if (shape.at[i] == 1)
+        int64_t size = shape.at[i];
+        if (size == 1)
             continue;
-        adjacent &= !chosen || layout->inner == 1;
-        begun |= chosen;
-        *(chosen ? &layout->length : begun ? &layout->inner : &layout->outer) *= shape.at[i];
+        if (has_axis(axes, i)) {
+            if (layout->inner != 1)
+                adjacent = false;
+            layout->length *= size;
+            begun = true;
+        } else if (begun) {
+            layout->inner *= size;
+        } else {
+            layout->outer *= size;
+        }
     }
     if (adjacent)
         return sn_packed(cx, x);
 
-    for (unsigned chosen = 0; chosen <= 1; chosen++)
-        for (int64_t i = 0; i < shape.rank; i++)
-            if ((axes >> i & 1) == chosen)
-                order.at[order.rank++] = i;
-    *layout = (sn_axis){layout->outer * layout->inner, layout->length, 1};
-    return sn_packed(cx, sn_view_permute(cx, x, order));
+    layout->outer *= layout->inner;
+    layout->inner = 1;
+    return sn_packed(cx, sn_view_permute(cx, x, order_with_last(shape.rank, axes)));
 }
 
 static sn_tensor *reduce(sn_ctx *cx, sn_tensor *x, sn_axes axes, sn_sum_args args)
@@ -71,15 +98,18 @@ sn_tensor *sn_sum_to(sn_ctx *cx, sn_tensor *x, sn_dims shape)
     if (!x || sn_same_dims(x->shape, shape))
         return x;
     sn_axes axes = 0;
-    for (int64_t i = 0, added = x->shape.rank - shape.rank; i < x->shape.rank; i++)
+    int64_t added = x->shape.rank - shape.rank; /* leading axes that the broadcast made */
+    for (int64_t i = 0; i < x->shape.rank; i++) {
         if (i < added || shape.at[i - added] != x->shape.at[i])
             axes |= 1u << i;
+    }
     return sn_view_reshape(cx, sn_sum_over(cx, x, axes, 1), shape);
 }
 
 static sn_matrix matrix_of(const sn_tensor *t)
 {
-    return (sn_matrix){t->data, t->stride[t->shape.rank - 2], t->stride[t->shape.rank - 1]};
+    int64_t ndim = t->shape.rank;
+    return (sn_matrix){.data = t->data, .row = t->stride[ndim - 2], .column = t->stride[ndim - 1]};
 }
 
 sn_gemm_args sn_gemm_of(const sn_tensor *a, const sn_tensor *b)

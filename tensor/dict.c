@@ -1,3 +1,4 @@
+/* Dictionaries: an array of entries in the order of insertion, with a chained hash table in it. */
 #include <sennit/dict.h>
 
 #include "base/hash.h"
@@ -63,10 +64,16 @@ static void relink(sn_dict *dict)
 
 static entry *find(const sn_dict *dict, const char *name)
 {
-    int64_t link = dict && name && dict->count ? *bucket(dict, name) : 0;
-    while (link && strcmp(dict->entries[link - 1].name, name) != 0)
-        link = dict->entries[link - 1].chain;
-    return link ? &dict->entries[link - 1] : NULL;
+    if (!dict || !name || dict->count == 0)
+        return NULL;
+    int64_t link = *bucket(dict, name);
+    while (link != 0) {
+        entry *candidate = &dict->entries[link - 1];
+        if (strcmp(candidate->name, name) == 0)
+            return candidate;
+        link = candidate->chain;
+    }
+    return NULL;
 }
 
 static entry *append(sn_ctx *cx, sn_dict *dict, const char *name)
@@ -80,7 +87,8 @@ static entry *append(sn_ctx *cx, sn_dict *dict, const char *name)
     added->name = sn_keep_text(cx, name);
     if (!added->name)
         return NULL;
-    link_entry(dict, dict->count++);
+    link_entry(dict, dict->count);
+    dict->count++;
     return added;
 }
 
@@ -88,30 +96,38 @@ static sn_status set(sn_ctx *cx, sn_dict *dict, const char *name, entry value)
 {
     if (!SN_GIVEN(cx, "dict", dict) || !SN_GIVEN(cx, "dict", name))
         return sn_error(cx);
-    entry *e = find(dict, name);
-    if (!e)
-        e = append(cx, dict, name);
-    if (e) {
+    entry *stored = find(dict, name);
+    if (!stored)
+        stored = append(cx, dict, name);
+    if (stored) {
         sn_retain(value.object);
-        sn_release(e->object);
-        e->kind = value.kind;
-        e->object = value.object;
-        e->integer = value.integer;
-        e->real = value.real;
+        sn_release(stored->object);
+        stored->kind = value.kind;
+        stored->object = value.object;
+        stored->integer = value.integer;
+        stored->real = value.real;
     }
     return sn_error(cx);
 }
 
+/* The entry of that name and kind, or under an error one of zeros. An integer serves as a real. */
 static const entry *get(sn_ctx *cx, const sn_dict *dict, const char *name, sn_kind kind)
 {
     static const entry nothing;
-    const entry *e = find(dict, name);
-    bool found = SN_GIVEN(cx, "dict", dict) && SN_GIVEN(cx, "dict", name) &&
-                 SN_CHECK(cx, e, SN_ERR_ARGUMENT, "\"%s\" is missing", name) &&
-                 SN_CHECK(cx, e->kind == kind || (e->kind == SN_KIND_INT && kind == SN_KIND_REAL),
-                          SN_ERR_ARGUMENT, "\"%s\" is %s, but must be %s", name,
-                          kind_names[e->kind], kind_names[kind]);
-    return found ? e : &nothing;
+    if (!SN_GIVEN(cx, "dict", dict) || !SN_GIVEN(cx, "dict", name))
+        return &nothing;
+    const entry *stored = find(dict, name);
+    if (!stored) {
+        sn_fail(cx, SN_ERR_ARGUMENT, "\"%s\" is missing", name);
+        return &nothing;
+    }
+    bool widens = stored->kind == SN_KIND_INT && kind == SN_KIND_REAL;
+    if (stored->kind != kind && !widens) {
+        sn_fail(cx, SN_ERR_ARGUMENT, "\"%s\" is %s, but must be %s", name, kind_names[stored->kind],
+                kind_names[kind]);
+        return &nothing;
+    }
+    return stored;
 }
 
 int64_t sn_dict_count(const sn_dict *dict)
@@ -132,8 +148,8 @@ sn_tensor *sn_dict_tensor_at(const sn_dict *dict, int64_t index)
 
 sn_kind sn_dict_kind(const sn_dict *dict, const char *name)
 {
-    const entry *e = find(dict, name);
-    return e ? e->kind : SN_KIND_ABSENT;
+    const entry *stored = find(dict, name);
+    return stored ? stored->kind : SN_KIND_ABSENT;
 }
 
 sn_status sn_dict_set_tensor(sn_ctx *cx, sn_dict *dict, const char *name, sn_tensor *value)
@@ -187,7 +203,8 @@ sn_status sn_dict_merge(sn_ctx *cx, sn_dict *dict, const char *prefix, const sn_
     if (!SN_GIVEN(cx, "dict", prefix))
         return sn_error(cx);
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t i = 0, count = sn_dict_count(from); i < count; i++) {
+    int64_t count = sn_dict_count(from); /* which grows if the two are one */
+    for (int64_t i = 0; i < count; i++) {
         set(cx, dict, sn_format(cx, "%s%s", prefix, from->entries[i].name), from->entries[i]);
         sn_scope_close(cx, scope);
     }
@@ -210,15 +227,17 @@ void sn_dict_remove_under(sn_dict *dict, const char *prefix)
     if (!dict || !prefix)
         return;
     int64_t kept = 0;
-    for (entry *e = dict->entries; dict->count && e < dict->entries + dict->count; e++) {
-        if (sn_starts_with(e->name, prefix)) {
-            sn_release(e->name);
-            sn_release(e->object);
+    for (int64_t i = 0; i < dict->count; i++) {
+        entry *stored = &dict->entries[i];
+        if (sn_starts_with(stored->name, prefix)) {
+            sn_release(stored->name);
+            sn_release(stored->object);
         } else {
-            dict->entries[kept++] = *e;
+            dict->entries[kept++] = *stored;
         }
     }
-    while (dict->count > kept)
-        dict->entries[--dict->count].object = NULL;
+    for (int64_t i = kept; i < dict->count; i++)
+        dict->entries[i].object = NULL; /* or the next entry to be set here would release it */
+    dict->count = kept;
     relink(dict);
 }

@@ -1,3 +1,4 @@
+/* The dtypes, and the conversion of one element to and from a double. */
 #include "tensor/dtype.h"
 
 #include "base/common.h"
@@ -10,11 +11,19 @@ static const struct {
     size_t size;
     bool real;
 } dtypes[] = {
-    [SN_F32] = {"f32", 4, true},    [SN_I32] = {"i32", 4, false},  [SN_F64] = {"f64", 8, true},
-    [SN_F16] = {"f16", 2, true},    [SN_BF16] = {"bf16", 2, true}, [SN_I64] = {"i64", 8, false},
-    [SN_I16] = {"i16", 2, false},   [SN_I8] = {"i8", 1, false},    [SN_U64] = {"u64", 8, false},
-    [SN_U32] = {"u32", 4, false},   [SN_U16] = {"u16", 2, false},  [SN_U8] = {"u8", 1, false},
-    [SN_BOOL] = {"bool", 1, false},
+    [SN_F64] = {.name = "f64", .size = 8, .real = true},
+    [SN_F32] = {.name = "f32", .size = 4, .real = true},
+    [SN_F16] = {.name = "f16", .size = 2, .real = true},
+    [SN_BF16] = {.name = "bf16", .size = 2, .real = true},
+    [SN_I64] = {.name = "i64", .size = 8},
+    [SN_I32] = {.name = "i32", .size = 4},
+    [SN_I16] = {.name = "i16", .size = 2},
+    [SN_I8] = {.name = "i8", .size = 1},
+    [SN_U64] = {.name = "u64", .size = 8},
+    [SN_U32] = {.name = "u32", .size = 4},
+    [SN_U16] = {.name = "u16", .size = 2},
+    [SN_U8] = {.name = "u8", .size = 1},
+    [SN_BOOL] = {.name = "bool", .size = 1},
 };
 
 const char *sn_dtype_name(sn_dtype dtype)
@@ -36,10 +45,16 @@ bool sn_is_real(sn_dtype dtype)
  * fraction. The arithmetic is in double, where their denormals are normal numbers. */
 #define F16_DIGITS 10
 #define BF16_DIGITS 7
+#define SHORT_SIGN 0x8000
+#define SHORT_MAGNITUDE 0x7fff /* with all these bits set, it is a NaN */
+
+#define F64_DIGITS 52
+#define F64_MAX_EXPONENT 0x7ff
+#define F64_BIAS 1023
 
 static double power_of_two(int exponent)
 {
-    uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+    uint64_t bits = (uint64_t)(exponent + F64_BIAS) << F64_DIGITS;
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
@@ -47,26 +62,42 @@ static double power_of_two(int exponent)
 
 static double from_short_real(uint16_t bits, int digits)
 {
-    int top = 0x7fff >> digits, bias = top / 2, one = 1 << digits;
-    int exponent = (bits & 0x7fff) >> digits, fraction = bits & (one - 1);
-    double size = exponent == top ? (fraction ? NAN : INFINITY)
-                  : exponent == 0 ? fraction * power_of_two(1 - bias - digits)
-                                  : (one + fraction) * power_of_two(exponent - bias - digits);
-    return bits >> 15 ? -size : size;
+    int max_exponent = SHORT_MAGNITUDE >> digits;
+    int bias = max_exponent / 2;
+    int leading_one = 1 << digits;
+    int exponent = (bits & SHORT_MAGNITUDE) >> digits;
+    int fraction = bits & (leading_one - 1);
+
+    double magnitude;
+    if (exponent == max_exponent)
+        magnitude = fraction ? NAN : INFINITY;
+    else if (exponent == 0)
+        magnitude = fraction * power_of_two(1 - bias - digits);
+    else
+        magnitude = (leading_one + fraction) * power_of_two(exponent - bias - digits);
+    return bits & SHORT_SIGN ? -magnitude : magnitude;
 }
 
 static uint16_t to_short_real(double value, int digits)
 {
-    int top = 0x7fff >> digits, bias = top / 2;
+    int max_exponent = SHORT_MAGNITUDE >> digits;
+    int bias = max_exponent / 2;
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
-    int64_t exponent = sn_imax((int64_t)(bits >> 52 & 0x7ff) - 1023, 1 - bias);
-    int64_t code = isnan(value) ? 0x7fff : top << digits;
+    int64_t exponent = (int64_t)((bits >> F64_DIGITS) & F64_MAX_EXPONENT) - F64_BIAS;
+    exponent = sn_imax(exponent, 1 - bias); /* denormals share the smallest */
+
+    int64_t magnitude;
     if (exponent <= bias) { /* a fraction that rounds up to 2 carries into the exponent */
         double units = fabs(value) * power_of_two(digits - (int)exponent);
-        code = ((exponent + bias - 1) << digits) + llrint(units);
+        magnitude = ((exponent + bias - 1) << digits) + llrint(units);
+    } else if (isnan(value)) {
+        magnitude = SHORT_MAGNITUDE;
+    } else {
+        magnitude = max_exponent << digits; /* infinity */
     }
-    return (uint16_t)((int64_t)(bits >> 63 << 15) | code);
+    int64_t sign = signbit(value) ? SHORT_SIGN : 0;
+    return (uint16_t)(sign | magnitude);
 }
 
 double sn_load(sn_dtype dtype, const void *array, int64_t index)
@@ -89,11 +120,25 @@ double sn_load(sn_dtype dtype, const void *array, int64_t index)
     return NAN;
 }
 
-#define STORE_INTEGER(type, low, high)                          \
-    ((type *)array)[index] = isnan(value)              ? 0      \
-                             : value <= (double)(low)  ? (low)  \
-                             : value >= (double)(high) ? (high) \
-                                                       : (type)value
+static int64_t to_signed(double value, int64_t min, int64_t max)
+{
+    if (isnan(value))
+        return 0;
+    if (value <= (double)min)
+        return min;
+    if (value >= (double)max)
+        return max;
+    return (int64_t)value;
+}
+
+static uint64_t to_unsigned(double value, uint64_t max)
+{
+    if (isnan(value) || value <= 0)
+        return 0;
+    if (value >= (double)max)
+        return max;
+    return (uint64_t)value;
+}
 
 void sn_store(sn_dtype dtype, void *array, int64_t index, double value)
 {
@@ -102,14 +147,14 @@ void sn_store(sn_dtype dtype, void *array, int64_t index, double value)
     case SN_F64: ((double *)array)[index] = value; break;
     case SN_F16: ((uint16_t *)array)[index] = to_short_real(value, F16_DIGITS); break;
     case SN_BF16: ((uint16_t *)array)[index] = to_short_real(value, BF16_DIGITS); break;
-    case SN_I64: STORE_INTEGER(int64_t, INT64_MIN, INT64_MAX); break;
-    case SN_I32: STORE_INTEGER(int32_t, INT32_MIN, INT32_MAX); break;
-    case SN_I16: STORE_INTEGER(int16_t, INT16_MIN, INT16_MAX); break;
-    case SN_I8: STORE_INTEGER(int8_t, INT8_MIN, INT8_MAX); break;
-    case SN_U64: STORE_INTEGER(uint64_t, 0, UINT64_MAX); break;
-    case SN_U32: STORE_INTEGER(uint32_t, 0, UINT32_MAX); break;
-    case SN_U16: STORE_INTEGER(uint16_t, 0, UINT16_MAX); break;
-    case SN_U8: STORE_INTEGER(uint8_t, 0, UINT8_MAX); break;
+    case SN_I64: ((int64_t *)array)[index] = to_signed(value, INT64_MIN, INT64_MAX); break;
+    case SN_I32: ((int32_t *)array)[index] = (int32_t)to_signed(value, INT32_MIN, INT32_MAX); break;
+    case SN_I16: ((int16_t *)array)[index] = (int16_t)to_signed(value, INT16_MIN, INT16_MAX); break;
+    case SN_I8: ((int8_t *)array)[index] = (int8_t)to_signed(value, INT8_MIN, INT8_MAX); break;
+    case SN_U64: ((uint64_t *)array)[index] = to_unsigned(value, UINT64_MAX); break;
+    case SN_U32: ((uint32_t *)array)[index] = (uint32_t)to_unsigned(value, UINT32_MAX); break;
+    case SN_U16: ((uint16_t *)array)[index] = (uint16_t)to_unsigned(value, UINT16_MAX); break;
+    case SN_U8: ((uint8_t *)array)[index] = (uint8_t)to_unsigned(value, UINT8_MAX); break;
     case SN_BOOL: ((uint8_t *)array)[index] = value != 0; break;
     }
 }

@@ -1,3 +1,4 @@
+/* Tensors over mapped files, read a piece at a time so that few of their pages stay in memory. */
 #include "tensor/mapped.h"
 
 #include "base/gzip.h"
@@ -13,8 +14,8 @@ sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtyp
 {
     if (!sn_ok(cx))
         return NULL;
-    sn_wrap_opts terms = {.release = sn_release, .owner = sn_retain(file), .read_only = true};
-    sn_tensor *t = sn_tensor_wrap(cx, dtype, shape, (void *)file->bytes, &terms);
+    sn_wrap_opts opts = {.release = sn_release, .owner = sn_retain(file), .read_only = true};
+    sn_tensor *t = sn_tensor_wrap(cx, dtype, shape, (void *)file->bytes, &opts);
     if (t) {
         t->data = (char *)t->data + offset;
         t->storage->mapped = file->size > 0;
@@ -40,11 +41,13 @@ sn_tensor *sn_small_file(sn_ctx *cx, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
     const sn_mapping *file = sn_map_path(cx, path);
-    bool small = file && SN_CHECK(cx, file->size <= SN_MAX_TEXT_BYTES, SN_ERR_FORMAT,
-                                  "%s: it has %" PRId64 " bytes, and the limit is %d", path,
-                                  file->size, SN_MAX_TEXT_BYTES);
-    return sn_scope_keep(cx, scope,
-                         small ? sn_tensor_new(cx, SN_U8, SN_DIMS(file->size), file->bytes) : NULL);
+    sn_tensor *copy = NULL;
+    if (file && file->size > SN_MAX_TEXT_BYTES)
+        sn_fail(cx, SN_ERR_FORMAT, "%s: it has %" PRId64 " bytes, and the limit is %d", path,
+                file->size, SN_MAX_TEXT_BYTES);
+    else if (file)
+        copy = sn_tensor_new(cx, SN_U8, SN_DIMS(file->size), file->bytes);
+    return sn_scope_keep(cx, scope, copy);
 }
 
 bool sn_check_mapped(sn_ctx *cx, const sn_tensor *t)
@@ -64,7 +67,8 @@ uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t)
 {
     sn_scope scope = sn_scope_open(cx);
     t = sn_check_mapped(cx, t) ? sn_packed(cx, t) : NULL;
-    for (int64_t done = 0, bytes = sn_bytes_of(t); t && done < bytes; done += PIECE_BYTES) {
+    int64_t bytes = sn_bytes_of(t);
+    for (int64_t done = 0; t && done < bytes; done += PIECE_BYTES) {
         int64_t count = sn_imin(PIECE_BYTES, bytes - done);
         so_far = sn_crc32(so_far, (const char *)t->data + done, count);
         evict_bytes(t, done, count);
@@ -86,14 +90,17 @@ void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from)
         sn_copy(cx, to, sn_aligned(cx, from));
         return;
     }
-    int64_t axis = from->shape.rank > 1 && from->stride[1] > from->stride[0],
-            rows = from->shape.at[axis];
-    int64_t piece = sn_ceil_div(PIECE_BYTES, sn_imax(sn_extent(from) / rows, 1));
+    bool transposed = from->shape.rank > 1 && from->stride[1] > from->stride[0];
+    int64_t axis = transposed ? 1 : 0;
+    int64_t rows = from->shape.at[axis];
+    int64_t row_bytes = sn_imax(sn_extent(from) / rows, 1);
+    int64_t piece_rows = sn_ceil_div(PIECE_BYTES, row_bytes);
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t first = 0; first < rows; first += piece, sn_scope_close(cx, scope)) {
-        int64_t count = sn_imin(piece, rows - first);
-        sn_tensor *part = sn_view_slice(cx, from, axis, first, count, 1);
-        sn_copy(cx, sn_view_slice(cx, to, axis, first, count, 1), sn_aligned(cx, part));
-        sn_evict(part);
+    for (int64_t first = 0; first < rows; first += piece_rows) {
+        int64_t count = sn_imin(piece_rows, rows - first);
+        sn_tensor *piece = sn_view_slice(cx, from, axis, first, count, 1);
+        sn_copy(cx, sn_view_slice(cx, to, axis, first, count, 1), sn_aligned(cx, piece));
+        sn_evict(piece);
+        sn_scope_close(cx, scope);
     }
 }

@@ -1,3 +1,4 @@
+/* Printing a tensor as nested lists. */
 #include "base/strings.h"
 #include "tensor/dtype.h"
 #include "tensor/tensor.h"
@@ -7,12 +8,15 @@
 
 #define LONGEST_WHOLE_AXIS 10
 #define SHOWN_AT_EACH_END 3
+#define REAL_DIGITS 6
+#define INTEGER_DIGITS 20 /* all that 64 bits can have */
 
+/* Prints the axes from `axis` on, of the elements that start at `offset`. */
 static void print_from(sn_ctx *cx, sn_buffer *out, const sn_tensor *t, int64_t axis, int64_t offset)
 {
     if (axis == t->shape.rank) {
-        sn_append(cx, out, "%.*g", sn_is_real(t->dtype) ? 6 : 20,
-                  sn_load(t->dtype, t->data, offset));
+        int digits = sn_is_real(t->dtype) ? REAL_DIGITS : INTEGER_DIGITS;
+        sn_append(cx, out, "%.*g", digits, sn_load(t->dtype, t->data, offset));
         return;
     }
     int64_t size = t->shape.at[axis];

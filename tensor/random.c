@@ -5,71 +5,83 @@
 
 #include <math.h>
 
-typedef struct draw {
+#define DRAWS_PER_TASK 4096
+
+typedef struct draw_job {
     void *values;
     uint64_t key;
     double offset, scale;
-    int64_t first, run, period; /* a slice is runs of the whole, one in each period */
-} draw;
 
-static uint64_t whole_index(const draw *d, int64_t i)
+    /* A shard holds `run` elements of each `period` of the whole tensor, from `first` on. */
+    int64_t first;
+    int64_t run; /* 0 if the tensor is no shard */
+    int64_t period;
+} draw_job;
+
+/* Where an element lies in the whole tensor. */
+static uint64_t whole_index(const draw_job *draw, int64_t index)
 {
-    return (uint64_t)(d->run ? i / d->run * d->period + d->first + i % d->run : i);
+    if (draw->run == 0)
+        return (uint64_t)index;
+    int64_t run_start = index / draw->run * draw->period + draw->first;
+    return (uint64_t)(run_start + index % draw->run);
 }
 
-static double uniform_at(const draw *d, int64_t index)
+static double uniform_at(const draw_job *draw, int64_t index)
 {
-    return d->offset + d->scale * sn_unit_interval(sn_hash(d->key, whole_index(d, index)));
+    return draw->offset +
+           draw->scale * sn_unit_interval(sn_hash(draw->key, whole_index(draw, index)));
 }
 
 static void draw_uniform(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const draw *d = job;
+    const draw_job *draw = job;
     for (int64_t i = begin; i < end; i++)
-        ((float *)d->values)[i] = (float)uniform_at(d, i);
+        ((float *)draw->values)[i] = (float)uniform_at(draw, i);
 }
 
 static void draw_integers(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const draw *d = job;
+    const draw_job *draw = job;
     for (int64_t i = begin; i < end; i++)
-        ((int32_t *)d->values)[i] = (int32_t)uniform_at(d, i);
+        ((int32_t *)draw->values)[i] = (int32_t)uniform_at(draw, i);
 }
 
 /* Box and Muller's transform gives elements 2n and 2n + 1 from hash n. */
 static void draw_normal(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const draw *d = job;
+    const draw_job *draw = job;
     float pair[2] = {0};
     uint64_t drawn = UINT64_MAX;
     for (int64_t i = begin; i < end; i++) {
-        uint64_t index = whole_index(d, i);
+        uint64_t index = whole_index(draw, i);
         if (index / 2 != drawn) {
-            uint64_t bits = sn_hash(d->key, drawn = index / 2);
+            drawn = index / 2;
+            uint64_t bits = sn_hash(draw->key, drawn);
             float above_zero = ((float)(bits >> 32) + 0.5f) * 0x1p-32f;
-            float radius = (float)d->scale * sqrtf(-2 * logf(above_zero));
+            float radius = (float)draw->scale * sqrtf(-2 * logf(above_zero));
             float angle = (float)(uint32_t)bits * (float)(2 * M_PI * 0x1p-32);
             pair[0] = radius * cosf(angle);
             pair[1] = radius * sinf(angle);
         }
-        ((float *)d->values)[i] = pair[index % 2];
+        ((float *)draw->values)[i] = pair[index % 2];
     }
 }
 
 static sn_tensor *fill(sn_ctx *cx, sn_tensor *t, sn_task *task, uint64_t key, double offset,
                        double scale)
 {
-    draw d = {.values = sn_floats(t), .key = key, .offset = offset, .scale = scale};
+    draw_job draw = {.values = sn_floats(t), .key = key, .offset = offset, .scale = scale};
     if (t && t->shard.whole) {
         int64_t inner = sn_product(t->shape, t->shard.axis + 1, t->shape.rank);
-        d.first = t->shard.first * inner;
-        d.run = t->shape.at[t->shard.axis] * inner;
-        d.period = t->shard.whole * inner;
+        draw.first = t->shard.first * inner;
+        draw.run = t->shape.at[t->shard.axis] * inner;
+        draw.period = t->shard.whole * inner;
     }
-    sn_parallel(cx, task, &d, sn_tensor_count(t), 4096, 0);
+    sn_parallel(cx, task, &draw, sn_tensor_count(t), DRAWS_PER_TASK, 0);
     return sn_ok(cx) ? t : NULL;
 }
 

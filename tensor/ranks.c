@@ -1,3 +1,4 @@
+/* Communicators, the groups of MPI ranks, and collectives that carry errors. */
 #include "tensor/ranks.h"
 
 #include "base/hash.h"
@@ -19,50 +20,84 @@ static void destroy_comm(void *object)
         comm->type.destroy(comm->state);
 }
 
+static bool check_comm(sn_ctx *cx, const char *what, const sn_comm *comm)
+{
+    const sn_comm_class *type = &comm->type;
+    bool complete = type->all_reduce && type->all_gather && type->broadcast && type->split;
+    return sn_check_range(cx, what, "ranks", comm->ranks, 1, INT32_MAX) &&
+           sn_check_range(cx, what, "rank", comm->rank, 0, comm->ranks - 1) &&
+           SN_CHECK(cx, complete, SN_ERR_ARGUMENT, "%s: it needs all four collectives", what);
+}
+
 sn_comm *sn_comm_new_sized(sn_ctx *cx, const sn_comm_class *type, size_t size, void *state,
                            int64_t rank, int64_t ranks)
 {
     const char *what = "communicator";
-    sn_comm draft = {.state = state, .rank = rank, .ranks = ranks}, *comm = NULL;
-    if (SN_READ_OPTS(cx, what, draft.type, type, size) &&
-        sn_check_range(cx, what, "ranks", ranks, 1, INT32_MAX) &&
-        sn_check_range(cx, what, "rank", rank, 0, ranks - 1) &&
-        SN_CHECK(cx,
-                 draft.type.all_reduce && draft.type.all_gather && draft.type.broadcast &&
-                     draft.type.split,
-                 SN_ERR_ARGUMENT, "%s: it needs all four collectives", what))
+    sn_comm given = {.state = state, .rank = rank, .ranks = ranks};
+    sn_comm *comm = NULL;
+    if (SN_READ_OPTS(cx, what, given.type, type, size) && check_comm(cx, what, &given))
         comm = sn_alloc(cx, sizeof *comm, destroy_comm);
-    if (comm)
-        *comm = draft;
-    else
-        destroy_comm(&draft);
+    if (!comm) {
+        destroy_comm(&given);
+        return NULL;
+    }
+    *comm = given;
     return comm;
 }
 
+/* NULL unless the group has other ranks to talk to. */
 static sn_comm *comm_of(const sn_ctx *cx, sn_group group)
 {
-    sn_comm *comm = cx && group <= SN_GROUP_DATA ? cx->groups[group] : NULL;
+    if (!cx || group > SN_GROUP_DATA)
+        return NULL;
+    sn_comm *comm = cx->groups[group];
     return comm && comm->ranks > 1 ? comm : NULL;
 }
 
 int64_t sn_rank(const sn_ctx *cx, sn_group group)
 {
-    return comm_of(cx, group) ? comm_of(cx, group)->rank : 0;
+    const sn_comm *comm = comm_of(cx, group);
+    return comm ? comm->rank : 0;
 }
 
 int64_t sn_ranks(const sn_ctx *cx, sn_group group)
 {
-    return comm_of(cx, group) ? comm_of(cx, group)->ranks : 1;
+    const sn_comm *comm = comm_of(cx, group);
+    return comm ? comm->ranks : 1;
 }
 
 /* A communicator that has failed is past agreeing on anything. */
 static bool went_well(sn_ctx *cx, int code)
 {
-    if (code != 0) {
-        sn_fail(cx, SN_ERR_COMM, "the communicator failed, with its code %d", code);
-        cx->known_to[SN_GROUP_WORLD] = cx->known_to[SN_GROUP_TENSOR] = true;
-    }
-    return code == 0;
+    if (code == 0)
+        return true;
+    sn_fail(cx, SN_ERR_COMM, "the communicator failed, with its code %d", code);
+    cx->known_to[SN_GROUP_WORLD] = true;
+    cx->known_to[SN_GROUP_TENSOR] = true;
+    return false;
+}
+
+/* Gives every rank of the group the error of rank `root`, which is named unless it is rank 0 of the
+ * world, or its tensor group has named it already. */
+static void spread_error(sn_ctx *cx, sn_group group, const sn_comm *comm, int64_t root)
+{
+    struct {
+        sn_status status;
+        char message[sizeof cx->message];
+    } error = {.status = cx->status};
+    int64_t own_rank = sn_rank(cx, SN_GROUP_WORLD);
+    if (own_rank == 0 || cx->known_to[SN_GROUP_TENSOR])
+        sn_print(error.message, sizeof error.message, "%s", cx->message);
+    else
+        sn_print(error.message, sizeof error.message, "rank %" PRId64 ": %s", own_rank,
+                 cx->message);
+    if (!went_well(cx, comm->type.broadcast(comm->state, &error, sizeof error, root)))
+        return;
+    cx->status = error.status;
+    memcpy(cx->message, error.message, sizeof cx->message);
+    cx->located = true;
+    cx->known_to[group] = true;
+    cx->known_to[SN_GROUP_TENSOR] = true;
 }
 
 static void shake_hands(sn_ctx *cx, sn_group group)
@@ -70,26 +105,11 @@ static void shake_hands(sn_ctx *cx, sn_group group)
     const sn_comm *comm = comm_of(cx, group);
     if (!comm || cx->known_to[group])
         return;
-    int32_t failed = sn_ok(cx) ? 0 : (int32_t)(comm->ranks - comm->rank); /* most for the first */
-    if (!went_well(cx, comm->type.all_reduce(comm->state, &failed, 1, SN_I32, SN_COMBINE_MAX)) ||
-        !failed)
-        return;
-
-    struct {
-        sn_status status;
-        char message[sizeof cx->message];
-    } error = {cx->status, ""};
-    bool named = cx->known_to[SN_GROUP_TENSOR] || sn_rank(cx, SN_GROUP_WORLD) == 0;
-    int start = named ? 0
-                      : sn_print(error.message, sizeof error.message, "rank %" PRId64 ": ",
-                                 sn_rank(cx, SN_GROUP_WORLD));
-    sn_print(error.message + start, sizeof error.message - (size_t)start, "%s", cx->message);
-    if (!went_well(cx,
-                   comm->type.broadcast(comm->state, &error, sizeof error, comm->ranks - failed)))
-        return;
-    cx->status = error.status;
-    memcpy(cx->message, error.message, sizeof cx->message);
-    cx->known_to[group] = cx->known_to[SN_GROUP_TENSOR] = cx->located = true;
+    /* Failed ranks count from the end, so the maximum finds the first of them, or is 0. */
+    int32_t from_end = sn_ok(cx) ? 0 : (int32_t)(comm->ranks - comm->rank);
+    int code = comm->type.all_reduce(comm->state, &from_end, 1, SN_I32, SN_COMBINE_MAX);
+    if (went_well(cx, code) && from_end != 0)
+        spread_error(cx, group, comm, comm->ranks - from_end);
 }
 
 bool sn_handshake(sn_ctx *cx, sn_group group)
@@ -110,17 +130,21 @@ bool sn_all_reduce(sn_ctx *cx, sn_group group, void *data, int64_t count, sn_dty
                    sn_combine how)
 {
     const sn_comm *comm = comm_of(cx, group);
-    return comm ? sn_handshake(cx, group) &&
-                      went_well(cx, comm->type.all_reduce(comm->state, data, count, dtype, how))
-                : sn_ok(cx);
+    if (!comm)
+        return sn_ok(cx);
+    if (!sn_handshake(cx, group))
+        return false;
+    return went_well(cx, comm->type.all_reduce(comm->state, data, count, dtype, how));
 }
 
 bool sn_broadcast(sn_ctx *cx, sn_group group, void *data, int64_t bytes, int64_t root)
 {
     const sn_comm *comm = comm_of(cx, group);
-    return comm ? sn_handshake(cx, group) &&
-                      went_well(cx, comm->type.broadcast(comm->state, data, bytes, root))
-                : sn_ok(cx);
+    if (!comm)
+        return sn_ok(cx);
+    if (!sn_handshake(cx, group))
+        return false;
+    return went_well(cx, comm->type.broadcast(comm->state, data, bytes, root));
 }
 
 void *sn_all_gather(sn_ctx *cx, sn_group group, const void *own, int64_t bytes)
@@ -129,17 +153,17 @@ void *sn_all_gather(sn_ctx *cx, sn_group group, const void *own, int64_t bytes)
     void *all = sn_array(cx, sn_ranks(cx, group), (size_t)bytes);
     if (!comm)
         return all ? memcpy(all, own, (size_t)bytes) : NULL;
-    return sn_handshake(cx, group) &&
-                   went_well(cx, comm->type.all_gather(comm->state, own, all, bytes))
-               ? all
-               : NULL;
+    if (!sn_handshake(cx, group))
+        return NULL;
+    int code = comm->type.all_gather(comm->state, own, all, bytes);
+    return went_well(cx, code) ? all : NULL;
 }
 
 bool sn_any_rank(sn_ctx *cx, bool flag)
 {
-    int32_t any = flag;
+    int32_t any = flag ? 1 : 0;
     sn_all_reduce(cx, SN_GROUP_WORLD, &any, 1, SN_I32, SN_COMBINE_MAX);
-    return any;
+    return any != 0;
 }
 
 sn_status sn_agree_on(sn_ctx *cx, const char *what, const char *text)
@@ -154,6 +178,7 @@ sn_status sn_agree_on(sn_ctx *cx, const char *what, const char *text)
     return sn_agree(cx);
 }
 
+/* The communicator of the `ranks` that give the same colour, among which this one is `rank`. */
 static sn_comm *split(sn_ctx *cx, const sn_comm *world, int64_t colour, int64_t rank, int64_t ranks)
 {
     void *state = NULL;
@@ -163,17 +188,35 @@ static sn_comm *split(sn_ctx *cx, const sn_comm *world, int64_t colour, int64_t 
     return sn_comm_new(cx, &world->type, state, rank, ranks);
 }
 
+/* Ranks that may use the same cores divide the default number of threads between them. */
 static void share_cores(sn_ctx *cx)
 {
     uint64_t own = sn_cores_identity();
     const uint64_t *all = sn_all_gather(cx, SN_GROUP_WORLD, &own, sizeof own);
     int64_t sharers = 0;
     for (int64_t i = 0; all && i < sn_ranks(cx, SN_GROUP_WORLD); i++)
-        sharers += all[i] == own;
+        if (all[i] == own)
+            sharers++;
     if (sharers > 1 && !cx->threads_given) {
         SN_HOLD(cx->workers, NULL);
         cx->threads = sn_imax(1, cx->threads / sharers);
     }
+}
+
+/* Consecutive ranks hold the shards of one replica of the model, and are its tensor group. Those
+ * that hold the same shard of different replicas are a data group. */
+static void form_groups(sn_ctx *cx, const sn_comm *world, int64_t tensor_ranks)
+{
+    int64_t replicas = world->ranks / tensor_ranks;
+    int64_t replica = world->rank / tensor_ranks;
+    int64_t shard = world->rank % tensor_ranks;
+    sn_comm *tensor = split(cx, world, replica, shard, tensor_ranks);
+    sn_comm *data = split(cx, world, shard, replica, replicas);
+    share_cores(cx);
+    if (sn_agree(cx) != SN_OK)
+        return;
+    cx->groups[SN_GROUP_TENSOR] = sn_retain(tensor);
+    cx->groups[SN_GROUP_DATA] = sn_retain(data);
 }
 
 sn_status sn_join_ranks(sn_ctx *cx, sn_comm *world, int64_t tensor_ranks)
@@ -188,17 +231,9 @@ sn_status sn_join_ranks(sn_ctx *cx, sn_comm *world, int64_t tensor_ranks)
                 "a model cannot be split over %" PRId64 " of %" PRId64
                 " ranks: the one must divide the other",
                 tensor_ranks, world->ranks);
-    if (sn_agree_on(cx, "the number of tensor ranks", sn_format(cx, "%" PRId64, tensor_ranks)) ==
-        SN_OK) {
-        int64_t copy = world->rank / tensor_ranks, slice = world->rank % tensor_ranks;
-        sn_comm *tensor = split(cx, world, copy, slice, tensor_ranks),
-                *data = split(cx, world, slice, copy, world->ranks / tensor_ranks);
-        share_cores(cx);
-        if (sn_agree(cx) == SN_OK) {
-            cx->groups[SN_GROUP_TENSOR] = sn_retain(tensor);
-            cx->groups[SN_GROUP_DATA] = sn_retain(data);
-        }
-    }
+    const char *number = sn_format(cx, "%" PRId64, tensor_ranks);
+    if (sn_agree_on(cx, "the number of tensor ranks", number) == SN_OK)
+        form_groups(cx, world, tensor_ranks);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }

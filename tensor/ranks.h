@@ -25,13 +25,13 @@ void *sn_all_gather(sn_ctx *cx, sn_group group, const void *own, int64_t bytes);
 /* Is the flag set on any rank of the world? */
 bool sn_any_rank(sn_ctx *cx, bool flag);
 
-/* Where rank `index` of the group starts, when it shares out `whole` things. */
+/* Where the shard of rank `index` starts, when the group shards `whole` things. */
 static inline int64_t sn_shard_start(const sn_ctx *cx, sn_group group, int64_t whole, int64_t index)
 {
     return whole * index / sn_ranks(cx, group);
 }
 
-/* Slices, which shard.c has. */
+/* Shards, which shard.c has. */
 
 static inline bool sn_is_shard(const sn_tensor *t)
 {
@@ -43,13 +43,13 @@ static inline int64_t sn_whole_count(const sn_tensor *t)
     return sn_product(sn_tensor_whole_shape(t), 0, t->shape.rank);
 }
 
-/* Room for this rank's slice of a tensor of that shape; in a single process, for all of it. */
+/* Room for this rank's shard of a tensor of that shape; in a single process, for all of it. */
 sn_tensor *sn_empty_shard(sn_ctx *cx, sn_dims whole, int64_t axis);
 
 /* The view of `whole` that corresponds to t. */
 sn_tensor *sn_matching_shard(sn_ctx *cx, const sn_tensor *whole, const sn_tensor *t);
 
-/* t, or if it is a slice the whole of it, gathered from the tensor group. */
+/* t, or if it is a shard the whole of it, gathered from the tensor group. */
 sn_tensor *sn_unshard(sn_ctx *cx, sn_tensor *t);
 
 #endif

@@ -1,21 +1,28 @@
+/* Shapes: showing, comparing, changing and checking them. */
 #include "tensor/tensor.h"
 
 sn_dims_text sn_print_dims(sn_dims dims)
 {
     sn_dims_text shown = {"["};
-    char *end = shown.text + 1, *limit = shown.text + sizeof shown.text;
-    for (int64_t i = 0; i < sn_imin(dims.rank, SN_MAX_RANK); i++)
-        end += snprintf(end, (size_t)(limit - end), "%s%" PRId64, i ? "," : "", dims.at[i]);
-    *end = ']';
+    size_t length = 1;
+    for (int64_t i = 0; i < sn_imin(dims.rank, SN_MAX_RANK); i++) {
+        const char *separator = i > 0 ? "," : "";
+        size_t room = sizeof shown.text - length;
+        length += (size_t)snprintf(shown.text + length, room, "%s%" PRId64, separator, dims.at[i]);
+    }
+    shown.text[length] = ']';
     return shown;
 }
 
 bool sn_same_dims(sn_dims a, sn_dims b)
 {
-    bool same = a.rank == b.rank;
-    for (int64_t i = 0; same && i < a.rank; i++)
-        same = a.at[i] == b.at[i];
-    return same;
+    if (a.rank != b.rank)
+        return false;
+    for (int64_t i = 0; i < a.rank; i++) {
+        if (a.at[i] != b.at[i])
+            return false;
+    }
+    return true;
 }
 
 sn_dims sn_without_axis(sn_dims shape, int64_t axis)
@@ -28,24 +35,36 @@ sn_dims sn_without_axis(sn_dims shape, int64_t axis)
 
 sn_dims sn_with_axis(sn_dims shape, int64_t axis, int64_t size)
 {
-    shape.at[axis < 0 ? axis + shape.rank : axis] = size;
+    if (axis < 0)
+        axis += shape.rank;
+    shape.at[axis] = size;
     return shape;
 }
 
-sn_dims sn_swapped_order(int64_t rank, int64_t axis_a, int64_t axis_b)
+sn_dims sn_swapped_order(int64_t ndim, int64_t axis_a, int64_t axis_b)
 {
-    sn_dims order = {.rank = rank};
-    for (int64_t i = 0; i < rank; i++)
-        order.at[i] = i == axis_a ? axis_b : i == axis_b ? axis_a : i;
+    sn_dims order = {.rank = ndim};
+    for (int64_t i = 0; i < ndim; i++) {
+        if (i == axis_a)
+            order.at[i] = axis_b;
+        else if (i == axis_b)
+            order.at[i] = axis_a;
+        else
+            order.at[i] = i;
+    }
     return order;
 }
 
 bool sn_broadcasts_to(sn_dims from, sn_dims to)
 {
-    bool fits = from.rank <= to.rank;
-    for (int64_t i = 0; fits && i < from.rank; i++)
-        fits = from.at[i] == 1 || from.at[i] == to.at[to.rank - from.rank + i];
-    return fits;
+    int64_t added = to.rank - from.rank;
+    if (added < 0)
+        return false;
+    for (int64_t i = 0; i < from.rank; i++) {
+        if (from.at[i] != 1 && from.at[i] != to.at[added + i])
+            return false;
+    }
+    return true;
 }
 
 bool sn_check_shape(sn_ctx *cx, const char *op, sn_dims shape)
@@ -53,12 +72,13 @@ bool sn_check_shape(sn_ctx *cx, const char *op, sn_dims shape)
     if (!sn_check_range(cx, op, "the rank", shape.rank, 0, SN_MAX_RANK))
         return false;
     int64_t extent = 1; /* an empty tensor has strides too, so a size of 0 counts as 1 */
-    for (int64_t i = 0; i < shape.rank; i++)
+    for (int64_t i = 0; i < shape.rank; i++) {
         if (shape.at[i] < 0)
             sn_fail(cx, SN_ERR_SHAPE, "%s: %s has a negative size", op, SN_SHOW(shape));
-        else if (__builtin_mul_overflow(extent, sn_imax(shape.at[i], 1), &extent) ||
-                 extent > SN_MAX_ELEMENTS)
+        bool overflows = __builtin_mul_overflow(extent, sn_imax(shape.at[i], 1), &extent);
+        if (overflows || extent > SN_MAX_ELEMENTS)
             sn_fail(cx, SN_ERR_SHAPE, "%s: %s has more than 2^48 elements", op, SN_SHOW(shape));
+    }
     return sn_ok(cx);
 }
 

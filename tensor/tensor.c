@@ -37,8 +37,11 @@ static sn_tensor *tensor_over(sn_ctx *cx, sn_storage *storage, void *data, sn_dt
                               sn_dims shape)
 {
     sn_tensor layout = {.storage = storage, .data = data, .dtype = dtype, .shape = shape};
-    for (int64_t i = shape.rank - 1, stride = 1; i >= 0; stride *= sn_imax(shape.at[i--], 1))
+    int64_t stride = 1;
+    for (int64_t i = shape.rank - 1; i >= 0; i--) {
         layout.stride[i] = stride;
+        stride *= sn_imax(shape.at[i], 1);
+    }
     sn_tensor *t = sn_alias(cx, &layout);
     sn_release(storage);
     return t;
@@ -117,28 +120,33 @@ static bool check_wrapped(sn_ctx *cx, sn_dtype dtype, sn_dims shape, const void 
     for (int64_t i = 0; strides && i < shape.rank; i++)
         sn_check_range(cx, "wrap", "a stride", strides[i], 0,
                        SN_MAX_ELEMENTS / sn_imax(shape.at[i], 1));
-    return (sn_product(shape, 0, shape.rank) == 0 || SN_GIVEN(cx, "wrap", data)) &&
-           SN_CHECK(cx, (uintptr_t)data % sn_dtype_size(dtype) == 0, SN_ERR_ARGUMENT,
+    bool empty = sn_product(shape, 0, shape.rank) == 0;
+    if (!empty && !SN_GIVEN(cx, "wrap", data))
+        return false;
+    return SN_CHECK(cx, (uintptr_t)data % sn_dtype_size(dtype) == 0, SN_ERR_ARGUMENT,
                     "wrap: data is not aligned for %s", sn_dtype_name(dtype));
 }
 
 sn_tensor *sn_tensor_wrap_sized(sn_ctx *cx, sn_dtype dtype, sn_dims shape, void *data,
                                 const sn_wrap_opts *opts, size_t size)
 {
-    sn_wrap_opts o;
+    sn_wrap_opts given;
     sn_storage *storage = NULL;
-    if (SN_READ_OPTS(cx, "wrap", o, opts, size) && check_wrapped(cx, dtype, shape, data, o.strides))
+    if (SN_READ_OPTS(cx, "wrap", given, opts, size) &&
+        check_wrapped(cx, dtype, shape, data, given.strides))
         storage = sn_object_new(cx, sizeof *storage, destroy_storage);
-    sn_storage terms = {
-        .foreign = true, .read_only = o.read_only, .release = o.release, .owner = o.owner};
+    sn_storage wrapped = {.foreign = true,
+                          .read_only = given.read_only,
+                          .release = given.release,
+                          .owner = given.owner};
     if (!storage) {
-        destroy_storage(&terms);
+        destroy_storage(&wrapped);
         return NULL;
     }
-    *storage = terms;
+    *storage = wrapped;
     sn_tensor *t = tensor_over(cx, storage, data ? data : storage + 1, dtype, shape);
-    if (t && o.strides)
-        memcpy(t->stride, o.strides, (size_t)shape.rank * sizeof *o.strides);
+    if (t && given.strides)
+        memcpy(t->stride, given.strides, (size_t)shape.rank * sizeof *given.strides);
     return t;
 }
 
@@ -169,14 +177,19 @@ int64_t sn_tensor_dim(const sn_tensor *t, int64_t axis)
 {
     if (!t || axis < -t->shape.rank || axis >= t->shape.rank)
         return 0;
-    return t->shape.at[axis < 0 ? axis + t->shape.rank : axis];
+    if (axis < 0)
+        axis += t->shape.rank;
+    return t->shape.at[axis];
 }
 
 bool sn_is_contiguous(const sn_tensor *t)
 {
-    for (int64_t i = t->shape.rank - 1, stride = 1; i >= 0; stride *= t->shape.at[i--])
+    int64_t stride = 1;
+    for (int64_t i = t->shape.rank - 1; i >= 0; i--) {
         if (t->shape.at[i] != 1 && t->stride[i] != stride)
             return sn_tensor_count(t) == 0;
+        stride *= t->shape.at[i];
+    }
     return true;
 }
 

@@ -10,10 +10,11 @@
 
 #define SN_MAX_ELEMENTS ((int64_t)1 << 48)
 
-/* Where a rank's slice lies in the whole tensor. `whole` is that axis's size, or 0 if it is no
- * slice. */
+/* Where an MPI rank's shard lies in the whole tensor. */
 typedef struct sn_shard {
-    int64_t axis, first, whole;
+    int64_t axis;
+    int64_t first; /* index along the axis */
+    int64_t whole; /* the axis's size in the whole tensor, or 0 if this is no shard */
 } sn_shard;
 
 /* Memory that tensors share. Unless it is foreign, the elements follow this header. */
@@ -51,7 +52,7 @@ sn_dims_text sn_print_dims(sn_dims dims);
 bool sn_same_dims(sn_dims a, sn_dims b);
 sn_dims sn_without_axis(sn_dims shape, int64_t axis);
 sn_dims sn_with_axis(sn_dims shape, int64_t axis, int64_t size); /* replaces one; may be negative */
-sn_dims sn_swapped_order(int64_t rank, int64_t axis_a, int64_t axis_b);
+sn_dims sn_swapped_order(int64_t ndim, int64_t axis_a, int64_t axis_b);
 bool sn_broadcasts_to(sn_dims from, sn_dims to);
 
 /* The checks raise an error in the name of `op`, and are false under any error. */
@@ -92,8 +93,8 @@ sn_tensor *sn_view_slice(sn_ctx *cx, const sn_tensor *t, int64_t axis, int64_t s
                          int64_t step);
 sn_tensor *sn_view_rows(sn_ctx *cx, const sn_tensor *t); /* [..., D] as [N, D] */
 
-/* The stride of t along an axis of a broadcast of it that has `rank` axes. */
-int64_t sn_broadcast_stride(const sn_tensor *t, int64_t rank, int64_t axis);
+/* The stride of t along an axis of a broadcast of it that has `ndim` axes. */
+int64_t sn_broadcast_stride(const sn_tensor *t, int64_t ndim, int64_t axis);
 
 bool sn_is_contiguous(const sn_tensor *t);
 int64_t sn_extent(const sn_tensor *t); /* the bytes from its first element to the end of its last */

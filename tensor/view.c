@@ -5,18 +5,21 @@
  * run of t's axes that is contiguous within itself must be covered by whole new axes. */
 static bool restride(const sn_tensor *t, sn_dims shape, int64_t *strides)
 {
-    int64_t old = t->shape.rank - 1, left = 1, stride = 1; /* what remains of the current run */
-    for (int64_t i = shape.rank - 1; i >= 0; i--) {
-        for (; left % shape.at[i] != 0; old--) {
+    int64_t old_axis = t->shape.rank - 1;
+    int64_t left = 1;   /* elements of the current run that no new axis covers yet */
+    int64_t stride = 1; /* between them */
+    for (int64_t axis = shape.rank - 1; axis >= 0; axis--) {
+        while (left % shape.at[axis] != 0) {
             if (left == 1)
-                stride = t->stride[old];
-            else if (t->shape.at[old] != 1 && t->stride[old] != stride * left)
+                stride = t->stride[old_axis];
+            else if (t->shape.at[old_axis] != 1 && t->stride[old_axis] != stride * left)
                 return false;
-            left *= t->shape.at[old];
+            left *= t->shape.at[old_axis];
+            old_axis--;
         }
-        strides[i] = stride;
-        stride *= shape.at[i];
-        left /= shape.at[i];
+        strides[axis] = stride;
+        stride *= shape.at[axis];
+        left /= shape.at[axis];
     }
     return true;
 }
@@ -60,15 +63,17 @@ sn_tensor *sn_view_permute(sn_ctx *cx, const sn_tensor *t, sn_dims order)
 
 sn_tensor *sn_view_transpose(sn_ctx *cx, const sn_tensor *t)
 {
-    return t ? sn_view_permute(
-                   cx, t, sn_swapped_order(t->shape.rank, t->shape.rank - 2, t->shape.rank - 1))
-             : NULL;
+    if (!t)
+        return NULL;
+    int64_t ndim = t->shape.rank;
+    return sn_view_permute(cx, t, sn_swapped_order(ndim, ndim - 2, ndim - 1));
 }
 
-int64_t sn_broadcast_stride(const sn_tensor *t, int64_t rank, int64_t axis)
+int64_t sn_broadcast_stride(const sn_tensor *t, int64_t ndim, int64_t axis)
 {
-    int64_t own = axis - (rank - t->shape.rank);
-    return own >= 0 && t->shape.at[own] != 1 ? t->stride[own] : 0;
+    int64_t own_axis = axis - (ndim - t->shape.rank);
+    bool repeated = own_axis < 0 || t->shape.at[own_axis] == 1;
+    return repeated ? 0 : t->stride[own_axis];
 }
 
 sn_tensor *sn_view_expand(sn_ctx *cx, const sn_tensor *t, sn_dims shape)

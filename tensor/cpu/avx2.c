@@ -44,7 +44,8 @@ INLINE void vstore_some(float *to, vec a, int64_t count)
 
 INLINE void vzip(vec a, vec b, vec *low, vec *high)
 {
-    vec front = _mm256_unpacklo_ps(a, b), back = _mm256_unpackhi_ps(a, b); /* of each half */
+    vec front = _mm256_unpacklo_ps(a, b); /* of each half */
+    vec back = _mm256_unpackhi_ps(a, b);
     *low = _mm256_permute2f128_ps(front, back, 0x20);
     *high = _mm256_permute2f128_ps(front, back, 0x31);
 }

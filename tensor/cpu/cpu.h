@@ -40,13 +40,14 @@ void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm);
 
 static inline sn_matrix sn_transposed(sn_matrix m)
 {
-    return (sn_matrix){m.data, m.column, m.row};
+    return (sn_matrix){.data = m.data, .row = m.column, .column = m.row};
 }
 
 /* The part of a matrix from (row, column) on. */
 static inline sn_matrix sn_from(sn_matrix m, int64_t row, int64_t column)
 {
-    return (sn_matrix){m.data + row * m.row + column * m.column, m.row, m.column};
+    m.data += row * m.row + column * m.column;
+    return m;
 }
 
 #endif

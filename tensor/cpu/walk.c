@@ -36,8 +36,8 @@ static void merge_axes(walk *w)
         bool continues = next > 0;
         for (int64_t i = 0; i < w->operands; i++) {
             w->stride[next][i] = sn_broadcast_stride(w->tensor[i], whole.rank, axis);
-            continues =
-                continues && w->stride[next][i] == w->stride[next - 1][i] * w->shape.at[next - 1];
+            if (continues && w->stride[next][i] != w->stride[next - 1][i] * w->shape.at[next - 1])
+                continues = false;
         }
         if (continues)
             w->shape.at[next - 1] *= whole.at[axis];
@@ -54,9 +54,13 @@ static void walk_elements(const void *job, int64_t begin, int64_t end, float *sc
     const walk *w = job;
     while (begin < end) {
         int64_t offset[OPERANDS] = {0};
-        for (int64_t axis = 0, rest = begin; rest > 0; rest /= w->shape.at[axis++])
+        int64_t rest = begin;
+        for (int64_t axis = 0; rest > 0; axis++) {
+            int64_t position = rest % w->shape.at[axis];
             for (int64_t i = 0; i < w->operands; i++)
-                offset[i] += rest % w->shape.at[axis] * w->stride[axis][i];
+                offset[i] += position * w->stride[axis][i];
+            rest /= w->shape.at[axis];
+        }
 
         run r = {.length = sn_imin(end - begin, w->shape.at[0] - begin % w->shape.at[0])};
         for (int64_t i = 0; i < w->operands; i++) {
@@ -77,6 +81,7 @@ static void start(sn_ctx *cx, walk *w)
     sn_parallel(cx, walk_elements, w, sn_tensor_count(w->tensor[0]), sn_grain(1), 0);
 }
 
+/* Copies `count` elements of `size` bytes. The steps count elements. */
 static inline void move(char *y, int64_t y_step, const char *x, int64_t x_step, int64_t count,
                         int64_t size)
 {
@@ -84,24 +89,30 @@ static inline void move(char *y, int64_t y_step, const char *x, int64_t x_step, 
         memcpy(y + i * y_step * size, x + i * x_step * size, (size_t)size);
 }
 
+/* The function wants contiguous arrays, so strided operands pass through `packed`. */
 static void map_run(const walk *w, const run *r)
 {
-    float packed[OPERANDS][BATCH], *at[OPERANDS] = {0};
-    for (int64_t done = 0, count; done < r->length; done += count) {
-        count = r->length - done;
-        for (int64_t i = 0; i < w->operands; i++)
-            count = r->step[i] == 1 ? count : sn_imin(count, BATCH);
+    int64_t batch = r->length;
+    for (int64_t i = 0; i < w->operands; i++) {
+        if (r->step[i] != 1)
+            batch = BATCH;
+    }
 
+    float packed[OPERANDS][BATCH];
+    float *arrays[OPERANDS] = {0};
+    for (int64_t done = 0; done < r->length; done += batch) {
+        int64_t count = sn_imin(batch, r->length - done);
         for (int64_t i = 0; i < w->operands; i++) {
             float *first = (float *)(void *)r->data[i] + done * r->step[i];
-            at[i] = r->step[i] == 1 ? first : packed[i];
+            arrays[i] = r->step[i] == 1 ? first : packed[i];
             if (i > 0 && r->step[i] != 1)
                 move((char *)packed[i], 1, (char *)first, r->step[i], count, sizeof(float));
         }
-        w->fn(count, at[0], (const float *const *)at + 1, w->constants);
-        if (r->step[0] != 1)
-            move(r->data[0] + done * r->step[0] * (int64_t)sizeof(float), r->step[0],
-                 (char *)packed[0], 1, count, sizeof(float));
+        w->fn(count, arrays[0], (const float *const *)arrays + 1, w->constants);
+        if (r->step[0] != 1) {
+            char *output = r->data[0] + done * r->step[0] * (int64_t)sizeof(float);
+            move(output, r->step[0], (char *)packed[0], 1, count, sizeof(float));
+        }
     }
 }
 
@@ -123,19 +134,25 @@ static void convert(sn_dtype to, sn_dtype from, const run *r)
     sn_fpu_set(SN_KERNEL_FPU_MODE);
 }
 
+static bool is_zero(const char *element, int64_t size)
+{
+    static const char zeros[sizeof(int64_t)];
+    return memcmp(element, zeros, (size_t)size) == 0;
+}
+
 static void copy_run(const walk *w, const run *r)
 {
-    sn_dtype to = w->tensor[0]->dtype, from = w->tensor[1]->dtype;
+    sn_dtype to = w->tensor[0]->dtype;
+    sn_dtype from = w->tensor[1]->dtype;
     int64_t size = (int64_t)sn_dtype_size(to);
     if (to != from)
         convert(to, from, r);
     else if (r->step[0] == 1 && r->step[1] == 1)
         memcpy(r->data[0], r->data[1], (size_t)(r->length * size));
-    else if (r->step[0] == 1 && r->step[1] == 0 &&
-             memcmp(r->data[1], &(int64_t){0}, (size_t)size) == 0)
+    else if (r->step[0] == 1 && r->step[1] == 0 && is_zero(r->data[1], size))
         memset(r->data[0], 0, (size_t)(r->length * size));
-    else if (size == 4) /* a constant size makes each element one move */
-        move(r->data[0], r->step[0], r->data[1], r->step[1], r->length, 4);
+    else if (size == sizeof(float)) /* a constant size makes each element one move */
+        move(r->data[0], r->step[0], r->data[1], r->step[1], r->length, sizeof(float));
     else
         move(r->data[0], r->step[0], r->data[1], r->step[1], r->length, size);
 }

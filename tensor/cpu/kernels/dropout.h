@@ -14,43 +14,45 @@ static uint64_t sample_key(sn_drop drop, int64_t sample)
 INLINE uvec hash_columns(uint64_t key, int64_t first)
 {
     uvec x = ((uvec)vlanes() + (uint32_t)first) * 0x9e3779b9 + (uint32_t)key;
-    x = (x ^ x >> 16) * 0x85ebca6b + (uint32_t)(key >> 32);
-    x = (x ^ x >> 13) * 0xc2b2ae35;
-    return x ^ x >> 16;
+    x = (x ^ (x >> 16)) * 0x85ebca6b + (uint32_t)(key >> 32);
+    x = (x ^ (x >> 13)) * 0xc2b2ae35;
+    return x ^ (x >> 16);
 }
 
 /* 0 or 1 / (1 - rate), for each of the columns from `first` on. */
 INLINE vec drop_factors(float rate, uint64_t row_key, int64_t first)
 {
-    ivec draws = (ivec)(hash_columns(row_key, first) >> 8);
+    ivec draws = (ivec)(hash_columns(row_key, first) >> 8); /* below 2^24 */
     return vkeep(draws >= (int32_t)(rate * 0x1p24f), splat(1 / (1 - rate)));
 }
 
 typedef struct dropout_job {
     sn_axis axis;
     sn_drop drop;
-    const float *x;
-    float *y;
+    const float *x; /* [samples, rows of a sample, width] */
+    float *y;       /* the same */
 } dropout_job;
 
 static void dropout_rows(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const dropout_job d = *(const dropout_job *)job;
-    for (int64_t i = begin, width = d.axis.inner; i < end; i++) {
-        uint64_t key =
-            sn_hash(sample_key(d.drop, i / d.axis.length), (uint64_t)(i % d.axis.length));
+    const dropout_job args = *(const dropout_job *)job;
+    int64_t width = args.axis.inner;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t sample = i / args.axis.length;
+        int64_t row = i % args.axis.length;
+        uint64_t key = sn_hash(sample_key(args.drop, sample), (uint64_t)row);
         for (int64_t j = 0; j < width; j += LANES) {
-            vec kept = vload_n(d.x + i * width + j, width - j) *
-                       drop_factors(d.drop.rate, key, d.drop.shard_offset + j);
-            vstore_n(d.y + i * width + j, kept, width - j);
+            vec kept = vload_n(args.x + i * width + j, width - j) *
+                       drop_factors(args.drop.rate, key, args.drop.shard_offset + j);
+            vstore_n(args.y + i * width + j, kept, width - j);
         }
     }
 }
 
 static void dropout(sn_ctx *cx, sn_axis axis, sn_drop drop, const float *x, float *y)
 {
-    dropout_job job = {axis, drop, x, y};
+    dropout_job job = {.axis = axis, .drop = drop, .x = x, .y = y};
     sn_parallel(cx, dropout_rows, &job, axis.outer * axis.length, sn_grain(axis.inner), 0);
 }
 

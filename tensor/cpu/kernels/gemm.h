@@ -13,50 +13,68 @@
 #define FAR_ELEMENTS (1 << 18) /* operands this large are not expected in cache */
 #define GEMM_SCRATCH (DEPTH * (BREADTH + STRIP))
 
-/* One tile, at most BREADTH wide, on this thread. */
-static void multiply_tile(const sn_tile *t, const sn_tile *next, float *scratch)
-{
-    int64_t blocks = sn_imax(sn_ceil_div(t->k, DEPTH), 1), depth = sn_ceil_div(t->k, blocks);
-    bool far = t->k * (t->m + t->n) >= FAR_ELEMENTS;
-    float *packed_a = scratch, *packed_b = scratch + depth * STRIP;
-    for (int64_t block = 0, done = 0; block < blocks; block++, done += depth) {
-        int64_t k = sn_imin(depth, t->k - done);
-        for (int64_t j = 0; j < t->n; j += PANEL)
-            pack(packed_b + j * k, PANEL, sn_from(t->b, done, j), k, sn_imin(PANEL, t->n - j));
+/* Cutting a product for threads */
+#define MAX_TILE_ROWS 1024
+#define TALL_ROWS 512           /* from here on, one that is no wider than tall is cut into rows */
+#define MIN_TILE_WORK (1 << 18) /* multiply-adds; a smaller tile is not cut further */
+#define PLENTY_PER_THREAD 8     /* so many tiles even out by themselves */
+#define WORK_PER_ELEMENT 16     /* multiply-adds that count as one element for sn_grain() */
 
-        const float *base = block ? t->c : t->base;
-        int64_t across = sn_ceil_div(t->n, PANEL), rest = sn_imin(depth, t->k - done - k);
+/* Cutting it along k */
+#define MAX_PIECES 16
+#define MIN_K_TO_HALVE 256
+
+/* One tile, at most BREADTH wide, on this thread. `next`, if set, is the tile to prefetch.
+ * scratch: [DEPTH, STRIP] for a, then [DEPTH, BREADTH] for b */
+static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scratch)
+{
+    int64_t blocks = sn_imax(sn_ceil_div(tile->k, DEPTH), 1);
+    int64_t depth = sn_ceil_div(tile->k, blocks);
+    bool far = tile->k * (tile->m + tile->n) >= FAR_ELEMENTS;
+    float *packed_a = scratch;
+    float *packed_b = scratch + depth * STRIP;
+    for (int64_t block = 0; block < blocks; block++) {
+        int64_t done = block * depth;
+        int64_t k = sn_imin(depth, tile->k - done);
+        for (int64_t j = 0; j < tile->n; j += PANEL)
+            pack(packed_b + j * k, PANEL, sn_from(tile->b, done, j), k,
+                 sn_imin(PANEL, tile->n - j));
+
+        const float *base = block > 0 ? tile->c : tile->base;
+        int64_t across = sn_ceil_div(tile->n, PANEL);
+        int64_t down = sn_ceil_div(tile->m, PANEL_ROWS);
+        int64_t next_k = sn_imin(depth, tile->k - done - k);
         lookahead ahead[2] = {{0}, {0}};
-        if (far && rest > 0)
-            ahead[1] = look_at(sn_from(t->b, done + k, 0), rest, t->n,
-                               across * sn_ceil_div(t->m, PANEL_ROWS));
+        if (far && next_k > 0)
+            ahead[AHEAD_B] = look_at(sn_from(tile->b, done + k, 0), next_k, tile->n, across * down);
         else if (far && next)
-            ahead[1] = look_at(next->b, depth, next->n, across * sn_ceil_div(t->m, PANEL_ROWS));
-        for (int64_t i = 0; i < t->m; i += STRIP) {
+            ahead[AHEAD_B] = look_at(next->b, depth, next->n, across * down);
+        for (int64_t i = 0; i < tile->m; i += STRIP) {
             product p = {
-                .m = sn_imin(STRIP, t->m - i),
-                .n = t->n,
+                .m = sn_imin(STRIP, tile->m - i),
+                .n = tile->n,
                 .k = k,
-                .a = sn_from(t->a, i, done),
+                .a = sn_from(tile->a, i, done),
                 .b = packed_b,
                 .b_row = PANEL,
                 .b_panel = PANEL * k,
-                .c = t->c + i * t->stride,
-                .c_row = t->stride,
+                .c = tile->c + i * tile->stride,
+                .c_row = tile->stride,
                 .ahead = far ? ahead : NULL,
-                .bias = block ? NULL : t->bias,
-                .base = base ? base + i * t->stride : NULL,
+                .bias = block > 0 ? NULL : tile->bias,
+                .base = base ? base + i * tile->stride : NULL,
             };
-            if (far && i + STRIP < t->m)
-                ahead[0] = look_at(sn_from(t->a, i + STRIP, done), sn_imin(STRIP, t->m - i - STRIP),
-                                   k, across * STRIP / PANEL_ROWS);
+            int64_t next_m = sn_imin(STRIP, tile->m - i - STRIP);
+            if (far && next_m > 0)
+                ahead[AHEAD_A] = look_at(sn_from(tile->a, i + STRIP, done), next_m, k,
+                                         across * STRIP / PANEL_ROWS);
             if (p.a.column > 1) { /* a long stride would crowd a few sets of the cache */
                 pack(packed_a, STRIP, sn_transposed(p.a), k, p.m);
-                p.a = (sn_matrix){packed_a, 1, STRIP};
+                p.a = (sn_matrix){.data = packed_a, .row = 1, .column = STRIP};
             }
             multiply(&p);
             if (block == blocks - 1)
-                sn_tile_activate(t, i, p.m);
+                sn_tile_activate(tile, i, p.m);
         }
     }
 }
@@ -80,10 +98,15 @@ static void add_product(int64_t m, int64_t n, int64_t k, sn_matrix a, sn_matrix 
 
 static void gemm_tiles(const void *job, int64_t begin, int64_t end, float *scratch)
 {
+    const sn_tiling *tiling = job;
     for (int64_t i = begin; i < end; i++) {
-        bool last = i + 1 == sn_tile_count(job);
-        sn_tile tile = sn_tile_at(job, i), next = last ? tile : sn_tile_at(job, i + 1);
-        multiply_tile(&tile, last ? NULL : &next, scratch);
+        sn_tile tile = sn_tile_at(tiling, i);
+        if (i + 1 < sn_tile_count(tiling)) {
+            sn_tile next = sn_tile_at(tiling, i + 1);
+            multiply_tile(&tile, &next, scratch);
+        } else {
+            multiply_tile(&tile, NULL, scratch);
+        }
     }
 }
 
@@ -93,16 +116,22 @@ static int64_t even_cut(int64_t size, int64_t pieces, int64_t multiple)
 }
 
 /* Each tile packs its own part of b, so tiles are tall, and only as many as share out evenly. */
-static sn_tiling cut_for_threads(const sn_gemm_args *g, int64_t threads)
+static sn_tiling cut_for_threads(const sn_gemm_args *args, int64_t threads)
 {
-    int64_t down = sn_ceil_div(g->m, 1024), across = sn_ceil_div(g->n, BREADTH);
-    for (;;) {
-        sn_tiling tiling = {g, even_cut(g->m, down, PANEL_ROWS), even_cut(g->n, across, PANEL)};
+    int64_t down = sn_ceil_div(args->m, MAX_TILE_ROWS);
+    int64_t across = sn_ceil_div(args->n, BREADTH);
+    bool tall = args->batch.rank == 0 && args->m >= args->n && args->m >= TALL_ROWS;
+    while (true) {
+        sn_tiling tiling = {
+            .gemm = args,
+            .rows = even_cut(args->m, down, PANEL_ROWS),
+            .columns = even_cut(args->n, across, PANEL),
+        };
         int64_t tiles = sn_tile_count(&tiling);
-        bool even =
-            tiles % threads == 0 && (down > 1 || g->batch.rank > 0 || g->m < g->n || g->m < 512);
-        if (threads == 1 || even || tiles >= 8 * threads ||
-            tiling.rows * tiling.columns * g->k < 1 << 18)
+        bool even = tiles % threads == 0 && (down > 1 || !tall);
+        bool plenty = tiles >= PLENTY_PER_THREAD * threads;
+        bool small = tiling.rows * tiling.columns * args->k < MIN_TILE_WORK;
+        if (threads == 1 || even || plenty || small)
             return tiling;
         if (tiling.columns > PANEL && tiling.rows <= 2 * tiling.columns)
             across++;
@@ -113,70 +142,83 @@ static sn_tiling cut_for_threads(const sn_gemm_args *g, int64_t threads)
     }
 }
 
-static void run_tiles(sn_ctx *cx, const sn_gemm_args *g)
+static void run_tiles(sn_ctx *cx, const sn_gemm_args *args)
 {
-    sn_tiling tiling = cut_for_threads(g, cx->threads);
-    sn_parallel(cx, gemm_tiles, &tiling, sn_tile_count(&tiling),
-                sn_grain(tiling.rows * tiling.columns * g->k / 16),
-                sn_imin(g->k, DEPTH) * (tiling.columns + STRIP) + 1);
+    sn_tiling tiling = cut_for_threads(args, cx->threads);
+    int64_t grain = sn_grain(tiling.rows * tiling.columns * args->k / WORK_PER_ELEMENT);
+    int64_t scratch = sn_imin(args->k, DEPTH) * (tiling.columns + STRIP) + 1; /* even if k is 0 */
+    sn_parallel(cx, gemm_tiles, &tiling, sn_tile_count(&tiling), grain, scratch);
 }
 
 /* A small weight's gradient is a sum over many rows. Cut along those, it has work for every thread,
  * and each finds its rows in its own cache. */
-static int64_t pieces_of_k(const sn_gemm_args *g)
+static int64_t pieces_of_k(const sn_gemm_args *args)
 {
+    bool is_weight_grad =
+        args->a.row == 1 && args->batch.rank == 0 && !args->bias && !args->activation;
+    if (!is_weight_grad)
+        return 1;
+    int64_t operand_elements = args->k * (args->m + args->n);
     int64_t pieces = 1;
-    if (g->a.row == 1 && g->batch.rank == 0 && !g->bias && !g->activation)
-        while (pieces < 16 && g->k % (2 * pieces) == 0 && g->k / pieces >= 256 &&
-               2 * pieces * g->m * g->n <= g->k * (g->m + g->n) / 4)
-            pieces *= 2;
+    while (pieces < MAX_PIECES) {
+        bool halves = args->k % (2 * pieces) == 0 && args->k / pieces >= MIN_K_TO_HALVE;
+        int64_t partial_elements = 2 * pieces * args->m * args->n;
+        if (!halves || partial_elements > operand_elements / 4)
+            break;
+        pieces *= 2;
+    }
     return pieces;
 }
 
 typedef struct pieces_job {
     const sn_gemm_args *whole;
-    const float *partial;
+    const float *partial; /* [pieces, m, n] */
     int64_t pieces;
 } pieces_job;
 
 static void add_pieces(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const pieces_job j = *(const pieces_job *)job;
-    const sn_gemm_args g = *j.whole;
+    const pieces_job cut = *(const pieces_job *)job;
+    const sn_gemm_args args = *cut.whole;
     for (int64_t i = begin; i < end; i += LANES) {
-        vec total = vload_n(j.partial + i, end - i);
-        for (int64_t piece = 1; piece < j.pieces; piece++)
-            total += vload_n(j.partial + piece * g.m * g.n + i, end - i);
-        vstore_n(g.c + i, g.base ? total + vload_n(g.base + i, end - i) : total, end - i);
+        vec total = vload_n(cut.partial + i, end - i);
+        for (int64_t piece = 1; piece < cut.pieces; piece++)
+            total += vload_n(cut.partial + piece * args.m * args.n + i, end - i);
+        vstore_n(args.c + i, args.base ? total + vload_n(args.base + i, end - i) : total, end - i);
     }
 }
 
-static void run_pieces(sn_ctx *cx, const sn_gemm_args *g, int64_t pieces)
+static void run_pieces(sn_ctx *cx, const sn_gemm_args *args, int64_t pieces)
 {
-    sn_gemm_args each = {
-        .m = g->m, .n = g->n, .k = g->k / pieces, .a = g->a, .b = g->b, .batch = SN_DIMS(pieces)};
-    each.a_batch[0] = each.k * g->a.column;
-    each.b_batch[0] = each.k * g->b.row;
-    each.c = sn_object_new(cx, (size_t)(pieces * g->m * g->n) * sizeof(float), NULL);
+    sn_gemm_args each = {.m = args->m,
+                         .n = args->n,
+                         .k = args->k / pieces,
+                         .a = args->a,
+                         .b = args->b,
+                         .batch = SN_DIMS(pieces)};
+    each.a_batch[0] = each.k * args->a.column;
+    each.b_batch[0] = each.k * args->b.row;
+    each.c = sn_object_new(cx, (size_t)(pieces * args->m * args->n) * sizeof(float), NULL);
     run_tiles(cx, &each);
-    sn_parallel(cx, add_pieces, &(pieces_job){g, each.c, pieces}, g->m * g->n, sn_grain(1), 0);
+    pieces_job job = {.whole = args, .partial = each.c, .pieces = pieces};
+    sn_parallel(cx, add_pieces, &job, args->m * args->n, sn_grain(1), 0);
     sn_release(each.c);
 }
 
-static void gemm(sn_ctx *cx, const sn_gemm_args *g)
+static void gemm(sn_ctx *cx, const sn_gemm_args *args)
 {
-    if (!sn_ok(cx) || g->m == 0 || g->n == 0)
+    if (!sn_ok(cx) || args->m == 0 || args->n == 0)
         return;
-    sn_profile_flops(cx, 2 * (double)(sn_product(g->batch, 0, g->batch.rank) * g->m * g->n) *
-                             (double)g->k);
-    int64_t pieces = pieces_of_k(g);
-    if ((PREFERS_BLAS || g->m == 1) && sn_blas_accepts(g))
-        sn_blas_gemm(cx, g);
+    int64_t results = sn_product(args->batch, 0, args->batch.rank) * args->m * args->n;
+    sn_profile_flops(cx, 2 * (double)results * (double)args->k);
+    int64_t pieces = pieces_of_k(args);
+    if ((PREFERS_BLAS || args->m == 1) && sn_blas_accepts(args))
+        sn_blas_gemm(cx, args);
     else if (pieces > 1)
-        run_pieces(cx, g, pieces);
+        run_pieces(cx, args, pieces);
     else
-        run_tiles(cx, g);
+        run_tiles(cx, args);
 }
 
 #endif

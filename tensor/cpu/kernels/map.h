@@ -1,5 +1,5 @@
 /* Element-by-element kernels. In an expression A, B and C are the inputs and P and Q the constants.
- * The first input of a slope is the gradient. */
+ * A kernel that ends in _grad gives the gradient of an input, and its A is that of the output. */
 #ifndef SN_KERNELS_MAP_H
 #define SN_KERNELS_MAP_H
 
@@ -25,9 +25,10 @@ INLINE vec gelu_of(vec x)
     return x * vnormal_cdf(x, &bell);
 }
 
-INLINE vec gelu_slope_of(vec x)
+INLINE vec gelu_derivative(vec x)
 {
-    vec bell, cdf = vnormal_cdf(x, &bell);
+    vec bell;
+    vec cdf = vnormal_cdf(x, &bell);
     return vfma(x * bell, splat((float)(M_2_SQRTPI * M_SQRT1_2 / 2)), cdf);
 }
 
@@ -40,14 +41,14 @@ INLINE vec gelu_tanh_of(vec x)
     return x / (1 + vexp(x * POLYNOMIAL(x * x, -GELU_3, -GELU_1)));
 }
 
-INLINE vec gelu_tanh_slope_of(vec x)
+INLINE vec gelu_tanh_derivative(vec x)
 {
-    x = vclamp(x, -20, 20); /* beyond, the slope is exactly 0 or 1 */
+    x = vclamp(x, -20, 20); /* beyond, the derivative is exactly 0 or 1 */
     vec gate = vsigmoid(x * POLYNOMIAL(x * x, GELU_3, GELU_1));
     return vfma(x * POLYNOMIAL(x * x, 3 * GELU_3, GELU_1), gate * (1 - gate), gate);
 }
 
-INLINE vec silu_slope_of(vec x)
+INLINE vec silu_derivative(vec x)
 {
     vec gate = vsigmoid(x);
     return vfma(x, gate * (1 - gate), gate);
@@ -65,31 +66,31 @@ MAP(map_equal, vkeep(A == B, splat(1)))
 MAP(map_where, vselect(A != 0, B, C))
 
 /* B and C are the op's operands, or for the norm its operand and its result. */
-MAP(map_divisor_slope, -(A / C) * (B / C))
-MAP(map_base_slope, vkeep(C != 0, A *C *vpow(B, C - 1)))
-MAP(map_exponent_slope, vkeep((B != 0) | (C < 0), A *vpow(B, C) * vlog(B)))
-MAP(map_norm_slope, vkeep(C != 0, B / C * A))
+MAP(map_divisor_grad, -(A / C) * (B / C))
+MAP(map_base_grad, vkeep(C != 0, A *C *vpow(B, C - 1)))
+MAP(map_exponent_grad, vkeep((B != 0) | (C < 0), A *vpow(B, C) * vlog(B)))
+MAP(map_norm_grad, vkeep(C != 0, B / C * A))
 
 MAP(map_exp, vexp(A))
 MAP(map_log, vlog(A))
 MAP(map_sqrt, vsqrt(A))
-MAP(map_sqrt_slope, A / (B + B))
+MAP(map_sqrt_grad, A / (B + B))
 MAP(map_abs, vabs(A))
-MAP(map_abs_slope, vkeep(B > 0, A) - vkeep(B < 0, A))
+MAP(map_abs_grad, vkeep(B > 0, A) - vkeep(B < 0, A))
 MAP(map_tanh, vtanh(A))
-MAP(map_tanh_slope, (1 - B * B) * A)
+MAP(map_tanh_grad, (1 - B * B) * A)
 MAP(map_sigmoid, vsigmoid(A))
-MAP(map_sigmoid_slope, (1 - B) * B * A)
+MAP(map_sigmoid_grad, (1 - B) * B * A)
 MAP(map_relu, vmax(splat(0), A))
-MAP(map_relu_slope, vkeep(B > 0, A))
+MAP(map_relu_grad, vkeep(B > 0, A))
 MAP(map_gelu, gelu_of(A))
-MAP(map_gelu_slope, gelu_slope_of(B) * A)
+MAP(map_gelu_grad, gelu_derivative(B) * A)
 MAP(map_gelu_tanh, gelu_tanh_of(A))
-MAP(map_gelu_tanh_slope, gelu_tanh_slope_of(B) * A)
+MAP(map_gelu_tanh_grad, gelu_tanh_derivative(B) * A)
 MAP(map_silu, vsigmoid(A) * A)
-MAP(map_silu_slope, silu_slope_of(B) * A)
+MAP(map_silu_grad, silu_derivative(B) * A)
 MAP(map_clamp, vclamp(A, P, Q))
-MAP(map_clamp_slope, vkeep((B >= P) & (B <= Q), A))
+MAP(map_clamp_grad, vkeep((B >= P) & (B <= Q), A))
 
 #undef A
 #undef B

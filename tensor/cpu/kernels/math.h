@@ -33,7 +33,7 @@ INLINE vec vclamp(vec x, float low, float high)
 INLINE vec vexp(vec x)
 {
     const vec shifter = splat(0x1.8p23f); /* adding it rounds to a whole number */
-    x = vclamp(x, -110, 89);
+    x = vclamp(x, -110, 89);              /* beyond, the result is 0 or infinite */
     vec n = vfma(x, splat((float)M_LOG2E), shifter) - shifter;
     vec r = vfma(n, splat(-LN2_TAIL), vfma(n, splat(-LN2_HEAD), x));
     return vldexp(POLYNOMIAL(r, 0.00138145598f, 0.0083687357f, 0.0416683899f, 0.166665205f,
@@ -44,13 +44,15 @@ INLINE vec vexp(vec x)
 /* x = 2^n m, with m between sqrt(1/2) and sqrt(2), and ln m = 2 atanh((m - 1) / (m + 1)). */
 INLINE vec vlog(vec x)
 {
-    ivec exponent = (ivec)((uvec)x - (uvec)splat((float)M_SQRT1_2)) >> 23;
-    vec m = (vec)((uvec)x - ((uvec)exponent << 23)), n = __builtin_convertvector(exponent, vec);
+    ivec exponent = (ivec)((uvec)x - (uvec)splat((float)M_SQRT1_2)) >> FLOAT_DIGITS;
+    vec m = (vec)((uvec)x - ((uvec)exponent << FLOAT_DIGITS));
+    vec n = __builtin_convertvector(exponent, vec);
     vec s = (m - 1) / (m + 1);
     vec y = s * POLYNOMIAL(s * s, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2);
     y = vfma(n, splat(LN2_HEAD), vfma(n, splat(LN2_TAIL), y));
-    y = vselect(x <= FLT_MAX, y, x);
-    return vselect(x < 0, splat(NAN), vselect(x == 0, splat(-INFINITY), y));
+    y = vselect(x <= FLT_MAX, y, x); /* infinity and NaN stay */
+    y = vselect(x == 0, splat(-INFINITY), y);
+    return vselect(x < 0, splat(NAN), y);
 }
 
 INLINE vec vpow(vec base, vec exponent)
@@ -70,7 +72,8 @@ INLINE vec vtanh(vec x)
 {
     vec size = vabs(x);
     vec near = size * POLYNOMIAL(x * x, 62.0f / 2835, -17.0f / 315, 2.0f / 15, -1.0f / 3, 1);
-    return vsigned(vselect(size < 0.3f, near, 1 - 2 / (vexp(size + size) + 1)), x);
+    vec far = 1 - 2 / (vexp(size + size) + 1);
+    return vsigned(vselect(size < 0.3f, near, far), x);
 }
 
 /* The standard normal distribution, to 3e-7 absolute, by Abramowitz and Stegun's formula 7.1.26.

@@ -9,44 +9,48 @@
 static void norm_rows(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const sn_norm_args a = *(const sn_norm_args *)job;
-    int64_t width = a.width;
+    const sn_norm_args args = *(const sn_norm_args *)job;
+    int64_t width = args.width;
     for (int64_t i = begin; i < end; i++) {
         vec total = splat(0);
         for (int64_t j = 0; j < width; j += LANES)
-            total += vload_n(a.x + i * width + j, width - j);
-        a.moments[2 * i] = a.rms ? 0 : vtotal(total) / (float)width;
+            total += vload_n(args.x + i * width + j, width - j);
+        args.moments[2 * i] = args.rms ? 0 : vtotal(total) / (float)width;
     }
     for (int64_t i = begin; i < end; i++) {
         vec squares = splat(0);
         for (int64_t j = 0; j < width; j += LANES) {
-            vec centred =
-                vpad(vload_n(a.x + i * width + j, width - j) - a.moments[2 * i], width - j, 0);
+            vec centred = vpad(vload_n(args.x + i * width + j, width - j) - args.moments[2 * i],
+                               width - j, 0);
             squares = vfma(centred, centred, squares);
         }
-        a.moments[2 * i + 1] = 1 / sqrtf(vtotal(squares) / (float)width + a.eps);
+        args.moments[2 * i + 1] = 1 / sqrtf(vtotal(squares) / (float)width + args.eps);
     }
     for (int64_t i = begin; i < end; i++) {
-        float mean = a.moments[2 * i], inverse = a.moments[2 * i + 1];
+        float mean = args.moments[2 * i];
+        float rstd = args.moments[2 * i + 1];
         for (int64_t j = 0; j < width; j += LANES) {
-            vec h = (vload_n(a.x + i * width + j, width - j) - mean) * inverse;
-            vec bias = a.bias ? vload_n(a.bias + j, width - j) : splat(0);
-            vstore_n(a.y + i * width + j, vfma(h, vload_n(a.gain + j, width - j), bias), width - j);
+            vec h = (vload_n(args.x + i * width + j, width - j) - mean) * rstd;
+            vec bias = args.bias ? vload_n(args.bias + j, width - j) : splat(0);
+            vstore_n(args.y + i * width + j, vfma(h, vload_n(args.gain + j, width - j), bias),
+                     width - j);
         }
     }
 }
 
-static void norm_gain_and_bias(const sn_norm_args *a, int64_t begin, int64_t end)
+/* One block's terms of dgain = sum(dy h) and dbias = sum(dy). */
+static void norm_gain_and_bias_grads(const sn_norm_args *args, int64_t begin, int64_t end)
 {
-    int64_t width = a->width;
-    float *dgain = a->parts + begin / SN_NORM_BLOCK * width;
-    float *dbias = dgain + sn_ceil_div(a->rows, SN_NORM_BLOCK) * width;
+    int64_t width = args->width;
+    float *dgain = args->parts + begin / SN_NORM_BLOCK * width;
+    float *dbias = dgain + sn_ceil_div(args->rows, SN_NORM_BLOCK) * width;
     for (int64_t j = 0; j < width; j += LANES) {
-        vec gain = splat(0), bias = splat(0);
+        vec gain = splat(0);
+        vec bias = splat(0);
         for (int64_t i = begin; i < end; i++) {
-            vec h = (vload_n(a->x + i * width + j, width - j) - a->moments[2 * i]) *
-                    a->moments[2 * i + 1];
-            vec dy = vload_n(a->dy + i * width + j, width - j);
+            vec h = (vload_n(args->x + i * width + j, width - j) - args->moments[2 * i]) *
+                    args->moments[2 * i + 1];
+            vec dy = vload_n(args->dy + i * width + j, width - j);
             gain += dy * h;
             bias += dy;
         }
@@ -55,27 +59,32 @@ static void norm_gain_and_bias(const sn_norm_args *a, int64_t begin, int64_t end
     }
 }
 
-static void norm_input(const sn_norm_args a, int64_t begin, int64_t end)
+static void norm_input_grad(const sn_norm_args args, int64_t begin, int64_t end)
 {
-    int64_t width = a.width;
-    float mean_g[SN_NORM_BLOCK], mean_gh[SN_NORM_BLOCK];
+    int64_t width = args.width;
+    float mean_g[SN_NORM_BLOCK];
+    float mean_gh[SN_NORM_BLOCK];
     for (int64_t i = begin; i < end; i++) {
-        vec sum_g = splat(0), sum_gx = splat(0);
+        vec sum_g = splat(0);
+        vec sum_gx = splat(0);
         for (int64_t j = 0; j < width; j += LANES) {
-            vec g = vload_n(a.dy + i * width + j, width - j) * vload_n(a.gain + j, width - j);
+            vec g = vload_n(args.dy + i * width + j, width - j) * vload_n(args.gain + j, width - j);
             sum_g += g;
-            sum_gx = vfma(g, vload_n(a.x + i * width + j, width - j) - a.moments[2 * i], sum_gx);
+            sum_gx =
+                vfma(g, vload_n(args.x + i * width + j, width - j) - args.moments[2 * i], sum_gx);
         }
-        mean_g[i - begin] = a.rms ? 0 : vtotal(sum_g) / (float)width;
-        mean_gh[i - begin] = vtotal(sum_gx) * a.moments[2 * i + 1] / (float)width;
+        mean_g[i - begin] = args.rms ? 0 : vtotal(sum_g) / (float)width;
+        mean_gh[i - begin] = vtotal(sum_gx) * args.moments[2 * i + 1] / (float)width;
     }
     for (int64_t i = begin; i < end; i++) {
-        float mean = a.moments[2 * i], inverse = a.moments[2 * i + 1], *dx = a.dx + i * width;
+        float mean = args.moments[2 * i];
+        float rstd = args.moments[2 * i + 1];
+        float *dx = args.dx + i * width;
         for (int64_t j = 0; j < width; j += LANES) {
-            vec h = (vload_n(a.x + i * width + j, width - j) - mean) * inverse;
-            vec g = vload_n(a.dy + i * width + j, width - j) * vload_n(a.gain + j, width - j);
-            vec slope = (g - mean_g[i - begin] - h * mean_gh[i - begin]) * inverse;
-            vstore_n(dx + j, a.add_dx ? vload_n(dx + j, width - j) + slope : slope, width - j);
+            vec h = (vload_n(args.x + i * width + j, width - j) - mean) * rstd;
+            vec g = vload_n(args.dy + i * width + j, width - j) * vload_n(args.gain + j, width - j);
+            vec grad = (g - mean_g[i - begin] - h * mean_gh[i - begin]) * rstd;
+            vstore_n(dx + j, args.add_dx ? vload_n(dx + j, width - j) + grad : grad, width - j);
         }
     }
 }
@@ -83,11 +92,11 @@ static void norm_input(const sn_norm_args a, int64_t begin, int64_t end)
 static void norm_backward_rows(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const sn_norm_args *a = job;
-    if (a->dx)
-        norm_input(*a, begin, end);
-    if (a->parts)
-        norm_gain_and_bias(a, begin, end);
+    const sn_norm_args *args = job;
+    if (args->dx)
+        norm_input_grad(*args, begin, end);
+    if (args->parts)
+        norm_gain_and_bias_grads(args, begin, end);
 }
 
 static void norm(sn_ctx *cx, const sn_norm_args *args)

@@ -11,7 +11,13 @@
 
 #define CACHE_LINE 16 /* floats */
 
-/* Memory that is needed next, and is fetched a little at a time while the multiplier is busy. */
+/* The arguments of __builtin_prefetch() */
+#define FOR_READING 0
+#define FOR_WRITING 1
+#define INTO_SECOND_LEVEL 2
+
+/* Memory that is needed next, and is fetched a little at a time while the multiplier is busy. It is
+ * `runs` runs of `length` contiguous floats, which start `stride` apart. */
 typedef struct lookahead {
     const float *run;
     int64_t runs, stride, length;
@@ -19,26 +25,40 @@ typedef struct lookahead {
     int64_t pace; /* cache lines for each block of c */
 } lookahead;
 
+/* The two lookaheads of a product. */
+enum {
+    AHEAD_A,
+    AHEAD_B
+};
+
+/* Plans to fetch a matrix while so many blocks of c are computed. One that is contiguous along
+ * neither axis is not fetched. */
 static lookahead look_at(sn_matrix m, int64_t rows, int64_t columns, int64_t blocks)
 {
-    lookahead l = m.column == 1
-                      ? (lookahead){m.data, rows, m.row, columns, 0, 0}
-                      : (lookahead){m.data, m.row == 1 ? columns : 0, m.column, rows, 0, 0};
-    l.pace = sn_ceil_div(l.runs * sn_ceil_div(l.length, CACHE_LINE), blocks);
-    return l;
+    lookahead plan = {0};
+    if (m.column == 1)
+        plan = (lookahead){.run = m.data, .runs = rows, .stride = m.row, .length = columns};
+    else if (m.row == 1)
+        plan = (lookahead){.run = m.data, .runs = columns, .stride = m.column, .length = rows};
+    plan.pace = sn_ceil_div(plan.runs * sn_ceil_div(plan.length, CACHE_LINE), blocks);
+    return plan;
 }
 
 INLINE void fetch_some(lookahead *ahead)
 {
-    lookahead l = *ahead;
-    for (int64_t i = 0; i < l.pace && l.runs > 0; i++) {
-        __builtin_prefetch(l.run + l.done, 0, 2);
-        if ((l.done += CACHE_LINE) >= l.length && --l.runs > 0) {
-            l.run += l.stride;
-            l.done = 0;
+    lookahead plan = *ahead;
+    for (int64_t i = 0; i < plan.pace && plan.runs > 0; i++) {
+        __builtin_prefetch(plan.run + plan.done, FOR_READING, INTO_SECOND_LEVEL);
+        plan.done += CACHE_LINE;
+        if (plan.done >= plan.length) {
+            plan.runs--;
+            if (plan.runs > 0) {
+                plan.run += plan.stride;
+                plan.done = 0;
+            }
         }
     }
-    *ahead = l;
+    *ahead = plan;
 }
 
 /* c = a b + bias + base. Each row of b can be read up to a multiple of LANES. */
@@ -53,6 +73,7 @@ typedef struct product {
     lookahead *ahead; /* two of them, or NULL if all is in cache, c and base included */
 } product;
 
+/* Repeats a statement for each sum[r][v] of a block, of which LEFT elements are within c. */
 #define EACH_SUM                       \
     UNROLL                             \
     for (int64_t r = 0; r < rows; r++) \
@@ -64,8 +85,10 @@ typedef struct product {
 INLINE void finish(const product *p, vec sum[][PANEL_VECTORS], int64_t i, int64_t j, int64_t rows,
                    int64_t vectors, int64_t last)
 {
-    int64_t c_row = p->c_row, corner = i * c_row + j;
-    const float *bias = p->bias, *base = p->base;
+    int64_t c_row = p->c_row;
+    int64_t corner = i * c_row + j;
+    const float *bias = p->bias;
+    const float *base = p->base;
     float *c = p->c;
     if (bias)
         EACH_SUM sum[r][v] += vload_n(bias + j + v * LANES, LEFT);
@@ -78,7 +101,8 @@ INLINE void finish(const product *p, vec sum[][PANEL_VECTORS], int64_t i, int64_
 INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, int64_t vectors)
 {
     vec sum[PANEL_ROWS][PANEL_VECTORS];
-    const float *a[PANEL_ROWS], *b = p->b + j / PANEL * p->b_panel;
+    const float *a[PANEL_ROWS];
+    const float *b = p->b + j / PANEL * p->b_panel;
     UNROLL
     for (int64_t r = 0; r < rows; r++) {
         a[r] = p->a.data + (i + r) * p->a.row;
@@ -88,14 +112,16 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
     }
 
     if (p->ahead) {
-        fetch_some(&p->ahead[0]);
-        fetch_some(&p->ahead[1]);
-        EACH_SUM __builtin_prefetch(p->c + (i + r) * p->c_row + j + v * LANES, 1);
+        fetch_some(&p->ahead[AHEAD_A]);
+        fetch_some(&p->ahead[AHEAD_B]);
+        EACH_SUM __builtin_prefetch(p->c + (i + r) * p->c_row + j + v * LANES, FOR_WRITING);
         if (p->base && p->base != p->c)
-            EACH_SUM __builtin_prefetch(p->base + (i + r) * p->c_row + j + v * LANES, 0);
+            EACH_SUM __builtin_prefetch(p->base + (i + r) * p->c_row + j + v * LANES, FOR_READING);
     }
-    int64_t a_step = p->a.column, b_step = p->b_row;
-    for (int64_t left = p->k, at = 0; left > 0; left--, at += a_step, b += b_step) {
+    int64_t a_step = p->a.column;
+    int64_t b_step = p->b_row;
+    int64_t at = 0;
+    for (int64_t left = p->k; left > 0; left--) {
         vec row[PANEL_VECTORS];
         UNROLL
         for (int64_t v = 0; v < vectors; v++)
@@ -107,6 +133,8 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
             for (int64_t v = 0; v < vectors; v++)
                 sum[r][v] = vfma(factor, row[v], sum[r][v]);
         }
+        at += a_step;
+        b += b_step;
     }
 
     int64_t last = p->n - j - (vectors - 1) * LANES;
@@ -116,7 +144,8 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
         finish(p, sum, i, j, rows, vectors, last);
 }
 
-/* One band of `rows` rows, across all panels of b. */
+/* One band of `rows` rows, across all panels of b. The unrolled loop acts as a switch, which gives
+ * each width of a panel its own copy of the micro-kernel. */
 INLINE void band(const product *p, int64_t i, int64_t rows)
 {
     for (int64_t j = 0; j < p->n; j += PANEL) {
@@ -175,16 +204,17 @@ static void transpose(float *to, int64_t to_row, int64_t width, const float *fro
 static void pack(float *to, int64_t to_row, sn_matrix from, int64_t rows, int64_t columns)
 {
     int64_t width = sn_round_up(columns, LANES);
-    if (from.column == 1)
+    if (from.column == 1) {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < columns; j += LANES)
                 vstore(to + i * to_row + j, vload_n(from.data + i * from.row + j, columns - j));
-    else if (from.row == 1)
+    } else if (from.row == 1) {
         transpose(to, to_row, width, from.data, from.column, columns, rows);
-    else
+    } else {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < width; j++)
                 to[i * to_row + j] = j < columns ? *sn_from(from, i, j).data : 0;
+    }
 }
 
 #endif

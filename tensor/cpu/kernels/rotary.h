@@ -9,22 +9,27 @@
 #define ROTARY_BLOCK 32
 
 /* Fills [ROTARY_BLOCK, 2, channels] with cosines and sines, turning on from the block's start. */
-static void rotary_table(const sn_rotary_args *a, int64_t start, int64_t count, float *table)
+static void rotary_table(const sn_rotary_args *args, int64_t start, int64_t count, float *table)
 {
-    int64_t pairs = a->channels / 2;
+    int64_t pairs = args->channels / 2;
     for (int64_t pair = 0; pair < pairs; pair++) {
-        double step = pow(a->base, -(double)pair / (double)pairs) * (a->inverse ? -1 : 1);
-        double c = cos(step * (double)start), s = sin(step * (double)start);
-        double step_c = cos(step), step_s = sin(step);
-        int64_t first = a->halves ? pair : 2 * pair, second = first + (a->halves ? pairs : 1);
+        double step = pow(args->base, -(double)pair / (double)pairs) * (args->inverse ? -1 : 1);
+        double cosine = cos(step * (double)start);
+        double sine = sin(step * (double)start);
+        double step_cosine = cos(step);
+        double step_sine = sin(step);
+        int64_t first = args->halves ? pair : 2 * pair;
+        int64_t second = args->halves ? first + pairs : first + 1;
         for (int64_t t = 0; t < count; t++) {
-            float *cosines = table + 2 * t * a->channels, *sines = cosines + a->channels;
-            cosines[first] = cosines[second] = (float)c;
-            sines[first] = (float)-s;
-            sines[second] = (float)s;
-            double next = c * step_c - s * step_s;
-            s = s * step_c + c * step_s;
-            c = next;
+            float *cosines = table + 2 * t * args->channels;
+            float *sines = cosines + args->channels;
+            cosines[first] = (float)cosine;
+            cosines[second] = (float)cosine;
+            sines[first] = (float)-sine;
+            sines[second] = (float)sine;
+            double next_cosine = cosine * step_cosine - sine * step_sine;
+            sine = sine * step_cosine + cosine * step_sine;
+            cosine = next_cosine;
         }
     }
 }
@@ -54,40 +59,43 @@ INLINE float *head_row(sn_heads x, int64_t batch, int64_t head, int64_t row)
     return x.data + batch * x.batch + head * x.head + row * x.row;
 }
 
-static void rotary_sample(const sn_rotary_args a, int64_t batch, int64_t start, const float *table)
+static void rotary_sample(const sn_rotary_args args, int64_t batch, int64_t start,
+                          const float *table)
 {
-    int64_t half = a.channels / 2, end = sn_imin(start + ROTARY_BLOCK, a.offset + a.length);
-    for (int64_t t = sn_imax(start, a.offset); t < end; t++)
-        for (int64_t head = 0; head < a.heads; head++) {
-            const float *cosines = table + 2 * (t - start) * a.channels,
-                        *sines = cosines + a.channels;
-            const float *x = head_row(a.x, batch, head, t - a.offset);
-            float *y = head_row(a.y, batch, head, t - a.offset);
-            if (a.halves) {
+    int64_t half = args.channels / 2;
+    int64_t end = sn_imin(start + ROTARY_BLOCK, args.offset + args.length);
+    for (int64_t t = sn_imax(start, args.offset); t < end; t++)
+        for (int64_t head = 0; head < args.heads; head++) {
+            const float *cosines = table + 2 * (t - start) * args.channels;
+            const float *sines = cosines + args.channels;
+            const float *x = head_row(args.x, batch, head, t - args.offset);
+            float *y = head_row(args.y, batch, head, t - args.offset);
+            if (args.halves) {
                 turn(y, x, cosines, sines, 0, half, half);
-                turn(y, x, cosines, sines, half, a.channels, -half);
+                turn(y, x, cosines, sines, half, args.channels, -half);
             } else {
-                turn(y, x, cosines, sines, 0, a.channels, 0);
+                turn(y, x, cosines, sines, 0, args.channels, 0);
             }
-            for (int64_t j = a.channels; j < a.width; j += LANES)
-                vstore_n(y + j, vload_n(x + j, a.width - j), a.width - j);
+            for (int64_t j = args.channels; j < args.width; j += LANES)
+                vstore_n(y + j, vload_n(x + j, args.width - j), args.width - j);
         }
 }
 
-static int64_t rotary_blocks(const sn_rotary_args *a)
+static int64_t rotary_blocks(const sn_rotary_args *args)
 {
-    return sn_ceil_div(a->offset + a->length, ROTARY_BLOCK) - a->offset / ROTARY_BLOCK;
+    return sn_ceil_div(args->offset + args->length, ROTARY_BLOCK) - args->offset / ROTARY_BLOCK;
 }
 
 /* An item is one block of one sample, and the samples of a block share its table. */
 static void rotary_items(const void *job, int64_t begin, int64_t end, float *table)
 {
-    const sn_rotary_args *a = job;
+    const sn_rotary_args *args = job;
     for (int64_t item = begin; item < end; item++) {
-        int64_t start = (a->offset / ROTARY_BLOCK + item / a->batch) * ROTARY_BLOCK;
-        if (item == begin || item % a->batch == 0)
-            rotary_table(a, start, sn_imin(ROTARY_BLOCK, a->offset + a->length - start), table);
-        rotary_sample(*a, item % a->batch, start, table);
+        int64_t start = (args->offset / ROTARY_BLOCK + item / args->batch) * ROTARY_BLOCK;
+        if (item == begin || item % args->batch == 0)
+            rotary_table(args, start, sn_imin(ROTARY_BLOCK, args->offset + args->length - start),
+                         table);
+        rotary_sample(*args, item % args->batch, start, table);
     }
 }
 

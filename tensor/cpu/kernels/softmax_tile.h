@@ -10,17 +10,19 @@
 
 #define TILE ((int64_t)64) /* queries in a tile, and the most keys in a block */
 
-typedef struct queries {
+typedef struct query_tile {
     const sn_attention_args *args;
     int64_t batch, head, first, count; /* which queries */
     uint64_t drop_key;
     int64_t padded; /* the head's width, in whole vectors */
 
-    float *top, *total;      /* [TILE]: the softmax so far; backwards, its log sum and sum(y dy) */
-    float *q, *result, *dy;  /* [width, TILE]; the result is y, or backwards dq */
-    float *scores, *slopes;  /* [TILE keys, TILE] */
+    float *max;    /* [TILE]: the largest score so far; backwards, the softmax's log sum */
+    float *total;  /* [TILE]: the sum of e^(score - max) so far; backwards, sum(y dy) */
+    float *q, *dy; /* [width, TILE] */
+    float *result; /* [width, TILE]: y, or backwards dq */
+    float *scores, *dscores; /* [TILE keys, TILE] */
     float *q_rows, *dy_rows; /* [TILE, padded] */
-} queries;
+} query_tile;
 
 /* Keys and values, with their gradients when going backwards. Columns are contiguous. */
 typedef struct keys {
@@ -33,57 +35,61 @@ typedef struct keys {
 
 #define SEEN_BY_ALL (-SN_MAX_ELEMENTS)
 
-static int64_t tile_scratch(const sn_attention_args *a)
+/* The floats of a tile's arrays: two vectors, two of scores, and five as wide as a head. */
+static int64_t tile_scratch(const sn_attention_args *args)
 {
-    return TILE * (2 + 2 * TILE + 5 * sn_round_up(a->width, LANES));
+    return TILE * (2 + 2 * TILE + 5 * sn_round_up(args->width, LANES));
 }
 
 static sn_matrix head_matrix(sn_heads x, int64_t batch, int64_t head, int64_t first_row)
 {
-    return (sn_matrix){x.data ? head_row(x, batch, head, first_row) : NULL, x.row, 1};
+    float *data = x.data ? head_row(x, batch, head, first_row) : NULL;
+    return (sn_matrix){.data = data, .row = x.row, .column = 1};
 }
 
-static sn_matrix tile_rows(const queries *t, sn_heads x)
+static sn_matrix tile_rows(const query_tile *tile, sn_heads x)
 {
-    return head_matrix(x, t->batch, t->head, t->first);
+    return head_matrix(x, tile->batch, tile->head, tile->first);
 }
 
-static float *tile_log_sums(const queries *t)
+static float *tile_log_sums(const query_tile *tile)
 {
-    return t->args->log_sums + (t->batch * t->args->heads + t->head) * t->args->queries + t->first;
+    return tile->args->log_sums +
+           (tile->batch * tile->args->heads + tile->head) * tile->args->queries + tile->first;
 }
 
-static queries open_tile(const sn_attention_args *a, int64_t batch, int64_t head, int64_t first,
-                         int64_t count, float *scratch)
+static query_tile open_tile(const sn_attention_args *args, int64_t batch, int64_t head,
+                            int64_t first, int64_t count, float *scratch)
 {
-    queries t = {.args = a,
-                 .batch = batch,
-                 .head = head,
-                 .first = first,
-                 .count = count,
-                 .padded = sn_round_up(a->width, LANES)};
-    t.drop_key = sn_hash(sample_key(a->drop, batch), (uint64_t)(a->drop.shard_offset + head));
-    t.top = scratch;
-    t.total = t.top + TILE;
-    t.scores = t.total + TILE;
-    t.q = t.scores + TILE * TILE;
-    t.result = t.q + TILE * t.padded;
-    t.slopes = t.result + TILE * t.padded;
-    t.dy = t.slopes + TILE * TILE;
-    t.q_rows = t.dy + TILE * t.padded;
-    t.dy_rows = t.q_rows + TILE * t.padded;
+    query_tile tile = {.args = args,
+                       .batch = batch,
+                       .head = head,
+                       .first = first,
+                       .count = count,
+                       .padded = sn_round_up(args->width, LANES)};
+    tile.drop_key =
+        sn_hash(sample_key(args->drop, batch), (uint64_t)(args->drop.shard_offset + head));
+    tile.max = scratch;
+    tile.total = tile.max + TILE;
+    tile.scores = tile.total + TILE;
+    tile.q = tile.scores + TILE * TILE;
+    tile.result = tile.q + TILE * tile.padded;
+    tile.dscores = tile.result + TILE * tile.padded;
+    tile.dy = tile.dscores + TILE * TILE;
+    tile.q_rows = tile.dy + TILE * tile.padded;
+    tile.dy_rows = tile.q_rows + TILE * tile.padded;
 
-    pack(t.q, TILE, sn_transposed(tile_rows(&t, a->q)), a->width, count);
-    memset(t.result, 0, (size_t)(TILE * a->width) * sizeof(float));
-    return t;
+    pack(tile.q, TILE, sn_transposed(tile_rows(&tile, args->q)), args->width, count);
+    memset(tile.result, 0, (size_t)(TILE * args->width) * sizeof(float));
+    return tile;
 }
 
 /* c (+)= a b over the queries from `from` on, where b and c are [..., TILE]. */
-static void multiply_queries(const queries *t, int64_t from, int64_t m, int64_t k, sn_matrix a,
-                             const float *b, float *c, bool add)
+static void multiply_queries(const query_tile *tile, int64_t from, int64_t m, int64_t k,
+                             sn_matrix a, const float *b, float *c, bool add)
 {
     multiply(&(product){.m = m,
-                        .n = sn_round_up(t->count, LANES) - from,
+                        .n = sn_round_up(tile->count, LANES) - from,
                         .k = k,
                         .a = a,
                         .b = b + from,
@@ -95,35 +101,39 @@ static void multiply_queries(const queries *t, int64_t from, int64_t m, int64_t 
 }
 
 /* Scores a block, and returns the first vector of queries that sees any of it. */
-static int64_t score(const queries *t, const keys *block)
+static int64_t score(const query_tile *tile, const keys *block)
 {
     int64_t from = sn_imax(block->seen_from, 0) / LANES * LANES;
-    multiply_queries(t, from, block->count, t->args->width, block->k, t->q, t->scores, false);
+    multiply_queries(tile, from, block->count, tile->args->width, block->k, tile->q, tile->scores,
+                     false);
     for (int64_t j = 0; j < block->count; j++) {
-        int64_t hidden = block->mask && !block->mask[j] ? TILE : block->seen_from + j;
-        for (int64_t i = from; i < hidden && i < t->count; i += LANES) {
-            float *s = t->scores + j * TILE + i;
+        bool is_padding = block->mask && !block->mask[j];
+        int64_t hidden = is_padding ? TILE : block->seen_from + j; /* from so many queries */
+        for (int64_t i = from; i < hidden && i < tile->count; i += LANES) {
+            float *s = tile->scores + j * TILE + i;
             vstore(s, vselect(vfirst(hidden - i), splat(-INFINITY), vload(s)));
         }
     }
     return from;
 }
 
-INLINE vec tile_drop_factors(const queries *t, const keys *block, int64_t key, int64_t query)
+INLINE vec tile_drop_factors(const query_tile *tile, const keys *block, int64_t key, int64_t query)
 {
-    uint64_t row_key = sn_hash(t->drop_key, (uint64_t)(block->id + key));
-    return drop_factors(t->args->drop.rate, row_key, t->first + query);
+    uint64_t row_key = sn_hash(tile->drop_key, (uint64_t)(block->id + key));
+    return drop_factors(tile->args->drop.rate, row_key, tile->first + query);
 }
 
 /* Hands the keys to `step` in blocks. Those on the causal diagonal are half as long, so that less
  * of the hidden triangle is computed. */
-static void for_blocks(const queries *t, keys rest, void (*step)(const queries *, const keys *))
+static void for_blocks(const query_tile *tile, keys rest,
+                       void (*step)(const query_tile *, const keys *))
 {
-    while (rest.count > 0 && rest.seen_from < t->count) {
+    while (rest.count > 0 && rest.seen_from < tile->count) {
         keys block = rest;
-        block.count = sn_imin(rest.seen_from + TILE > 1 ? TILE / 2 : TILE, rest.count);
-        block.count = sn_imin(block.count, t->count - rest.seen_from);
-        step(t, &block);
+        bool on_diagonal = rest.seen_from + TILE > 1;
+        block.count = sn_imin(on_diagonal ? TILE / 2 : TILE, rest.count);
+        block.count = sn_imin(block.count, tile->count - rest.seen_from);
+        step(tile, &block);
         if (block.count == rest.count)
             return;
 
@@ -133,134 +143,154 @@ static void for_blocks(const queries *t, keys rest, void (*step)(const queries *
         rest.count -= block.count;
         rest.id += block.count;
         rest.seen_from += block.count;
-        rest.mask = rest.mask ? rest.mask + block.count : NULL;
+        if (rest.mask)
+            rest.mask += block.count;
     }
 }
 
 /* Forwards */
 
-static void begin_forward(const queries *t)
+static void begin_forward(const query_tile *tile)
 {
     for (int64_t i = 0; i < TILE; i += LANES) {
-        vstore(t->top + i, splat(-FLT_MAX)); /* finite, so a query that sees no key gets no NaN */
-        vstore(t->total + i, splat(0));
+        vstore(tile->max + i,
+               splat(-FLT_MAX)); /* finite, so a query that sees no key gets no NaN */
+        vstore(tile->total + i, splat(0));
     }
 }
 
-static void attend(const queries *t, const keys *block)
+/* One step of the online softmax: what was summed under the old maximum is rescaled to the new. */
+static void attend(const query_tile *tile, const keys *block)
 {
-    int64_t from = score(t, block), width = t->args->width, count = block->count;
-    float scale = t->args->scale;
-    bool drops = t->args->drop.rate > 0;
-    for (int64_t i = from; i < t->count; i += LANES) {
-        float *scores = t->scores + i, *result = t->result + i;
-        vec largest = splat(-INFINITY), total = splat(0);
+    int64_t from = score(tile, block);
+    int64_t width = tile->args->width;
+    int64_t count = block->count;
+    float scale = tile->args->scale;
+    bool drops = tile->args->drop.rate > 0;
+    for (int64_t i = from; i < tile->count; i += LANES) {
+        float *scores = tile->scores + i;
+        float *result = tile->result + i;
+        vec block_max = splat(-INFINITY);
+        vec total = splat(0);
         for (int64_t j = 0; j < count; j++)
-            largest = vmax(vload(scores + j * TILE), largest);
-        vec top = vmax(largest * scale, vload(t->top + i)), fade = vexp(vload(t->top + i) - top);
+            block_max = vmax(vload(scores + j * TILE), block_max);
+        vec max = vmax(block_max * scale, vload(tile->max + i));
+        vec rescale = vexp(vload(tile->max + i) - max);
 
         for (int64_t j = 0; j < count; j++) {
-            vec weight = vexp(vload(scores + j * TILE) * scale - top);
+            vec weight = vexp(vload(scores + j * TILE) * scale - max);
             total += weight;
-            vstore(scores + j * TILE, drops ? weight * tile_drop_factors(t, block, j, i) : weight);
+            vstore(scores + j * TILE,
+                   drops ? weight * tile_drop_factors(tile, block, j, i) : weight);
         }
-        vstore(t->top + i, top);
-        vstore(t->total + i, vfma(vload(t->total + i), fade, total));
+        vstore(tile->max + i, max);
+        vstore(tile->total + i, vfma(vload(tile->total + i), rescale, total));
         for (int64_t j = 0; j < width; j++)
-            vstore(result + j * TILE, vload(result + j * TILE) * fade);
+            vstore(result + j * TILE, vload(result + j * TILE) * rescale);
     }
-    multiply_queries(t, from, width, count, sn_transposed(block->v), t->scores, t->result, true);
+    multiply_queries(tile, from, width, count, sn_transposed(block->v), tile->scores, tile->result,
+                     true);
 }
 
-static void write_result(const queries *t, sn_heads to)
+static void write_result(const query_tile *tile, sn_heads to)
 {
-    int64_t width = t->args->width;
-    transpose(tile_rows(t, to).data, to.row, width, t->result, TILE, width, t->count);
+    int64_t width = tile->args->width;
+    transpose(tile_rows(tile, to).data, to.row, width, tile->result, TILE, width, tile->count);
 }
 
-static void end_forward(const queries *t)
+static void end_forward(const query_tile *tile)
 {
-    for (int64_t i = 0; i < t->count; i += LANES) {
-        vec total = vload(t->total + i), share = vkeep(total != 0, 1 / total);
-        vec log_sum = vselect(total != 0, vload(t->top + i) + vlog(total), splat(INFINITY));
-        vstore_n(tile_log_sums(t) + i, log_sum, t->count - i);
-        for (int64_t j = 0; j < t->args->width; j++)
-            vstore(t->result + j * TILE + i, vload(t->result + j * TILE + i) * share);
+    for (int64_t i = 0; i < tile->count; i += LANES) {
+        vec total = vload(tile->total + i);
+        vec inverse_total = vkeep(total != 0, 1 / total);
+        vec log_sum = vselect(total != 0, vload(tile->max + i) + vlog(total), splat(INFINITY));
+        vstore_n(tile_log_sums(tile) + i, log_sum, tile->count - i);
+        for (int64_t j = 0; j < tile->args->width; j++)
+            vstore(tile->result + j * TILE + i, vload(tile->result + j * TILE + i) * inverse_total);
     }
-    write_result(t, t->args->y);
+    write_result(tile, tile->args->y);
 }
 
 /* Backwards. With p the probabilities: ds = scale p (dy v' - sum(y dy)), dq = ds k, dk = ds' q and
  * dv = p' dy. */
 
-static void begin_backward(const queries *t)
+static void begin_backward(const query_tile *tile)
 {
-    const sn_attention_args *a = t->args;
-    float *y = t->q_rows; /* which is free until below */
-    pack(y, TILE, sn_transposed(tile_rows(t, a->y)), a->width, t->count);
-    pack(t->dy, TILE, sn_transposed(tile_rows(t, a->dy)), a->width, t->count);
-    for (int64_t i = 0; i < t->count; i += LANES) {
+    const sn_attention_args *args = tile->args;
+    float *y = tile->q_rows; /* which is free until below */
+    pack(y, TILE, sn_transposed(tile_rows(tile, args->y)), args->width, tile->count);
+    pack(tile->dy, TILE, sn_transposed(tile_rows(tile, args->dy)), args->width, tile->count);
+    for (int64_t i = 0; i < tile->count; i += LANES) {
         vec total = splat(0);
-        for (int64_t j = 0; j < a->width; j++)
-            total = vfma(vload(y + j * TILE + i), vload(t->dy + j * TILE + i), total);
-        vstore(t->total + i, total);
-        vstore(t->top + i, vload_n(tile_log_sums(t) + i, t->count - i));
+        for (int64_t j = 0; j < args->width; j++)
+            total = vfma(vload(y + j * TILE + i), vload(tile->dy + j * TILE + i), total);
+        vstore(tile->total + i, total);
+        vstore(tile->max + i, vload_n(tile_log_sums(tile) + i, tile->count - i));
     }
-    pack(t->q_rows, t->padded, tile_rows(t, a->q), t->count, a->width);
-    pack(t->dy_rows, t->padded, tile_rows(t, a->dy), t->count, a->width);
-    for (int64_t i = 0; a->mask && i < t->count; i++)
-        if (t->top[i] == INFINITY) /* it saw no key, so it is padding and may hold anything */
-            memset(t->q_rows + i * t->padded, 0, (size_t)t->padded * sizeof(float));
+    pack(tile->q_rows, tile->padded, tile_rows(tile, args->q), tile->count, args->width);
+    pack(tile->dy_rows, tile->padded, tile_rows(tile, args->dy), tile->count, args->width);
+    for (int64_t i = 0; args->mask && i < tile->count; i++)
+        if (tile->max[i] == INFINITY) /* it saw no key, so it is padding and may hold anything */
+            memset(tile->q_rows + i * tile->padded, 0, (size_t)tile->padded * sizeof(float));
 }
 
 /* gradient [key, width] += weights [key, query] rows [query, width] */
-static void add_to_keys(const queries *t, int64_t from, int64_t count, float *weights,
+static void add_to_keys(const query_tile *tile, int64_t from, int64_t count, float *weights,
                         const float *rows, sn_matrix gradient)
 {
     multiply(&(product){.m = count,
-                        .n = t->args->width,
-                        .k = t->count - from,
-                        .a = {weights + from, TILE, 1},
-                        .b = rows + from * t->padded,
-                        .b_row = t->padded,
+                        .n = tile->args->width,
+                        .k = tile->count - from,
+                        .a = {.data = weights + from, .row = TILE, .column = 1},
+                        .b = rows + from * tile->padded,
+                        .b_row = tile->padded,
                         .b_panel = PANEL,
                         .c = gradient.data,
                         .c_row = gradient.row,
                         .base = gradient.data});
 }
 
-static void attend_backward(const queries *t, const keys *block)
+static void attend_backward(const query_tile *tile, const keys *block)
 {
-    int64_t from = score(t, block), width = t->args->width, count = block->count;
-    float scale = t->args->scale;
-    bool drops = t->args->drop.rate > 0;
-    multiply_queries(t, from, count, width, block->v, t->dy, t->slopes, false);
-    for (int64_t i = from; i < t->count; i += LANES) {
-        float *scores = t->scores + i, *slopes = t->slopes + i;
-        vec log_sum = vload(t->top + i), total = vload(t->total + i);
+    int64_t from = score(tile, block);
+    int64_t width = tile->args->width;
+    int64_t count = block->count;
+    float scale = tile->args->scale;
+    bool drops = tile->args->drop.rate > 0;
+    multiply_queries(tile, from, count, width, block->v, tile->dy, tile->dscores, false);
+    for (int64_t i = from; i < tile->count; i += LANES) {
+        float *scores = tile->scores + i;
+        float *dscores = tile->dscores + i;
+        vec log_sum = vload(tile->max + i);
+        vec total = vload(tile->total + i);
         for (int64_t j = 0; j < count; j++) {
             vec p = vexp(vload(scores + j * TILE) * scale - log_sum);
-            vec factor = drops ? tile_drop_factors(t, block, j, i) : splat(1);
-            vstore(slopes + j * TILE, p * scale * vfma(vload(slopes + j * TILE), factor, -total));
+            vec factor = drops ? tile_drop_factors(tile, block, j, i) : splat(1);
+            vstore(dscores + j * TILE, p * scale * vfma(vload(dscores + j * TILE), factor, -total));
             vstore(scores + j * TILE, p * factor);
         }
     }
-    multiply_queries(t, from, width, count, sn_transposed(block->k), t->slopes, t->result, true);
-    add_to_keys(t, from, count, t->slopes, t->q_rows, block->dk);
-    add_to_keys(t, from, count, t->scores, t->dy_rows, block->dv);
+    multiply_queries(tile, from, width, count, sn_transposed(block->k), tile->dscores, tile->result,
+                     true);
+    add_to_keys(tile, from, count, tile->dscores, tile->q_rows, block->dk);
+    add_to_keys(tile, from, count, tile->scores, tile->dy_rows, block->dv);
 }
 
 /* Runs one tile over its lists of keys, in the direction that the arguments ask for. */
-static void run_tile(const queries *t, const keys *lists, int count)
+static void run_tile(const query_tile *tile, const keys *lists, int count)
 {
-    bool backwards = t->args->dy.data != NULL;
-    (backwards ? begin_backward : begin_forward)(t);
-    for (int i = 0; i < count; i++)
-        for_blocks(t, lists[i], backwards ? attend_backward : attend);
-    if (backwards)
-        write_result(t, t->args->dq);
-    else
-        end_forward(t);
+    bool backwards = tile->args->dy.data != NULL;
+    if (backwards) {
+        begin_backward(tile);
+        for (int i = 0; i < count; i++)
+            for_blocks(tile, lists[i], attend_backward);
+        write_result(tile, tile->args->dq);
+    } else {
+        begin_forward(tile);
+        for (int i = 0; i < count; i++)
+            for_blocks(tile, lists[i], attend);
+        end_forward(tile);
+    }
 }
 
 #endif

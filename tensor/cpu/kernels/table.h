@@ -10,24 +10,28 @@
 #include "tensor/cpu/kernels/update.h"
 
 /* clang-format off */
+/* A function of one value, whose gradient is found from its input x or from its result y. */
+#define UNARY_OF_X(fn, grad) {.value = (fn), .slope = (grad)}
+#define UNARY_OF_Y(fn, grad) {.value = (fn), .slope = (grad), .slope_takes_result = true}
+
 #define KERNEL_TABLE(table_name) {                                                         \
     .name = (table_name),                                                                  \
     .add = map_add, .sub = map_sub, .mul = map_mul, .div = map_div, .pow = map_pow,        \
     .scale = map_scale, .add_scaled = map_add_scaled,                                      \
     .greater = map_greater, .equal = map_equal, .where = map_where,                        \
-    .divisor_slope = map_divisor_slope, .base_slope = map_base_slope,                      \
-    .exponent_slope = map_exponent_slope, .norm_slope = map_norm_slope,                    \
-    .exp = {map_exp, map_mul, true},                                                       \
-    .log = {map_log, map_div, false},                                                      \
-    .sqrt = {map_sqrt, map_sqrt_slope, true},                                              \
-    .abs = {map_abs, map_abs_slope, false},                                                \
-    .tanh = {map_tanh, map_tanh_slope, true},                                              \
-    .sigmoid = {map_sigmoid, map_sigmoid_slope, true},                                     \
-    .relu = {map_relu, map_relu_slope, true},                                              \
-    .gelu = {map_gelu, map_gelu_slope, false},                                             \
-    .gelu_tanh = {map_gelu_tanh, map_gelu_tanh_slope, false},                              \
-    .silu = {map_silu, map_silu_slope, false},                                             \
-    .clamp = {map_clamp, map_clamp_slope, false},                                          \
+    .divisor_slope = map_divisor_grad, .base_slope = map_base_grad,                        \
+    .exponent_slope = map_exponent_grad, .norm_slope = map_norm_grad,                      \
+    .exp = UNARY_OF_Y(map_exp, map_mul),                                                   \
+    .log = UNARY_OF_X(map_log, map_div),                                                   \
+    .sqrt = UNARY_OF_Y(map_sqrt, map_sqrt_grad),                                           \
+    .abs = UNARY_OF_X(map_abs, map_abs_grad),                                              \
+    .tanh = UNARY_OF_Y(map_tanh, map_tanh_grad),                                           \
+    .sigmoid = UNARY_OF_Y(map_sigmoid, map_sigmoid_grad),                                  \
+    .relu = UNARY_OF_Y(map_relu, map_relu_grad),                                           \
+    .gelu = UNARY_OF_X(map_gelu, map_gelu_grad),                                           \
+    .gelu_tanh = UNARY_OF_X(map_gelu_tanh, map_gelu_tanh_grad),                            \
+    .silu = UNARY_OF_X(map_silu, map_silu_grad),                                           \
+    .clamp = UNARY_OF_X(map_clamp, map_clamp_grad),                                        \
     .gemm = gemm,                                                                          \
     .sum = sum, .max = sn_cpu_max, .cumsum = sn_cpu_cumsum,                                \
     .gather = sn_cpu_gather, .scatter_add = sn_cpu_scatter_add,                            \

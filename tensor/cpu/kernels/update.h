@@ -4,35 +4,37 @@
 
 #include "tensor/cpu/kernels/vec.h"
 
+/* m = beta1 m + (1 - beta1) g and v = beta2 v + (1 - beta2) g^2 are the moments. After their bias
+ * correction, weight = weight (1 - rate decay) - rate m / (sqrt(v) + eps). */
 static void adamw_elements(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const sn_update_args a = *(const sn_update_args *)job;
+    const sn_update_args args = *(const sn_update_args *)job;
     for (int64_t i = begin; i < end; i += LANES) {
-        vec g = vload_n(a.grad + i, end - i) * a.grad_scale;
-        vec first = vfma(vload_n(a.first + i, end - i), splat(a.beta1), g * a.rest1);
-        vec second = vfma(vload_n(a.second + i, end - i), splat(a.beta2), g * g * a.rest2);
-        vec change = first * (a.rate * a.unbias1) / (vsqrt(second * a.unbias2) + a.eps);
-        vec weight = vload_n(a.weight + i, end - i) * (1 - a.rate * a.decay) - change;
-        vstore_n(a.first + i, first, end - i);
-        vstore_n(a.second + i, second, end - i);
-        vstore_n(a.weight + i, weight, end - i);
+        vec g = vload_n(args.grad + i, end - i) * args.grad_scale;
+        vec m = vfma(vload_n(args.first + i, end - i), splat(args.beta1), g * args.rest1);
+        vec v = vfma(vload_n(args.second + i, end - i), splat(args.beta2), g * g * args.rest2);
+        vec change = m * (args.rate * args.unbias1) / (vsqrt(v * args.unbias2) + args.eps);
+        vec weight = vload_n(args.weight + i, end - i) * (1 - args.rate * args.decay) - change;
+        vstore_n(args.first + i, m, end - i);
+        vstore_n(args.second + i, v, end - i);
+        vstore_n(args.weight + i, weight, end - i);
     }
 }
 
 static void sgd_elements(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
-    const sn_update_args a = *(const sn_update_args *)job;
+    const sn_update_args args = *(const sn_update_args *)job;
     for (int64_t i = begin; i < end; i += LANES) {
-        vec weight = vload_n(a.weight + i, end - i);
-        vec g = vload_n(a.grad + i, end - i) * a.grad_scale + weight * a.decay;
-        if (a.first) {
-            vec velocity = vfma(vload_n(a.first + i, end - i), splat(a.beta1), g);
-            vstore_n(a.first + i, velocity, end - i);
-            g = a.nesterov ? vfma(velocity, splat(a.beta1), g) : velocity;
+        vec weight = vload_n(args.weight + i, end - i);
+        vec g = vload_n(args.grad + i, end - i) * args.grad_scale + weight * args.decay;
+        if (args.first) {
+            vec velocity = vfma(vload_n(args.first + i, end - i), splat(args.beta1), g);
+            vstore_n(args.first + i, velocity, end - i);
+            g = args.nesterov ? vfma(velocity, splat(args.beta1), g) : velocity;
         }
-        vstore_n(a.weight + i, weight - g * a.rate, end - i);
+        vstore_n(args.weight + i, weight - g * args.rate, end - i);
     }
 }
 

@@ -100,11 +100,20 @@ INLINE vec vsigned(vec size, vec a)
     return (vec)((uvec)size | ((uvec)a & 0x80000000));
 }
 
+#define FLOAT_DIGITS 23 /* bits of fraction */
+#define FLOAT_BIAS 127  /* of the exponent */
+
+INLINE vec vpower_of_two(ivec exponent)
+{
+    return (vec)((uvec)(exponent + FLOAT_BIAS) << FLOAT_DIGITS);
+}
+
 /* vldexp() in two steps, so that each power of two is a normal number. */
 INLINE vec vldexp_by_halves(vec a, vec n)
 {
-    ivec whole = __builtin_convertvector(n, ivec), half = whole >> 1;
-    return a * (vec)((uvec)(half + 127) << 23) * (vec)((uvec)(whole - half + 127) << 23);
+    ivec whole = __builtin_convertvector(n, ivec);
+    ivec half = whole >> 1;
+    return a * vpower_of_two(half) * vpower_of_two(whole - half);
 }
 
 /* Folding a vector onto itself leaves the total in every lane. */
@@ -112,7 +121,8 @@ INLINE float vtotal(vec a)
 {
     UNROLL
     for (int width = LANES; width > 1; width /= 2) {
-        vec low, high;
+        vec low;
+        vec high;
         vzip(a, a, &low, &high);
         a = low + high;
     }
@@ -123,7 +133,8 @@ INLINE float vlargest(vec a)
 {
     UNROLL
     for (int width = LANES; width > 1; width /= 2) {
-        vec low, high;
+        vec low;
+        vec high;
         vzip(a, a, &low, &high);
         a = vmax(low, high);
     }
