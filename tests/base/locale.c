@@ -1,3 +1,4 @@
+/* Numbers in files have a decimal point, whatever locale the host has set. */
 #include "tests/support/runs.h"
 
 #include <locale.h>
@@ -15,9 +16,10 @@ static void use_a_decimal_comma(void)
     write_text("map", sn_format(cx, "%sEND CHARMAP\n", map->text));
     await_program(start_program("/usr/bin/localedef", "-c -i @source -f @map @comma"));
     setenv("LOCPATH", scratch("."), 1);
+    expect(setlocale(LC_NUMERIC, "comma") != NULL);
     char text[8];
-    expect(setlocale(LC_NUMERIC, "comma") && snprintf(text, sizeof text, "%.1f", 0.5) &&
-           strcmp(text, "0,5") == 0);
+    snprintf(text, sizeof text, "%.1f", 0.5);
+    assert_string_equal(text, "0,5");
 }
 
 TEST(a_host_with_a_decimal_comma_reads_and_writes_points)
@@ -31,15 +33,14 @@ TEST(a_host_with_a_decimal_comma_reads_and_writes_points)
     sn_trainer *trainer = scripted_trainer((sn_trainer_opts){.steps = 1}, (double[]){0.25});
     sn_trainer_add(cx, trainer, sn_jsonl_logger_new(cx, scratch("run")));
     sn_trainer_add(cx, trainer, sn_csv_logger_new(cx, scratch("run")));
-    sn_trainer_add(
-        cx, trainer,
-        sn_model_checkpoint_new(
-            cx, &(sn_model_checkpoint_opts){.dir = scratch("run"), .name = "{val/loss:.2f}"}));
+    sn_model_checkpoint_opts named_by_loss = {.dir = scratch("run"), .name = "{val/loss:.2f}"};
+    sn_trainer_add(cx, trainer, sn_model_checkpoint_new(cx, &named_by_loss));
     sn_trainer_fit(cx, trainer);
     expect_text(read_file(scratch("run/metrics.jsonl"))->text, "\"val/loss\":0.25");
     expect_text(read_file(scratch("run/metrics.csv"))->text, ",0.25\r\n");
-    expect(sn_dict_real(cx, sn_checkpoint_read(cx, scratch("run/val_loss=0.25.ckpt")),
-                        "metric.val/loss") == 0.25);
+    sn_dict *checkpoint = sn_checkpoint_read(cx, scratch("run/val_loss=0.25.ckpt"));
+    expect(sn_dict_real(cx, checkpoint, "metric.val/loss") == 0.25);
+
     assert_string_equal(localeconv()->decimal_point, ",");
     setlocale(LC_NUMERIC, "C");
 }
