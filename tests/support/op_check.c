@@ -2,11 +2,21 @@
  * and its gradients the reference's central differences, which are taken in double. */
 #include "tests/support/op_check.h"
 
+#include "base/dims.h"
 #include "base/hash.h"
+#include "base/strings.h"
 
-#define ALL_ELEMENTS_UP_TO 40 /* a larger input is moved in random directions instead */
-#define DIRECTIONS 4
+/* An input of up to this many elements is moved along each in turn, and a larger one in a few
+ * random directions. */
+#define MAX_DIRECTIONS 40
+#define RANDOM_DIRECTIONS 4
 #define STEP 1e-6
+
+/* Keys of the random numbers. An input's key is its place among the inputs. */
+#define SEED_KEY 10
+#define FIRST_DIRECTION_KEY 99
+
+#define USUAL_N 3
 
 typedef enum layout {
     CONTIGUOUS,
@@ -14,114 +24,233 @@ typedef enum layout {
     STRIDED,
     BROADCAST
 } layout;
-static const char *const layout_names[] = {"contiguous", "transposed", "strided", "broadcast"};
 
+typedef struct arrangement {
+    const char *name;
+    layout layout;
+    int64_t threads;
+} arrangement;
+
+/* For any values, and for values that repeat along the first axis. */
+static const arrangement general_arrangements[] = {
+    {.name = "contiguous", .layout = CONTIGUOUS, .threads = 1},
+    {.name = "transposed", .layout = TRANSPOSED, .threads = 2},
+    {.name = "strided", .layout = STRIDED, .threads = 1},
+};
+static const arrangement broadcast = {.name = "broadcast", .layout = BROADCAST, .threads = 2};
+
+/* One set of inputs for an op, and all that the reference makes of it. */
 typedef struct trial {
     const op_case *op;
-    int64_t count;
-    array inputs[MOST_INPUTS], expected, seed;
-    double slopes[MOST_INPUTS][ALL_ELEMENTS_UP_TO];
-    const char *where;
+    int64_t n;     /* the size that N stands for */
+    bool repeated; /* arrays are constant along their first axis, so a stride of 0 can serve */
+
+    int64_t input_count;
+    array inputs[MAX_OP_INPUTS];
+    array seed; /* the gradient of the result */
+    array expected;
+    double derivatives[MAX_OP_INPUTS][MAX_DIRECTIONS]; /* of sum(expected seed), by direction */
+    const char *where;                                 /* for a failure's message */
 } trial;
 
 static int64_t size_of(sn_dims shape)
 {
-    int64_t size = 1;
-    for (int64_t k = 0; k < shape.rank; k++)
-        size *= shape.at[k];
-    return size;
+    return sn_product(shape, 0, shape.rank);
 }
 
-/* If `repeated`, it is constant along its first axis, so that a stride of 0 can stand for it. */
-static array make_array(operand in, int64_t n, bool repeated, uint64_t key)
+static bool is_differentiable(domain kind)
 {
-    for (int64_t k = 0; k < in.shape.rank; k++)
-        in.shape.at[k] = in.shape.at[k] == N ? n : in.shape.at[k];
-    int64_t size = size_of(in.shape),
-            period = repeated && in.domain != VARIED && in.shape.rank && size
-                         ? size / in.shape.at[0]
-                         : size;
-    array a = {in.shape, sn_array(cx, size, sizeof(double))};
-    for (int64_t i = 0; i < size; i++) {
-        int64_t j = i % sn_imax(period, 1),
-                width = in.shape.rank ? sn_imax(in.shape.at[in.shape.rank - 1], 1) : 1;
-        double u = sn_unit_interval(sn_hash(key, (uint64_t)j)),
-               real = (float)(u < 0.5 ? 4 * u - 2.05 : 4 * u - 1.95);
-        a.values[i] = in.domain <= VARIED                 ? real
-                      : in.domain == POSITIVE             ? (float)(0.2 + 2 * u)
-                      : in.domain == PADDING              ? j % width < width - 3 - 9 * (j / width)
-                      : in.domain == HOLES                ? u > 0.3
-                      : in.domain == TARGET && j % 5 == 4 ? SN_IGNORE
-                                                          : floor(u * (double)in.limit);
+    return kind == ANY || kind == VARIED || kind == POSITIVE;
+}
+
+static bool has_gradient(const trial *t, int64_t input)
+{
+    return !t->op->no_gradient && is_differentiable(t->op->inputs[input].domain);
+}
+
+/* Inputs */
+
+static array zero_array(const trial *t, sn_dims shape)
+{
+    for (int64_t axis = 0; axis < shape.rank; axis++)
+        if (shape.at[axis] == N)
+            shape.at[axis] = t->n;
+    return (array){.shape = shape, .values = sn_array(cx, size_of(shape), sizeof(double))};
+}
+
+/* In [-2.05, -0.05) or [0.05, 2.05), from u in [0, 1). */
+static double away_from_zero(double u)
+{
+    return (float)(u < 0.5 ? 4 * u - 2.05 : 4 * u - 1.95);
+}
+
+/* The first row ends in 3 zeros, and each later one in 9 more. */
+static double padding_mask_at(sn_dims shape, int64_t i)
+{
+    int64_t width = shape.at[shape.rank - 1];
+    int64_t padding = 3 + 9 * (i / width);
+    return i % width < width - padding ? 1 : 0;
+}
+
+static double draw_element(operand input, sn_dims shape, uint64_t key, int64_t i)
+{
+    double u = sn_unit_interval(sn_hash(key, (uint64_t)i));
+    double id = floor(u * (double)input.limit);
+    switch (input.domain) {
+    case POSITIVE: return (float)(0.2 + 2 * u);
+    case INDEX: return id;
+    case TARGET: return i % 5 == 4 ? SN_IGNORE : id;
+    case PADDING: return padding_mask_at(shape, i);
+    case HOLES: return u > 0.3 ? 1 : 0;
+    default: return away_from_zero(u);
     }
-    if (in.domain == SURVIVORS) {
-        sn_set_random_state(cx, 0);
-        sn_set_training(cx, true);
-        a.values = values_of(sn_dropout(cx, sn_full(cx, in.shape, 1), 0.25));
+}
+
+/* The reference and the op both start from here, and so draw the same masks. */
+static void reset_dropout(void)
+{
+    sn_set_random_state(cx, 0);
+    sn_set_training(cx, true);
+}
+
+static array draw_array(const trial *t, operand input, uint64_t key)
+{
+    array a = zero_array(t, input.shape);
+    if (input.domain == SURVIVORS) {
+        reset_dropout();
+        a.values = values_of(sn_dropout(cx, sn_full(cx, a.shape, 1), SURVIVOR_RATE));
+        return a;
     }
+    int64_t size = size_of(a.shape);
+    int64_t period = size;
+    if (t->repeated && input.domain != VARIED)
+        period = sn_product(a.shape, 1, a.shape.rank);
+    for (int64_t i = 0; i < size; i++)
+        a.values[i] = draw_element(input, a.shape, key, i % period);
     return a;
+}
+
+/* The reference */
+
+static void next_index(sn_dims shape, int64_t *index)
+{
+    for (int64_t axis = shape.rank - 1; axis >= 0; axis--) {
+        index[axis]++;
+        if (index[axis] < shape.at[axis])
+            return;
+        index[axis] = 0;
+    }
 }
 
 /* Fills in the expected values, and returns their sum weighted by the seed. */
 static double evaluate(trial *t)
 {
     sn_dims shape = t->expected.shape;
+    int64_t size = size_of(shape);
     int64_t index[SN_MAX_RANK] = {0};
     double total = 0;
-    for (int64_t i = 0, size = size_of(shape); i < size; i++) {
+    for (int64_t i = 0; i < size; i++) {
         t->expected.values[i] = t->op->reference(t->inputs, index, shape.rank);
         total += t->expected.values[i] * t->seed.values[i];
-        for (int64_t k = shape.rank - 1; k >= 0 && ++index[k] == shape.at[k]; k--)
-            index[k] = 0;
+        next_index(shape, index);
     }
     return total;
 }
 
-static bool has_gradient(const trial *t, int64_t input)
-{
-    return !t->op->no_gradient && t->op->inputs[input].domain <= POSITIVE;
-}
-
 static int64_t direction_count(int64_t size)
 {
-    return size <= ALL_ELEMENTS_UP_TO ? size : DIRECTIONS;
+    return size <= MAX_DIRECTIONS ? size : RANDOM_DIRECTIONS;
 }
 
-static double direction(int64_t size, int64_t d, int64_t i)
+/* Element i of a direction in which an input of this size is moved. */
+static double direction_at(int64_t size, int64_t direction, int64_t i)
 {
-    return size <= ALL_ELEMENTS_UP_TO
-               ? i == d
-               : 2 * sn_unit_interval(sn_hash((uint64_t)d + 99, (uint64_t)i)) - 1;
+    if (size <= MAX_DIRECTIONS)
+        return i == direction ? 1 : 0;
+    uint64_t key = FIRST_DIRECTION_KEY + (uint64_t)direction;
+    return 2 * sn_unit_interval(sn_hash(key, (uint64_t)i)) - 1;
+}
+
+/* evaluate(), with one input at `centre` plus a step in a direction. */
+static double evaluate_moved(trial *t, array *input, const double *centre, int64_t direction,
+                             double step)
+{
+    int64_t size = size_of(input->shape);
+    for (int64_t i = 0; i < size; i++)
+        input->values[i] = centre[i] + step * direction_at(size, direction, i);
+    return evaluate(t);
 }
 
 static void differentiate(trial *t, int64_t input)
 {
-    array *a = &t->inputs[input];
-    int64_t size = size_of(a->shape);
-    double *centre = a->values;
-    a->values = sn_array(cx, size, sizeof(double));
-    for (int64_t d = 0; d < direction_count(size); d++)
-        for (int sign = -1; sign <= 1; sign += 2) {
-            for (int64_t i = 0; i < size; i++)
-                a->values[i] = centre[i] + sign * STEP * direction(size, d, i);
-            t->slopes[input][d] += sign * evaluate(t) / (2 * STEP);
-        }
-    a->values = centre;
+    array *moved = &t->inputs[input];
+    int64_t size = size_of(moved->shape);
+    double *centre = moved->values;
+    moved->values = sn_array(cx, size, sizeof(double));
+    for (int64_t direction = 0; direction < direction_count(size); direction++) {
+        double below = evaluate_moved(t, moved, centre, direction, -STEP);
+        double above = evaluate_moved(t, moved, centre, direction, STEP);
+        t->derivatives[input][direction] = (above - below) / (2 * STEP);
+    }
+    moved->values = centre;
 }
 
-static sn_tensor *lay_out(sn_ctx *c, const array *a, sn_dtype dtype, layout how)
+static trial prepare_trial(const op_case *op, int64_t n, bool repeated)
 {
-    sn_tensor *t = sn_cast(c, sn_tensor_new(c, SN_F64, a->shape, a->values), dtype);
-    sn_dims reversed = a->shape;
-    for (int64_t k = 0; k < reversed.rank; k++)
-        reversed.at[k] = reversed.rank - 1 - k;
-    if (how == TRANSPOSED)
-        return sn_permute(c, sn_clone(c, sn_permute(c, t, reversed)), reversed);
-    if (how == STRIDED)
-        return sn_select(c, sn_stack(c, SN_TENSORS(t, t), -1), -1, 1);
-    if (how == BROADCAST && a->shape.rank > 0)
-        return sn_expand(c, sn_slice(c, t, 0, 0, 1, 1), a->shape);
+    trial t = {.op = op, .n = n, .repeated = repeated};
+    for (int64_t i = 0; i < MAX_OP_INPUTS && op->inputs[i].domain != UNUSED; i++) {
+        t.inputs[i] = draw_array(&t, op->inputs[i], (uint64_t)i);
+        t.input_count++;
+    }
+    t.seed = draw_array(&t, (operand){.domain = ANY, .shape = op->result}, SEED_KEY);
+    t.expected = zero_array(&t, op->result);
+    for (int64_t i = 0; i < t.input_count; i++)
+        if (has_gradient(&t, i))
+            differentiate(&t, i);
+    evaluate(&t);
     return t;
+}
+
+/* The op */
+
+/* The same values, with the first axis the fastest in memory. */
+static sn_tensor *column_major(sn_tensor *t)
+{
+    sn_dims reversed = sn_tensor_shape(t);
+    for (int64_t axis = 0; axis < reversed.rank; axis++)
+        reversed.at[axis] = reversed.rank - 1 - axis;
+    sn_tensor *copy = sn_clone(cx, sn_permute(cx, t, reversed));
+    return sn_permute(cx, copy, reversed);
+}
+
+static sn_tensor *lay_out(const array *a, sn_dtype dtype, layout how)
+{
+    sn_tensor *t = sn_cast(cx, sn_tensor_new(cx, SN_F64, a->shape, a->values), dtype);
+    if (how == TRANSPOSED)
+        return column_major(t);
+    if (how == STRIDED)
+        return sn_select(cx, sn_stack(cx, SN_TENSORS(t, t), -1), -1, 1);
+    if (how == BROADCAST && a->shape.rank > 0)
+        return sn_expand(cx, sn_slice(cx, t, 0, 0, 1, 1), a->shape);
+    return t;
+}
+
+static sn_tensor *make_input(const trial *t, int64_t input, layout how)
+{
+    domain kind = t->op->inputs[input].domain;
+    bool is_real = is_differentiable(kind) || kind == SURVIVORS;
+    if (kind == VARIED && how == BROADCAST)
+        how = CONTIGUOUS;
+    sn_tensor *x = lay_out(&t->inputs[input], is_real ? SN_F32 : SN_I32, how);
+    return has_gradient(t, input) ? LEAF(x) : x;
+}
+
+static double sum_of_squares(const double *values, int64_t size)
+{
+    double squares = 0;
+    for (int64_t i = 0; i < size; i++)
+        squares += values[i] * values[i];
+    return squares;
 }
 
 static void compare_values(const trial *t, sn_tensor *result)
@@ -130,83 +259,109 @@ static void compare_values(const trial *t, sn_tensor *result)
         FAIL("%s: the result has the wrong shape. %s", t->where, sn_error_message(cx));
     const double *values = values_of(result);
     int64_t size = size_of(t->expected.shape);
-    double squares = 0;
-    for (int64_t i = 0; i < size; i++)
-        squares += t->expected.values[i] * t->expected.values[i];
+    double rms = sqrt(sum_of_squares(t->expected.values, size) / (double)size);
     for (int64_t i = 0; i < size; i++) {
         double expected = t->expected.values[i];
-        if (!is_near(values[i], expected, 1e-5 * (fabs(expected) + sqrt(squares / (double)size))))
+        if (!is_near(values[i], expected, 1e-5 * (fabs(expected) + rms)))
             FAIL("%s: element %" PRId64 " is %.9g, not %.9g", t->where, i, values[i], expected);
     }
 }
 
 static void compare_gradient(const trial *t, int64_t input, sn_tensor *grad)
 {
-    int64_t size = size_of(t->inputs[input].shape);
-    expect(has_shape(grad, t->inputs[input].shape));
+    if (!has_shape(grad, t->inputs[input].shape))
+        FAIL("%s: the gradient of input %" PRId64 " has the wrong shape. %s", t->where, input,
+             sn_error_message(cx));
     const double *values = values_of(grad);
-    double squares = 0;
-    for (int64_t i = 0; i < size; i++)
-        squares += values[i] * values[i];
-    for (int64_t d = 0; d < direction_count(size); d++) {
-        double slope = 0;
+    int64_t size = size_of(t->inputs[input].shape);
+    double tolerance = 2e-5 * sqrt(sum_of_squares(values, size)) + 1e-5;
+    for (int64_t direction = 0; direction < direction_count(size); direction++) {
+        double derivative = 0;
         for (int64_t i = 0; i < size; i++)
-            slope += values[i] * direction(size, d, i);
-        if (!is_near(slope, t->slopes[input][d], 2e-5 * sqrt(squares) + 1e-5))
-            FAIL("%s: input %" PRId64 " has slope %.9g in direction %" PRId64 ", not %.9g",
-                 t->where, input, slope, d, t->slopes[input][d]);
+            derivative += values[i] * direction_at(size, direction, i);
+        double expected = t->derivatives[input][direction];
+        if (!is_near(derivative, expected, tolerance))
+            FAIL("%s: input %" PRId64 " has derivative %.9g in direction %" PRId64 ", not %.9g",
+                 t->where, input, derivative, direction, expected);
     }
 }
 
-static void run(trial *t, const char *kernels, layout how)
+static void run_and_compare(const trial *t, layout how)
 {
-    t->where = sn_format(cx, "%s, %s", kernels, layout_names[how]);
-    sn_ctx *outer = cx;
-    cx = sn_ctx_new(&(sn_ctx_opts){.kernels = kernels, .threads = 1 + how % 2});
-    sn_tensor *x[MOST_INPUTS] = {0};
-    for (int64_t i = 0; i < t->count; i++) {
-        domain d = t->op->inputs[i].domain;
-        x[i] = lay_out(cx, &t->inputs[i], d <= POSITIVE || d == SURVIVORS ? SN_F32 : SN_I32,
-                       d == VARIED && how == BROADCAST ? CONTIGUOUS : how);
-        x[i] = has_gradient(t, i) ? LEAF(x[i]) : x[i];
-    }
-    sn_set_random_state(cx, 0);
-    sn_set_training(cx, true);
+    sn_tensor *x[MAX_OP_INPUTS] = {0};
+    for (int64_t i = 0; i < t->input_count; i++)
+        x[i] = make_input(t, i, how);
+    reset_dropout();
     sn_tensor *result = t->op->run(x);
     compare_values(t, result);
     expect(sn_is_tracked(result) == !t->op->no_gradient);
-    if (!t->op->no_gradient)
-        sn_backward(cx, result, &(sn_backward_opts){.seed = lay_out(cx, &t->seed, SN_F32, how)});
-    for (int64_t i = 0; i < t->count; i++)
+    if (t->op->no_gradient)
+        return;
+
+    sn_backward(cx, result, &(sn_backward_opts){.seed = lay_out(&t->seed, SN_F32, how)});
+    for (int64_t i = 0; i < t->input_count; i++)
         if (has_gradient(t, i))
             compare_gradient(t, i, sn_tensor_grad(x[i]));
-    sn_scope_close(cx, 0);
-    expect(sn_ctx_stat(cx, SN_STAT_LIVE_BYTES) == 0);
-    sn_ctx_free(cx);
-    cx = outer;
 }
 
-static void check_variant(const op_case *op, int64_t n, bool repeated)
+/* Each run has a context of its own, since the test's context holds the trial's arrays. */
+static void run_with_all_kernels(trial *t, const arrangement *how)
 {
-    trial t = {.op = op};
-    for (; t.count < MOST_INPUTS && op->inputs[t.count].domain; t.count++)
-        t.inputs[t.count] = make_array(op->inputs[t.count], n, repeated, (uint64_t)t.count);
-    t.seed = make_array((operand){ANY, op->result, 0}, n, repeated, 10);
-    t.expected = make_array((operand){ANY, op->result, 0}, n, repeated, 11);
-    for (int64_t i = 0; i < t.count; i++)
-        if (has_gradient(&t, i))
-            differentiate(&t, i);
-    evaluate(&t);
-    for (int k = 0; sn_kernels_available(k); k++)
-        for (layout how = repeated ? BROADCAST : CONTIGUOUS;
-             how <= (repeated ? BROADCAST : STRIDED); how++)
-            run(&t, sn_kernels_available(k), how);
+    sn_ctx *test_context = cx;
+    for (int table = 0; sn_kernels_available(table); table++) {
+        const char *kernels = sn_kernels_available(table);
+        t->where = sn_format(cx, "%s, %s, N = %" PRId64, kernels, how->name, t->n);
+        cx = sn_ctx_new(&(sn_ctx_opts){.kernels = kernels, .threads = how->threads});
+        run_and_compare(t, how->layout);
+        sn_scope_close(cx, 0);
+        expect(sn_ctx_stat(cx, SN_STAT_LIVE_BYTES) == 0);
+        sn_ctx_free(cx);
+        cx = test_context;
+    }
 }
 
-void check_op(void **op)
+void check_op(void **state)
 {
-    const op_case *c = *op;
-    check_variant(c, 3, false);
-    check_variant(c, 0, false);
-    check_variant(c, 3, true);
+    const op_case *op = *state;
+    trial usual = prepare_trial(op, USUAL_N, false);
+    trial empty = prepare_trial(op, 0, false);
+    trial repeated = prepare_trial(op, USUAL_N, true);
+    for (int64_t i = 0; i < SN_LENGTH(general_arrangements); i++) {
+        run_with_all_kernels(&usual, &general_arrangements[i]);
+        run_with_all_kernels(&empty, &general_arrangements[i]);
+    }
+    run_with_all_kernels(&repeated, &broadcast);
+}
+
+/* Any test, on every table of kernels */
+
+#define MAX_KERNELS_TESTS 64 /* in one program */
+
+typedef struct kernels_test {
+    char name[128];
+    const char *kernels;
+    void (*body)(void);
+} kernels_test;
+
+static void run_kernels_test(void **state)
+{
+    const kernels_test *test = *state;
+    restart((sn_ctx_opts){.kernels = test->kernels});
+    test->body();
+}
+
+void register_with_all_kernels(const char *sentence, void (*body)(void))
+{
+    static kernels_test tests[MAX_KERNELS_TESTS];
+    static int count;
+    for (int table = 0; sn_kernels_available(table); table++) {
+        if (count == MAX_KERNELS_TESTS)
+            abort();
+        kernels_test *test = &tests[count];
+        count++;
+        test->kernels = sn_kernels_available(table);
+        test->body = body;
+        sn_print(test->name, sizeof test->name, "%s_on_%s", sentence, test->kernels);
+        register_test(test->name, run_kernels_test, test);
+    }
 }
