@@ -5,7 +5,8 @@
 #include "base/strings.h"
 
 typedef struct point {
-    double x, y;
+    double x;
+    double y;
 } point;
 
 typedef struct curve {
@@ -15,15 +16,19 @@ typedef struct curve {
 } curve;
 
 typedef struct chart {
-    const char *title, *x_label;
+    const char *title;
+    const char *x_label;
     const curve *curves;
     int64_t count;
-    bool log_x, log_y, from_zero;
-    bool graded;     /* the series have an order, which their colours show */
+    bool log_x;
+    bool log_y;
+    bool from_zero;  /* the vertical axis includes zero */
+    bool graded;     /* the curves have an order, which their colours show */
     bool standalone; /* a file of its own, and no part of a page */
 } chart;
 
-void append_chart(sn_ctx *cx, sn_buffer *out, const chart *c);
+/* Appends one <svg> element. */
+void append_chart(sn_ctx *cx, sn_buffer *out, const chart *plot);
 
 /* Appends text with what HTML and XML would read as markup escaped. */
 void append_escaped(sn_ctx *cx, sn_buffer *out, const char *text);

@@ -2,24 +2,24 @@
 #ifndef SENNIT_CLI_HISTORY_H
 #define SENNIT_CLI_HISTORY_H
 
-#include "cli/cli.h"
+#include <sennit/dict.h>
+
 #include "cli/report/chart.h"
 
-/* The gradient norms of a layer's parameters are joined into one series, LAYER_PREFIX + layer. */
+/* The gradient norms of a layer's parameters are joined into one metric, LAYER_PREFIX + layer. */
 #define LAYER_PREFIX "layer "
 
-typedef struct history {
-    sn_dict *index; /* from a metric's name to its place in `tracks` */
-    struct track {
-        point *points;
-        int64_t count, capacity;
-    } * tracks;
-    int64_t capacity;
-} history;
+typedef struct history history;
 
+/* An unfinished last line is left out, because the run may be writing it. An error gives the number
+ * of its line. */
 history *read_history(sn_ctx *cx, const char *path);
 
-/* It has no points if the metric was never logged. */
-curve curve_of(sn_ctx *cx, const history *h, const char *metric, const char *label);
+/* The metrics, in the order in which they first appear. */
+int64_t count_metrics(const history *logged);
+const char *metric_name(const history *logged, int64_t index);
+
+/* A metric by step. It has no points if the metric was never logged, and borrows them otherwise. */
+curve curve_of(sn_ctx *cx, const history *logged, const char *metric);
 
 #endif

@@ -1,39 +1,108 @@
 /* One HTML page about a run, with no scripts and nothing to fetch. */
 #include "cli/report/page.h"
 
+#include <sennit/checkpoint.h>
+
+#include "base/file.h"
 #include "base/temp_file.h"
+#include "cli/cli.h"
 #include "cli/report/history.h"
 
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
-static const char style[] =
-    ":root{color-scheme:light "
-    "dark;--ink:#1d2228;--soft:#667;--page:#f5f6f8;--card:#fff;--rule:#e1e4e9}"
-    "@media(prefers-color-scheme:dark){:root{--ink:#e4e7eb;--soft:#9aa3ad;--page:#15181c;--card:#"
-    "1e2328;--rule:#333a42}}"
-    "body{margin:0 auto;padding:24px "
-    "16px;max-width:1160px;background:var(--page);color:var(--ink);font:15px/1.5 "
-    "system-ui,sans-serif}"
-    "h1{margin:0 0 16px;font-size:26px;overflow-wrap:anywhere}h2{margin:0 0 "
-    "8px;font-size:15px}p{margin:0}"
-    ".tiles,.cards{display:grid;gap:14px;margin-bottom:14px}.tiles{grid-template-columns:repeat("
-    "auto-fit,minmax(150px,1fr))}"
-    ".cards{grid-template-columns:repeat(auto-fit,minmax(min(100%,440px),1fr))}"
-    ".tiles>*,.cards>*{background:var(--card);border:1px solid "
-    "var(--rule);border-radius:8px;padding:12px 14px;overflow-x:auto}"
-    ".tiles "
-    "b{display:block;font-size:22px}small,th,.note{color:var(--soft)}svg{display:block;width:100%;"
-    "fill:var(--soft)}"
-    "table{width:100%;border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}"
-    "td,th{padding:4px 12px 4px 0;border-top:1px solid "
-    "var(--rule);text-align:left;font-weight:400;white-space:nowrap}"
-    "td.text{white-space:normal;overflow-wrap:anywhere}.good{color:#2a9d6f}.bad{color:#d6453d}";
+#define MAX_COUNT 1e18 /* a real up to this converts to int64_t, and a log may hold any real */
 
-static double last_of(curve s)
+static const char style[] =
+    /* Colours */
+    ":root{color-scheme:light dark;"
+    "--ink:#1d2228;--soft:#667;--page:#f5f6f8;--card:#fff;--rule:#e1e4e9}"
+    "@media(prefers-color-scheme:dark){"
+    ":root{--ink:#e4e7eb;--soft:#9aa3ad;--page:#15181c;--card:#1e2328;--rule:#333a42}}"
+    /* Text */
+    "body{margin:0 auto;padding:24px 16px;max-width:1160px;"
+    "background:var(--page);color:var(--ink);font:15px/1.5 system-ui,sans-serif}"
+    "h1{margin:0 0 16px;font-size:26px;overflow-wrap:anywhere}"
+    "h2{margin:0 0 8px;font-size:15px}"
+    "p{margin:0}"
+    /* Tiles and cards */
+    ".tiles,.cards{display:grid;gap:14px;margin-bottom:14px}"
+    ".tiles{grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}"
+    ".cards{grid-template-columns:repeat(auto-fit,minmax(min(100%,440px),1fr))}"
+    ".tiles>*,.cards>*{background:var(--card);border:1px solid var(--rule);"
+    "border-radius:8px;padding:12px 14px;overflow-x:auto}"
+    ".tiles b{display:block;font-size:22px}"
+    "small,th,.note{color:var(--soft)}"
+    "svg{display:block;width:100%;fill:var(--soft)}"
+    /* Tables and verdicts */
+    "table{width:100%;border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}"
+    "td,th{padding:4px 12px 4px 0;border-top:1px solid var(--rule);"
+    "text-align:left;font-weight:400;white-space:nowrap}"
+    "td.text{white-space:normal;overflow-wrap:anywhere}"
+    ".good{color:#2a9d6f}"
+    ".bad{color:#d6453d}";
+
+/* A chart of the metrics whose names start and end so. Each is labelled with what lies between. */
+typedef struct metric_chart {
+    const char *prefix;
+    const char *suffix;
+    chart look;
+} metric_chart;
+
+static const metric_chart charts[] = {
+    {.prefix = "", .suffix = "/loss", .look = {.title = "Loss"}},
+    {.prefix = "", .suffix = "/accuracy", .look = {.title = "Accuracy"}},
+    {.prefix = "train/lr", .suffix = "", .look = {.title = "Learning rate", .from_zero = true}},
+    {.prefix = "train/tokens_per_second",
+     .suffix = "",
+     .look = {.title = "Throughput, in tokens per second", .from_zero = true}},
+    {.prefix = "train/grad_norm",
+     .suffix = "",
+     .look = {.title = "Gradient norm, before clipping", .log_y = true}},
+    {.prefix = LAYER_PREFIX,
+     .suffix = "",
+     .look = {.title = "Gradient norms by layer", .log_y = true, .graded = true}},
+};
+
+/* NaN if the metric was never logged. */
+static double last_value(sn_ctx *cx, const history *logged, const char *metric)
 {
-    return s.count ? s.points[s.count - 1].y : NAN;
+    curve values = curve_of(cx, logged, metric);
+    return values.count > 0 ? values.points[values.count - 1].y : NAN;
+}
+
+static bool was_logged(sn_ctx *cx, const history *logged, const char *metric)
+{
+    return curve_of(cx, logged, metric).count > 0;
+}
+
+static point lowest_point(curve values)
+{
+    point lowest = {.y = INFINITY};
+    for (int64_t i = 0; i < values.count; i++)
+        if (values.points[i].y < lowest.y)
+            lowest = values.points[i];
+    return lowest;
+}
+
+static double sum_of_values(curve values)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < values.count; i++)
+        sum += values.points[i].y;
+    return sum;
+}
+
+static void append_head(sn_ctx *cx, sn_buffer *out, const char *folder)
+{
+    sn_append(cx, out, "<!doctype html>\n<html lang=en><meta charset=utf-8>");
+    sn_append(cx, out, "<meta name=viewport content='width=device-width,initial-scale=1'>\n");
+    sn_append(cx, out, "<title>Sennit: ");
+    append_escaped(cx, out, folder);
+    sn_append(cx, out, "</title>\n<style>%s</style>\n<h1>", style);
+    append_escaped(cx, out, folder);
+    sn_append(cx, out, "</h1>\n");
 }
 
 static void append_tile(sn_ctx *cx, sn_buffer *out, const char *label, const char *value)
@@ -41,88 +110,136 @@ static void append_tile(sn_ctx *cx, sn_buffer *out, const char *label, const cha
     sn_append(cx, out, "<div><small>%s</small><b>%s</b></div>\n", label, value);
 }
 
-static void append_tiles(sn_ctx *cx, sn_buffer *out, const history *h)
+/* The figures at the top of the page. */
+static void append_tiles(sn_ctx *cx, sn_buffer *out, const history *logged)
 {
-    curve steps = curve_of(cx, h, "step", ""), val = curve_of(cx, h, "val/loss", ""),
-          speed = curve_of(cx, h, "train/tokens_per_second", "");
-    point best = {0, INFINITY};
-    for (int64_t i = 0; i < val.count; i++)
-        best = val.points[i].y < best.y ? val.points[i] : best;
-    double total = 0;
-    for (int64_t i = 0; i < speed.count; i++)
-        total += speed.points[i].y;
-
     sn_append(cx, out, "<div class=tiles>\n");
-    append_tile(cx, out, "Step",
-                sn_count_text(cx, steps.count ? (int64_t)fmin(last_of(steps), 1e18) : 0));
-    if (steps.count)
-        append_tile(cx, out, "Training loss",
-                    sn_brief_digits(last_of(curve_of(cx, h, "train/loss", ""))).text);
-    if (val.count)
-        append_tile(cx, out, sn_format(cx, "Best validation loss, step %.0f", best.x),
-                    sn_brief_digits(best.y).text);
-    if (speed.count && total < 1e18)
-        append_tile(cx, out, "Tokens per second",
-                    sn_count_text(cx, llround(total / (double)speed.count)));
-    sn_append(cx, out, "</div>\n");
-}
-
-/* Draws the metrics whose names start and end so, each labelled with what lies between. */
-static void append_metrics(sn_ctx *cx, sn_buffer *out, const history *h, const char *prefix,
-                           const char *suffix, chart c)
-{
-    curve *all = sn_array(cx, sn_dict_count(h->index), sizeof *all);
-    for (int64_t i = 0; all && i < sn_dict_count(h->index); i++) {
-        const char *name = sn_dict_name(h->index, i);
-        int length = (int)(strlen(name) - strlen(prefix) - strlen(suffix));
-        if (length >= 0 && sn_starts_with(name, prefix) && sn_ends_with(name, suffix))
-            all[c.count++] =
-                curve_of(cx, h, name, sn_format(cx, "%.*s", length, name + strlen(prefix)));
+    if (was_logged(cx, logged, "step")) {
+        int64_t step = (int64_t)fmin(last_value(cx, logged, "step"), MAX_COUNT);
+        append_tile(cx, out, "Step", sn_count_text(cx, step));
+        sn_digits loss = sn_brief_digits(last_value(cx, logged, "train/loss"));
+        append_tile(cx, out, "Training loss", loss.text);
+    } else {
+        append_tile(cx, out, "Step", "0");
     }
-    if (c.count == 0)
-        return;
-    c.curves = all;
-    c.x_label = "step";
-    sn_append(cx, out, "<div>");
-    append_chart(cx, out, &c);
+
+    if (was_logged(cx, logged, "val/loss")) {
+        point best = lowest_point(curve_of(cx, logged, "val/loss"));
+        const char *label = sn_format(cx, "Best validation loss, step %.0f", best.x);
+        append_tile(cx, out, label, sn_brief_digits(best.y).text);
+    }
+
+    curve speeds = curve_of(cx, logged, "train/tokens_per_second");
+    double total = sum_of_values(speeds);
+    if (speeds.count > 0 && total < MAX_COUNT) {
+        int64_t mean = llround(total / (double)speeds.count);
+        append_tile(cx, out, "Tokens per second", sn_count_text(cx, mean));
+    }
     sn_append(cx, out, "</div>\n");
 }
 
-static void append_causality(sn_ctx *cx, sn_buffer *out, const history *h)
+/* What lies between the chart's prefix and suffix; NULL if the metric is not one of its own. */
+static const char *label_in(sn_ctx *cx, const metric_chart *wanted, const char *metric)
 {
-    curve leaks = curve_of(cx, h, "stats/causality_max", "");
-    int64_t first = 0;
-    while (first < leaks.count && leaks.points[first].y == 0)
-        first++;
-    sn_append(cx, out, "<div><h2>Causality</h2><p>");
-    if (leaks.count == 0)
+    if (!sn_starts_with(metric, wanted->prefix))
+        return NULL;
+    const char *rest = metric + strlen(wanted->prefix);
+    if (!sn_ends_with(rest, wanted->suffix))
+        return NULL;
+    return sn_format(cx, "%.*s", (int)(strlen(rest) - strlen(wanted->suffix)), rest);
+}
+
+/* Appends nothing if the run logged none of the chart's metrics. */
+static void append_metric_chart(sn_ctx *cx, sn_buffer *out, const history *logged,
+                                const metric_chart *wanted)
+{
+    curve *curves = sn_array(cx, count_metrics(logged), sizeof *curves);
+    if (!curves)
+        return;
+    int64_t count = 0;
+    for (int64_t i = 0; i < count_metrics(logged); i++) {
+        const char *metric = metric_name(logged, i);
+        const char *label = label_in(cx, wanted, metric);
+        if (!label)
+            continue;
+        curves[count] = curve_of(cx, logged, metric);
+        curves[count].name = label;
+        count++;
+    }
+    if (count == 0)
+        return;
+
+    chart plot = wanted->look;
+    plot.x_label = "step";
+    plot.curves = curves;
+    plot.count = count;
+    sn_append(cx, out, "<div>");
+    append_chart(cx, out, &plot);
+    sn_append(cx, out, "</div>\n");
+}
+
+/* The first probe whose leak is not zero, which it may be by being NaN; NULL if there is none. */
+static const point *first_failed_probe(curve leaks)
+{
+    for (int64_t i = 0; i < leaks.count; i++)
+        if (leaks.points[i].y != 0)
+            return &leaks.points[i];
+    return NULL;
+}
+
+static void append_verdict(sn_ctx *cx, sn_buffer *out, const history *logged)
+{
+    curve leaks = curve_of(cx, logged, "stats/causality_max");
+    if (leaks.count == 0) {
         sn_append(cx, out,
-                  "<span class=note>Not probed. Train with --causality-every N, or run sennit "
-                  "causality.</span>");
-    else if (first == leaks.count)
-        sn_append(cx, out,
-                  "<b class=good>Causal.</b> No output depended on a later input in %" PRId64
-                  " probe%s, the last at step %.0f.",
-                  leaks.count, leaks.count == 1 ? "" : "s", leaks.points[first - 1].x);
-    else if (isnan(leaks.points[first].y))
+                  "<span class=note>Not probed. "
+                  "Train with --causality-every N, or run sennit causality.</span>");
+        return;
+    }
+    const point *failed = first_failed_probe(leaks);
+    if (!failed) {
+        double last_step = leaks.points[leaks.count - 1].x;
+        sn_append(cx, out, "<b class=good>Causal.</b> No output depended on a later input ");
+        sn_append(cx, out, "in %" PRId64 " %s, the last at step %.0f.", leaks.count,
+                  leaks.count == 1 ? "probe" : "probes", last_step);
+        return;
+    }
+    if (isnan(failed->y)) {
         sn_append(cx, out, "<b class=bad>Not proved.</b> The gradient was not finite at step %.0f.",
-                  leaks.points[first].x);
-    else
-        sn_append(cx, out,
-                  "<b class=bad>It leaks,</b> by %.3g at step %.0f. In the last such probe, output "
-                  "%.0f depended on input %.0f.",
-                  leaks.points[first].y, leaks.points[first].x,
-                  last_of(curve_of(cx, h, "stats/causality_leak_output", "")),
-                  last_of(curve_of(cx, h, "stats/causality_leak_input", "")));
+                  failed->x);
+        return;
+    }
+    double output = last_value(cx, logged, "stats/causality_leak_output");
+    double input = last_value(cx, logged, "stats/causality_leak_input");
+    sn_append(cx, out, "<b class=bad>It leaks,</b> by %.3g at step %.0f. ", failed->y, failed->x);
+    sn_append(cx, out, "In the last such probe, output %.0f depended on input %.0f.", output,
+              input);
+}
+
+static void append_causality(sn_ctx *cx, sn_buffer *out, const history *logged)
+{
+    sn_append(cx, out, "<div><h2>Causality</h2><p>");
+    append_verdict(cx, out, logged);
     sn_append(cx, out, "</p>");
-    if (curve_of(cx, h, "grad_norm.total", "").count == 0)
+    if (!was_logged(cx, logged, "grad_norm.total"))
         sn_append(cx, out,
                   "<p class=note>For gradient norms by layer, train with --track-norms.</p>");
     sn_append(cx, out, "</div>\n");
 }
 
-/* A damaged file is part of the report, and no reason to have none. */
-static const sn_dict *append_checkpoint(sn_ctx *cx, sn_buffer *out, const history *h,
+/* "" if the run did not validate at that step. */
+static const char *val_loss_text(sn_ctx *cx, const history *logged, double step)
+{
+    curve losses = curve_of(cx, logged, "val/loss");
+    for (int64_t i = losses.count - 1; i >= 0; i--)
+        if (losses.points[i].x == step)
+            return sn_format(cx, "%.4f", losses.points[i].y);
+    return "";
+}
+
+/* Appends a checkpoint's row, and returns its content. A damaged file gives NULL and no error: it
+ * is part of the report, and no reason to have none. */
+static const sn_dict *append_checkpoint(sn_ctx *cx, sn_buffer *out, const history *logged,
                                         const char *path)
 {
     sn_append(cx, out, "<tr><td class=text>");
@@ -136,18 +253,33 @@ static const sn_dict *append_checkpoint(sn_ctx *cx, sn_buffer *out, const histor
         sn_append(cx, out, "<td colspan=3 class=bad>damaged or unreadable\n");
         return NULL;
     }
-    double step = sn_dict_kind(content, "trainer.step") == SN_KIND_INT
-                      ? sn_dict_real(cx, content, "trainer.step")
-                      : 0;
-    curve val = curve_of(cx, h, "val/loss", "");
-    while (val.count > 0 && val.points[val.count - 1].x != step)
-        val.count--;
-    sn_append(cx, out, "<td>%.0f<td>%s<td>%s\n", step,
-              val.count ? sn_format(cx, "%.4f", last_of(val)) : "",
-              sn_size_text(cx, (double)info.st_size));
+    double step = 0;
+    if (sn_dict_kind(content, "trainer.step") == SN_KIND_INT)
+        step = sn_dict_real(cx, content, "trainer.step");
+    const char *size = sn_size_text(cx, (double)info.st_size);
+    sn_append(cx, out, "<td>%.0f<td>%s<td>%s\n", step, val_loss_text(cx, logged, step), size);
     return content;
 }
 
+/* Returns the content of the last checkpoint that could be read, or NULL. */
+static const sn_dict *append_checkpoints(sn_ctx *cx, sn_buffer *out, const history *logged,
+                                         const char *folder)
+{
+    sn_append(cx, out, "<div><h2>Checkpoints</h2><table>\n");
+    sn_append(cx, out, "<tr><th>File<th>Step<th>Validation loss<th>Size\n");
+    const sn_dict *last_read = NULL;
+    for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
+        if (!sn_ends_with(*name, ".ckpt") && !sn_ends_with(*name, ".ckpt.gz"))
+            continue;
+        const sn_dict *content = append_checkpoint(cx, out, logged, sn_path(cx, folder, *name));
+        if (content)
+            last_read = content;
+    }
+    sn_append(cx, out, "</table></div>\n");
+    return last_read;
+}
+
+/* A table of the entries that are no tensors. */
 static void append_settings(sn_ctx *cx, sn_buffer *out, const char *title, const sn_dict *settings)
 {
     if (sn_dict_count(settings) == 0)
@@ -156,59 +288,34 @@ static void append_settings(sn_ctx *cx, sn_buffer *out, const char *title, const
     for (int64_t i = 0; i < sn_dict_count(settings); i++) {
         if (sn_dict_tensor_at(settings, i))
             continue;
+        const char *name = sn_dict_name(settings, i);
         sn_append(cx, out, "<tr><th>");
-        append_escaped(cx, out, sn_dict_name(settings, i));
+        append_escaped(cx, out, name);
         sn_append(cx, out, "<td class=text>");
-        append_escaped(cx, out, value_text(cx, settings, sn_dict_name(settings, i)));
+        append_escaped(cx, out, value_text(cx, settings, name));
     }
     sn_append(cx, out, "</table></div>\n");
 }
 
-static void append_files(sn_ctx *cx, sn_buffer *out, const history *h, const char *folder)
-{
-    const sn_dict *described = NULL;
-    sn_append(
-        cx, out,
-        "<div><h2>Checkpoints</h2><table>\n<tr><th>File<th>Step<th>Validation loss<th>Size\n");
-    for (const char *const *name = sn_list_folder(cx, folder); *name; name++)
-        if (sn_ends_with(*name, ".ckpt") || sn_ends_with(*name, ".ckpt.gz")) {
-            const sn_dict *content = append_checkpoint(cx, out, h, sn_path(cx, folder, *name));
-            described = content ? content : described;
-        }
-    sn_append(cx, out, "</table></div>\n");
-    append_settings(cx, out, "Model", sn_dict_under(cx, described, "config."));
-    append_settings(cx, out, "Run", sn_dict_under(cx, described, "notes."));
-}
-
 void write_report(sn_ctx *cx, const char *folder, const char *path)
 {
-    const history *h = read_history(cx, sn_path(cx, folder, "metrics.jsonl"));
+    const history *logged = read_history(cx, sn_path(cx, folder, "metrics.jsonl"));
     sn_buffer *out = sn_buffer_new(cx);
     if (!sn_ok(cx))
         return;
-    sn_append(cx, out,
-              "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport "
-              "content='width=device-width,initial-scale=1'>\n<title>Sennit: ");
-    append_escaped(cx, out, folder);
-    sn_append(cx, out, "</title>\n<style>%s</style>\n<h1>", style);
-    append_escaped(cx, out, folder);
-    sn_append(cx, out, "</h1>\n");
-    append_tiles(cx, out, h);
+    append_head(cx, out, folder);
+    append_tiles(cx, out, logged);
 
     sn_append(cx, out, "<div class=cards>\n");
-    append_metrics(cx, out, h, "", "/loss", (chart){.title = "Loss"});
-    append_metrics(cx, out, h, "", "/accuracy", (chart){.title = "Accuracy"});
-    append_metrics(cx, out, h, "train/lr", "",
-                   (chart){.title = "Learning rate", .from_zero = true});
-    append_metrics(cx, out, h, "train/tokens_per_second", "",
-                   (chart){.title = "Throughput, in tokens per second", .from_zero = true});
-    append_metrics(cx, out, h, "train/grad_norm", "",
-                   (chart){.title = "Gradient norm, before clipping", .log_y = true});
-    append_metrics(cx, out, h, LAYER_PREFIX, "",
-                   (chart){.title = "Gradient norms by layer", .log_y = true, .graded = true});
-    sn_append(cx, out, "</div>\n<div class=cards>\n");
-    append_causality(cx, out, h);
-    append_files(cx, out, h, folder);
+    for (int64_t i = 0; i < SN_LENGTH(charts); i++)
+        append_metric_chart(cx, out, logged, &charts[i]);
+    sn_append(cx, out, "</div>\n");
+
+    sn_append(cx, out, "<div class=cards>\n");
+    append_causality(cx, out, logged);
+    const sn_dict *checkpoint = append_checkpoints(cx, out, logged, folder);
+    append_settings(cx, out, "Model", sn_dict_under(cx, checkpoint, "config."));
+    append_settings(cx, out, "Run", sn_dict_under(cx, checkpoint, "notes."));
     sn_append(cx, out, "</div>\n</html>\n");
     sn_write_whole(cx, path, out->text, out->length);
 }
