@@ -1,4 +1,4 @@
-BENCH_SHARED := bench/measure.c cli/report/chart.c
+BENCH_SHARED := bench/measure.c bench/program.c cli/report/chart.c
 
 $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(call objects,$(BENCH_SHARED)) $(BUILD)/libsennit.a
 	$(LINK) $(LIBS)

@@ -1,40 +1,63 @@
 /* Products by each table of kernels, in GFLOP/s on all cores. The portable table's are OpenBLAS's,
  * so this is the evidence for the rule that chooses between the two. */
+#include "base/common.h"
 #include "base/os.h"
 
 #include <sennit/sennit.h>
 
 #include <math.h>
 
-static double gflops(const char *kernels, int64_t m, int64_t n, int64_t k)
+#define SECONDS_EACH 0.5
+
+/* [m, k] times [n, k] transposed. */
+typedef struct product {
+    int m;
+    int n;
+    int k;
+} product;
+
+static const product products[] = {
+    {.m = 252, .n = 48, .k = 48},      {.m = 768, .n = 512, .k = 128},
+    {.m = 252, .n = 3072, .k = 768},   {.m = 2040, .n = 1536, .k = 384},
+    {.m = 2040, .n = 2048, .k = 2048}, {.m = 8, .n = 3072, .k = 768},
+};
+
+/* Of the fastest of many calls; NaN if they failed. */
+static double gflops(const char *kernels, product size)
 {
     sn_ctx *cx = sn_ctx_new(&(sn_ctx_opts){.kernels = kernels});
-    sn_tensor *x = sn_normal(cx, SN_DIMS(m, k), 1), *weight = sn_normal(cx, SN_DIMS(n, k), 1);
-    double best = INFINITY;
+    sn_tensor *x = sn_normal(cx, SN_DIMS(size.m, size.k), 1);
+    sn_tensor *weight = sn_normal(cx, SN_DIMS(size.n, size.k), 1);
+    double fastest = INFINITY;
     sn_scope scope = sn_scope_open(cx);
-    for (double end = sn_seconds() + 0.5, began; (began = sn_seconds()) < end;
-         sn_scope_close(cx, scope)) {
+    double deadline = sn_seconds() + SECONDS_EACH;
+    while (sn_seconds() < deadline) {
+        double began = sn_seconds();
         sn_linear(cx, x, weight, NULL, NULL);
-        best = fmin(best, sn_seconds() - began);
+        fastest = fmin(fastest, sn_seconds() - began);
+        sn_scope_close(cx, scope);
     }
-    best = sn_error(cx) == SN_OK ? best : NAN;
+    bool succeeded = sn_ok(cx);
     sn_ctx_free(cx);
-    return 2e-9 * (double)(m * n * k) / best;
+    double flops = 2.0 * size.m * size.n * size.k;
+    return succeeded ? 1e-9 * flops / fastest : NAN;
 }
 
 int main(void)
 {
-    static const int shapes[][3] = {{252, 48, 48},     {768, 512, 128},    {252, 3072, 768},
-                                    {2040, 1536, 384}, {2040, 2048, 2048}, {8, 3072, 768}};
     printf("%-20s", "M x N x K");
-    for (int t = 0; sn_kernels_available(t); t++)
-        printf("%10s", sn_kernels_available(t + 1) ? sn_kernels_available(t) : "OpenBLAS");
-    for (size_t s = 0; s < sizeof shapes / sizeof *shapes; s++) {
-        printf("\n%4d x %4d x %4d  ", shapes[s][0], shapes[s][1], shapes[s][2]);
-        for (int t = 0; sn_kernels_available(t); t++)
-            printf("%10.0f",
-                   gflops(sn_kernels_available(t), shapes[s][0], shapes[s][1], shapes[s][2]));
+    for (int table = 0; sn_kernels_available(table); table++) {
+        bool is_portable = sn_kernels_available(table + 1) == NULL;
+        printf("%10s", is_portable ? "OpenBLAS" : sn_kernels_available(table));
     }
     putchar('\n');
+
+    for (int i = 0; i < SN_LENGTH(products); i++) {
+        product size = products[i];
+        printf("%4d x %4d x %4d  ", size.m, size.n, size.k);
+        for (int table = 0; sn_kernels_available(table); table++)
+            printf("%10.0f", gflops(sn_kernels_available(table), size));
+        putchar('\n');
+    }
     return 0;
 }

@@ -1,40 +1,56 @@
 /* inference MODEL TEXT: one line of JSON with the memory that loading takes, the speed of decoding
  * on all cores, and that of encoding TEXT on one. */
+#include "base/json.h"
 #include "base/mapping.h"
 #include "base/os.h"
 #include "base/quota.h"
+#include "bench/program.h"
 
 #include <sennit/sennit.h>
 
-#include <stdlib.h>
+#define PROMPT_TOKENS 8
+#define NEW_TOKENS 64
 
-#define TOKENS 64
+/* The first of two rounds warms the pool and the caches, and the second counts. */
+static double decoding_seconds(sn_ctx *cx, sn_module *model, sn_tensor *prompt)
+{
+    sn_tensor *no_ids = sn_arange(cx, SN_I32, 0);
+    sn_generate_opts opts = {.tokens = NEW_TOKENS, .end_ids = no_ids, .greedy = true};
+    sn_generate(cx, model, SN_TENSORS(prompt), NULL, &opts);
+    double began = sn_seconds();
+    sn_generate(cx, model, SN_TENSORS(prompt), NULL, &opts);
+    return sn_seconds() - began;
+}
+
+static void measure_inference(sn_ctx *cx, const char *model_path, const char *text_path)
+{
+    sn_module *model = sn_lm_open(cx, model_path, NULL);
+    double peak_bytes = (double)sn_peak_resident_bytes();
+    double weight_bytes = (double)sizeof(float) * (double)sn_module_size(cx, model);
+
+    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
+    const sn_mapping *text = sn_map_path(cx, text_path);
+    if (!text)
+        return;
+    double began = sn_seconds();
+    sn_tensor *ids = sn_encode(cx, tokenizer, text->bytes, text->size, NULL);
+    double encoding = sn_seconds() - began;
+    double decoding = decoding_seconds(cx, model, sn_slice(cx, ids, 0, 0, PROMPT_TOKENS, 1));
+
+    json_t *line = sn_json_root(cx, json_object());
+    sn_json_set(cx, line, "load_over_weights", rounded_json(peak_bytes / weight_bytes, 3));
+    sn_json_set(cx, line, "tokens_per_second", rounded_json(NEW_TOKENS / decoding, 1));
+    double megabytes = 1e-6 * (double)text->size;
+    sn_json_set(cx, line, "megabytes_per_second", rounded_json(megabytes / encoding, 1));
+    if (sn_ok(cx))
+        puts(sn_json_line(cx, line));
+}
 
 int main(int argc, char **argv)
 {
     if (argc != 3)
-        return fputs("usage: inference MODEL TEXT\n", stderr), 2;
+        exit_with_usage("inference MODEL TEXT");
     sn_ctx *cx = sn_ctx_new(NULL);
-    sn_module *model = sn_lm_open(cx, argv[1], NULL);
-    double peak = (double)sn_peak_resident_bytes();
-
-    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
-    const sn_mapping *text = sn_map_path(cx, argv[2]);
-    double began = sn_seconds();
-    sn_tensor *ids = text ? sn_encode(cx, tokenizer, text->bytes, text->size, NULL) : NULL;
-    double encoding = sn_seconds() - began;
-
-    sn_generate_opts how = {.tokens = TOKENS, .end_ids = sn_arange(cx, SN_I32, 0), .greedy = true};
-    for (int round = 0; round < 2; round++) {
-        began = sn_seconds();
-        sn_generate(cx, model, SN_TENSORS(sn_slice(cx, ids, 0, 0, 8, 1)), NULL, &how);
-    }
-    if (!text || sn_error(cx) != SN_OK)
-        return fprintf(stderr, "%s\n", sn_error_message(cx)), 1;
-    printf(
-        "{\"load_over_weights\":%.3f,\"tokens_per_second\":%.1f,\"megabytes_per_second\":%.1f}\n",
-        peak / (4.0 * (double)sn_module_size(cx, model)), TOKENS / (sn_seconds() - began),
-        1e-6 * (double)text->size / encoding);
-    sn_ctx_free(cx);
-    return 0;
+    measure_inference(cx, argv[1], argv[2]);
+    return finish(cx);
 }

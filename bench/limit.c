@@ -8,28 +8,34 @@
 
 #include <sennit/context.h>
 
-#define CHAINS 12
+#define CHAINS 12 /* independent sums, enough to hide the latency of a multiply-add */
 #define TURNS 100000
 #define SECONDS 0.5
+#define MAX_CORES 1024
 
-/* Returns the flops that it did. This file is compiled with contraction on. */
-#define LOOP(name, lanes, attributes)                                           \
-    attributes static double name(void)                                         \
-    {                                                                           \
-        typedef float vec __attribute__((vector_size(4 * (lanes))));            \
-        static volatile float opaque = 0.5f;                                    \
-        vec sums[CHAINS], factor = opaque + (vec){0};                           \
-        for (int i = 0; i < CHAINS; i++)                                        \
-            sums[i] = factor + (float)i;                                        \
-        for (int turn = 0; turn < TURNS; turn++) {                              \
-            _Pragma("GCC unroll 16") for (int i = 0; i < CHAINS; i++) sums[i] = \
-                sums[i] * factor + factor;                                      \
-        }                                                                       \
-        for (int i = 1; i < CHAINS; i++)                                        \
-            sums[0] += sums[i];                                                 \
-        volatile vec kept = sums[0];                                            \
-        (void)kept;                                                             \
-        return 2.0 * (lanes)*CHAINS * TURNS;                                    \
+#define UNROLL _Pragma("GCC unroll 16")
+
+/* Defines a function that returns the flops that it did. The volatiles keep the compiler from
+ * working the loop out or dropping it. This file is compiled with contraction on. */
+#define LOOP(name, lanes, attributes)                                            \
+    attributes static double name(void)                                          \
+    {                                                                            \
+        typedef float vec __attribute__((vector_size(sizeof(float) * (lanes)))); \
+        static volatile float opaque = 0.5f;                                     \
+        vec factor = opaque + (vec){0};                                          \
+        vec sums[CHAINS];                                                        \
+        for (int i = 0; i < CHAINS; i++)                                         \
+            sums[i] = factor + (float)i;                                         \
+        for (int turn = 0; turn < TURNS; turn++) {                               \
+            UNROLL                                                               \
+            for (int i = 0; i < CHAINS; i++)                                     \
+                sums[i] = sums[i] * factor + factor;                             \
+        }                                                                        \
+        for (int i = 1; i < CHAINS; i++)                                         \
+            sums[0] += sums[i];                                                  \
+        volatile vec kept = sums[0];                                             \
+        (void)kept;                                                              \
+        return 2.0 * CHAINS * TURNS * (lanes);                                   \
     }
 
 LOOP(four_lanes, 4, )
@@ -38,35 +44,52 @@ LOOP(eight_lanes, 8, __attribute__((target("avx2,fma"))))
 LOOP(sixteen_lanes, 16, __attribute__((target("avx512f"))))
 #endif
 
-static double (*loop)(void) = four_lanes;
+typedef double loop_function(void);
 
-static void *spin(void *rate)
+static loop_function *widest_loop(void)
 {
-    double began = sn_seconds(), flops = 0;
+#ifdef __x86_64__
+    const char *kernels = sn_kernels_available(0);
+    if (strcmp(kernels, "avx512") == 0)
+        return sixteen_lanes;
+    if (strcmp(kernels, "avx2") == 0)
+        return eight_lanes;
+#endif
+    return four_lanes;
+}
+
+typedef struct spinner {
+    pthread_t thread;
+    loop_function *loop;
+    double flops_per_second;
+} spinner;
+
+static void *spin(void *argument)
+{
+    spinner *self = argument;
+    double began = sn_seconds();
+    double flops = 0;
     while (sn_seconds() - began < SECONDS)
-        flops += loop();
-    *(double *)rate = flops / (sn_seconds() - began);
+        flops += self->loop();
+    self->flops_per_second = flops / (sn_seconds() - began);
     return NULL;
 }
 
 int main(void)
 {
-#ifdef __x86_64__
-    const char *kernels = sn_kernels_available(0);
-    loop = strcmp(kernels, "avx512") == 0 ? sixteen_lanes
-           : strcmp(kernels, "avx2") == 0 ? eight_lanes
-                                          : loop;
-#endif
-    static pthread_t threads[1024];
-    static double rates[1024];
-    double total = 0;
+    static spinner spinners[MAX_CORES];
     int64_t cores = sn_usable_cores();
-    for (int64_t i = 0; i < cores; i++)
-        if (i == 1024 || pthread_create(&threads[i], NULL, spin, &rates[i]) != 0)
-            return 1;
+    if (cores > MAX_CORES)
+        return 1;
     for (int64_t i = 0; i < cores; i++) {
-        pthread_join(threads[i], NULL);
-        total += rates[i];
+        spinners[i].loop = widest_loop();
+        if (pthread_create(&spinners[i].thread, NULL, spin, &spinners[i]) != 0)
+            return 1;
+    }
+    double total = 0;
+    for (int64_t i = 0; i < cores; i++) {
+        pthread_join(spinners[i].thread, NULL);
+        total += spinners[i].flops_per_second;
     }
     printf("%.1f\n", 1e-9 * total);
     return 0;

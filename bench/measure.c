@@ -1,3 +1,4 @@
+/* The named workloads, and the timing of a trial's training steps in a child process. */
 #include "bench/measure.h"
 
 #include "base/os.h"
@@ -9,44 +10,45 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MOST_STEPS 20000
+#define MAX_STEPS 20000
 
-#define GPT2(name_, layers_, width_, heads_, seq_, batch_, vocab_, attention_)            \
+/* A GPT-2 that stores its activations. The arguments after the batch are fields of sn_lm_opts. */
+#define GPT2(name_, batch_, ...)                                                          \
     {                                                                                     \
         .name = (name_), .batch = (batch_), .activations = SN_MEMORY_STORE, .seconds = 3, \
-        .warmup = 2,                                                                      \
-        .model = {.layers = (layers_),                                                    \
-                  .width = (width_),                                                      \
-                  .heads = (heads_),                                                      \
-                  .seq = (seq_),                                                          \
-                  .vocab = (vocab_),                                                      \
-                  .arch = SN_ARCH_GPT2,                                                   \
-                  .attention = (attention_)},                                             \
+        .warmup = 2, .model = {.arch = SN_ARCH_GPT2, __VA_ARGS__},                        \
     }
+#define SOFTMAX .attention = SN_ATTENTION_SOFTMAX
+#define LINFORMER .attention = SN_ATTENTION_LINFORMER
 
 const trial workloads[] = {
-    GPT2("tiny", 3, 48, 4, 64, 4, 16, SN_ATTENTION_SOFTMAX),
-    GPT2("nano", 4, 128, 4, 64, 12, 256, SN_ATTENTION_SOFTMAX),
-    GPT2("small", 6, 384, 6, 256, 8, 256, SN_ATTENTION_SOFTMAX),
-    GPT2("gpt2", 12, 768, 12, 64, 4, 50257, SN_ATTENTION_SOFTMAX),
-    GPT2("long", 4, 128, 4, 8192, 1, 256, SN_ATTENTION_SOFTMAX),
-    GPT2("deep", 48, 128, 4, 512, 8, 256, SN_ATTENTION_SOFTMAX),
-    GPT2("long-linformer", 4, 128, 4, 8192, 1, 256, SN_ATTENTION_LINFORMER),
+    GPT2("tiny", 4, .layers = 3, .width = 48, .heads = 4, .seq = 64, .vocab = 16, SOFTMAX),
+    GPT2("nano", 12, .layers = 4, .width = 128, .heads = 4, .seq = 64, .vocab = 256, SOFTMAX),
+    GPT2("small", 8, .layers = 6, .width = 384, .heads = 6, .seq = 256, .vocab = 256, SOFTMAX),
+    GPT2("gpt2", 4, .layers = 12, .width = 768, .heads = 12, .seq = 64, .vocab = 50257, SOFTMAX),
+    GPT2("long", 1, .layers = 4, .width = 128, .heads = 4, .seq = 8192, .vocab = 256, SOFTMAX),
+    GPT2("deep", 8, .layers = 48, .width = 128, .heads = 4, .seq = 512, .vocab = 256, SOFTMAX),
+    GPT2("long-linformer", 1, .layers = 4, .width = 128, .heads = 4, .seq = 8192, .vocab = 256,
+         LINFORMER),
     {0},
 };
 
 trial workload(const char *name)
 {
-    for (const trial *t = workloads; t->name; t++)
-        if (strcmp(t->name, name) == 0)
-            return *t;
+    for (const trial *known = workloads; known->name; known++)
+        if (strcmp(known->name, name) == 0)
+            return *known;
     fprintf(stderr, "there is no workload \"%s\"\n", name);
     exit(2);
 }
 
 static int compare_reals(const void *a, const void *b)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    double left = *(const double *)a;
+    double right = *(const double *)b;
+    if (left < right)
+        return -1;
+    return left > right ? 1 : 0;
 }
 
 double median(double *values, int64_t count)
@@ -55,114 +57,182 @@ double median(double *values, int64_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-double useful_flops(const trial *t)
+/* The multiply-adds of attention for one channel of one token. Each key that it sees costs two: one
+ * for the score and one for the value. */
+static int64_t attention_work(const sn_lm_opts *model)
 {
-    const sn_lm_opts *m = &t->model;
-    /* Multiply-adds for each channel of a token: twice the keys that it sees, and for the
-     * Linformer, which sees 1.5 chunks and as many slots as one, twice the slots that it is folded
-     * into. */
-    int64_t keys = m->attention == SN_ATTENTION_LINFORMER ? 7 * sn_imin(m->seq / 4, 64) : m->seq;
-    return 6 * (double)(t->batch * m->seq) *
-           (double)(m->layers * (12 * m->width + keys) * m->width + m->vocab * m->width);
+    if (model->attention != SN_ATTENTION_LINFORMER)
+        return model->seq; /* it sees half of the keys, on average */
+
+    int64_t window = sn_imin(model->seq / 4, 64); /* the default, which is also that of the slots */
+    int64_t seeing_chunks = 3 * window;           /* 1.5 chunks, on average */
+    int64_t seeing_slots = 2 * window;
+    int64_t folding_into_slots = 2 * window;
+    return seeing_chunks + seeing_slots + folding_into_slots;
+}
+
+double useful_flops(const trial *plan)
+{
+    /* The multiply-adds of one token's forward pass. */
+    const sn_lm_opts *model = &plan->model;
+    int64_t matrices = 12 * model->width * model->width; /* 4 in attention and 8 in the MLP */
+    int64_t layer = matrices + attention_work(model) * model->width;
+    int64_t head = model->vocab * model->width;
+    int64_t forward = model->layers * layer + head;
+
+    /* Each is two flops, and the backward pass has twice as many as the forward. */
+    int64_t tokens = plan->batch * model->seq;
+    return 6 * (double)tokens * (double)forward;
 }
 
 typedef struct stopwatch {
-    const trial *trial;
-    double began, total, times[MOST_STEPS];
+    const trial *plan;
+    double lap_began;
+    double laps[MAX_STEPS]; /* the seconds of each step after the warm-up */
     int64_t count;
+    double total;
 } stopwatch;
 
+static bool is_warm(const stopwatch *watch, const sn_trainer *trainer)
+{
+    return sn_trainer_progress(trainer, SN_PROGRESS_STEP) > watch->plan->warmup;
+}
+
 /* A lap runs from one step's last event to the next's, so that it holds every callback's work. */
-static void lap(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
+static void take_lap(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
     (void)cx;
-    stopwatch *w = state;
+    stopwatch *watch = state;
     if (event->type != SN_EVENT_CHECKPOINT && event->type != SN_EVENT_FIT_BEGIN)
         return;
-    if (sn_trainer_progress(trainer, SN_PROGRESS_STEP) > w->trial->warmup && w->count < MOST_STEPS)
-        w->total += w->times[w->count++] = sn_seconds() - w->began;
-    w->began = sn_seconds();
+    if (is_warm(watch, trainer) && watch->count < MAX_STEPS) {
+        double seconds = sn_seconds() - watch->lap_began;
+        watch->laps[watch->count++] = seconds;
+        watch->total += seconds;
+    }
+    watch->lap_began = sn_seconds();
 }
 
 static void stop_in_time(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
     (void)cx;
-    const stopwatch *w = state;
-    if (event->type == SN_EVENT_STEP_END &&
-        sn_trainer_progress(trainer, SN_PROGRESS_STEP) > w->trial->warmup &&
-        w->total + sn_seconds() - w->began >= w->trial->seconds)
+    const stopwatch *watch = state;
+    if (event->type != SN_EVENT_STEP_END || !is_warm(watch, trainer))
+        return;
+    double timed = watch->total + sn_seconds() - watch->lap_began;
+    if (timed >= watch->plan->seconds)
         sn_trainer_request(trainer, SN_REQUEST_STOP);
 }
 
-static sn_trainer *make_trainer(sn_ctx *cx, const trial *t)
+static sn_trainer *make_trainer(sn_ctx *cx, const trial *plan)
 {
-    sn_trainer_opts o = {.model = sn_lm_new(cx, &t->model),
-                         .steps = sn_int_or(t->steps, MOST_STEPS),
-                         .batch = t->batch,
-                         .clip = 1};
-    sn_module_set_memory_mode(cx, o.model, t->activations);
-    o.optim = sn_adamw_new(cx, o.model,
-                           &(sn_adamw_opts){.rate = t->text ? 4e-3 : 1e-4, .weight_decay = 0.1});
-    if (t->text) {
-        o.data = sn_data_open(cx, t->text, &(sn_data_opts){.seq = t->model.seq, .to = 0.9});
-        o.val = sn_data_open(cx, t->text, &(sn_data_opts){.seq = t->model.seq, .from = 0.9});
+    sn_module *model = sn_lm_new(cx, &plan->model);
+    sn_module_set_memory_mode(cx, model, plan->activations);
+    sn_adamw_opts adamw = {.rate = plan->text ? 4e-3 : 1e-4, .weight_decay = 0.1};
+    sn_trainer_opts opts = {
+        .model = model,
+        .optim = sn_adamw_new(cx, model, &adamw),
+        .steps = sn_int_or(plan->steps, MAX_STEPS),
+        .batch = plan->batch,
+        .clip = 1,
+    };
+    int64_t seq = plan->model.seq;
+    if (plan->text) {
+        const double training_share = 0.9;
+        opts.data = sn_data_open(cx, plan->text, &(sn_data_opts){.seq = seq, .to = training_share});
+        opts.val =
+            sn_data_open(cx, plan->text, &(sn_data_opts){.seq = seq, .from = training_share});
     } else {
-        sn_tensor *ids = sn_randint(cx, SN_DIMS(t->model.seq + 64 * t->batch), t->model.vocab);
-        o.data = sn_data_windows(cx, ids, &(sn_data_opts){.seq = t->model.seq, .stride = 1});
+        const int64_t steps_in_epoch = 64;
+        int64_t windows = steps_in_epoch * plan->batch;
+        sn_tensor *ids = sn_randint(cx, SN_DIMS(seq + windows), plan->model.vocab);
+        opts.data = sn_data_windows(cx, ids, &(sn_data_opts){.seq = seq, .stride = 1});
     }
-    return sn_trainer_new(cx, &o);
+    return sn_trainer_new(cx, &opts);
 }
 
-static int run_trial(const trial *t, int results)
+static void count_parameters(const sn_dict *params, figures *result)
+{
+    for (int64_t i = 0; i < sn_dict_count(params); i++) {
+        const char *path = sn_dict_name(params, i);
+        int64_t count = sn_tensor_count(sn_dict_tensor_at(params, i));
+        if (sn_ends_with(path, ".E.weight") || sn_ends_with(path, ".F.weight"))
+            result->projections += count;
+        else
+            result->parameters += count;
+    }
+}
+
+/* Fills in all figures but the resident memory, or prints the error and is false. The process ends
+ * right after it, so it frees nothing. */
+static bool run_trial(const trial *plan, figures *result)
 {
     static stopwatch watch;
-    watch.trial = t;
-    sn_ctx *cx = sn_ctx_new(
-        &(sn_ctx_opts){.seed = t->seed, .threads = t->threads, .kernels = getenv("KERNELS")});
-    sn_trainer *trainer = make_trainer(cx, t);
-    if (t->add_callbacks)
-        t->add_callbacks(cx, trainer);
-    sn_trainer_add(cx, trainer,
-                   sn_callback_new(cx, &(sn_callback_class){.name = "lap", .event = lap}, &watch));
-    if (!t->text)
-        sn_trainer_add(cx, trainer,
-                       sn_callback_new(cx,
-                                       &(sn_callback_class){.name = "stop", .event = stop_in_time},
-                                       &watch));
-    if (sn_trainer_fit(cx, trainer) != SN_OK)
-        return fprintf(stderr, "%s\n", sn_error_message(cx)), 1;
-
-    figures f = {
-        .step_seconds = median(watch.times, watch.count),
-        .activation_mib =
-            (double)sn_trainer_progress(trainer, SN_PROGRESS_PEAK_ACTIVATION_BYTES) / (1 << 20),
-        .val_loss = t->text ? sn_dict_real(cx, sn_trainer_latest(trainer), "val/loss") : 0,
-    };
-    const sn_dict *params = sn_trainer_params(trainer);
-    for (int64_t i = 0; i < sn_dict_count(params); i++) {
-        bool projection = sn_ends_with(sn_dict_name(params, i), ".E.weight") ||
-                          sn_ends_with(sn_dict_name(params, i), ".F.weight");
-        *(projection ? &f.projections : &f.parameters) +=
-            sn_tensor_count(sn_dict_tensor_at(params, i));
+    watch.plan = plan;
+    sn_ctx_opts opts = {.seed = plan->seed, .threads = plan->threads, .kernels = getenv("KERNELS")};
+    sn_ctx *cx = sn_ctx_new(&opts);
+    sn_trainer *trainer = make_trainer(cx, plan);
+    if (plan->add_callbacks)
+        plan->add_callbacks(cx, trainer);
+    sn_callback_class lap = {.name = "lap", .event = take_lap};
+    sn_trainer_add(cx, trainer, sn_callback_new(cx, &lap, &watch));
+    if (!plan->text) {
+        sn_callback_class stop = {.name = "stop", .event = stop_in_time};
+        sn_trainer_add(cx, trainer, sn_callback_new(cx, &stop, &watch));
     }
-    return write(results, &f, sizeof f) != sizeof f;
+    if (sn_trainer_fit(cx, trainer) != SN_OK) {
+        fprintf(stderr, "%s\n", sn_error_message(cx));
+        return false;
+    }
+
+    result->step_seconds = median(watch.laps, watch.count);
+    result->tokens_per_second = (double)(plan->batch * plan->model.seq) / result->step_seconds;
+    int64_t activation_bytes = sn_trainer_progress(trainer, SN_PROGRESS_PEAK_ACTIVATION_BYTES);
+    result->activation_mib = (double)activation_bytes / BYTES_IN_MIB;
+    if (plan->text)
+        result->val_loss = sn_dict_real(cx, sn_trainer_latest(trainer), "val/loss");
+    count_parameters(sn_trainer_params(trainer), result);
+    return true;
 }
 
-figures measure(trial t)
+static _Noreturn void run_child(const trial *plan, int to_parent)
+{
+    figures result = {0};
+    if (!run_trial(plan, &result))
+        _exit(EXIT_FAILURE);
+    ssize_t written = write(to_parent, &result, sizeof result);
+    _exit(written == sizeof result ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+static _Noreturn void exit_after_failure(const trial *plan)
+{
+    fprintf(stderr, "a trial of %s failed\n", plan->name);
+    exit(EXIT_FAILURE);
+}
+
+figures measure(trial plan)
 {
     int ends[2];
-    fflush(NULL);
-    pid_t child = pipe(ends) == 0 ? fork() : -1;
+    if (pipe(ends) != 0)
+        exit_after_failure(&plan);
+    int from_child = ends[0];
+    int to_parent = ends[1];
+
+    fflush(NULL); /* or the child would print what is buffered again */
+    pid_t child = fork();
+    if (child < 0)
+        exit_after_failure(&plan);
     if (child == 0)
-        _exit(run_trial(&t, ends[1]));
-    figures f;
+        run_child(&plan, to_parent);
+    close(to_parent);
+
+    figures result;
+    if (read(from_child, &result, sizeof result) != sizeof result)
+        exit_after_failure(&plan);
+    close(from_child);
     struct rusage usage;
-    if (child < 0 || close(ends[1]) != 0 || read(ends[0], &f, sizeof f) != sizeof f ||
-        wait4(child, NULL, 0, &usage) != child) {
-        fprintf(stderr, "a trial of %s failed\n", t.name);
-        exit(1);
-    }
-    close(ends[0]);
-    f.resident_mib = (double)usage.ru_maxrss / 1024;
-    return f;
+    if (wait4(child, NULL, 0, &usage) != child)
+        exit_after_failure(&plan);
+    result.resident_mib = (double)usage.ru_maxrss / 1024; /* it is in KiB */
+    return result;
 }

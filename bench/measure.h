@@ -5,6 +5,8 @@
 
 #include <sennit/sennit.h>
 
+#define BYTES_IN_MIB (1 << 20)
+
 typedef struct trial {
     const char *name;
     sn_lm_opts model;
@@ -25,19 +27,22 @@ typedef struct trial {
 
 typedef struct figures {
     double step_seconds; /* the median */
-    double activation_mib, resident_mib;
+    double tokens_per_second;
+    double activation_mib;
+    double resident_mib;
     double val_loss;
-    int64_t parameters, projections; /* the latter are those in E and F */
+    int64_t parameters;  /* but for those in E and F */
+    int64_t projections; /* those in E and F */
 } figures;
 
 /* The workloads that PyTorch is compared on, as torch_step.py has them; the last has no name. */
 extern const trial workloads[];
-trial workload(const char *name);
+trial workload(const char *name); /* ends the program if there is none of that name */
 
 /* Ends the program if the trial fails. */
-figures measure(trial t);
+figures measure(trial plan);
 
 double median(double *values, int64_t count); /* sorts them */
-double useful_flops(const trial *t);          /* of a step, without masked or repeated work */
+double useful_flops(const trial *plan);       /* of a step, without masked or repeated work */
 
 #endif

@@ -3,13 +3,42 @@
 #include "base/json.h"
 #include "base/temp_file.h"
 #include "bench/measure.h"
+#include "bench/program.h"
 #include "cli/report/chart.h"
 
-#include <math.h>
 #include <string.h>
 
-#define MOST_POINTS 8
-#define SIZES(...) ((const int64_t[]){__VA_ARGS__, 0})
+#define USAGE "reversible FOLDER [--full] [TEXT]"
+#define MAX_SIZES 8
+#define MAX_REPEATS 7
+
+/* How much is measured. */
+typedef struct effort {
+    int64_t depths[MAX_SIZES]; /* each of these two lists ends with 0 */
+    int64_t lengths[MAX_SIZES];
+    double seconds; /* for each trial of a sweep */
+    int rounds;     /* of the deep workload */
+    int seeds;      /* for the validation loss */
+    int64_t steps;  /* before it */
+} effort;
+
+static const effort quick_effort = {
+    .depths = {2, 8, 32, 96},
+    .lengths = {256, 1024, 4096, 16384},
+    .seconds = 0.5,
+    .rounds = 3,
+    .seeds = 3,
+    .steps = 150,
+};
+
+static const effort full_effort = {
+    .depths = {2, 4, 8, 16, 32, 64, 96},
+    .lengths = {256, 512, 1024, 2048, 4096, 8192, 16384},
+    .seconds = 3,
+    .rounds = MAX_REPEATS,
+    .seeds = 5,
+    .steps = 1000,
+};
 
 typedef struct variant {
     const char *name;
@@ -18,146 +47,193 @@ typedef struct variant {
     sn_memory_mode activations;
 } variant;
 
-enum {
-    STORED,
-    RECOMPUTED,
-    REVERSIBLE,
-    SWEPT = 6,
-    WINDOW_ONLY = SWEPT
-};
+#define STORED .residual = SN_RESIDUAL_PLAIN, .activations = SN_MEMORY_STORE
+#define RECOMPUTED .residual = SN_RESIDUAL_PLAIN, .activations = SN_MEMORY_RECOMPUTE
+#define REVERSIBLE .residual = SN_RESIDUAL_REVERSIBLE, .activations = SN_MEMORY_REBUILD
 
 static const variant variants[] = {
-    {"Linformer, stored", SN_ATTENTION_LINFORMER, SN_RESIDUAL_PLAIN, SN_MEMORY_STORE},
-    {"Linformer, recomputed", SN_ATTENTION_LINFORMER, SN_RESIDUAL_PLAIN, SN_MEMORY_RECOMPUTE},
-    {"Linformer, reversible", SN_ATTENTION_LINFORMER, SN_RESIDUAL_REVERSIBLE, SN_MEMORY_REBUILD},
-    {"softmax, stored", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_PLAIN, SN_MEMORY_STORE},
-    {"softmax, recomputed", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_PLAIN, SN_MEMORY_RECOMPUTE},
-    {"softmax, reversible", SN_ATTENTION_SOFTMAX, SN_RESIDUAL_REVERSIBLE, SN_MEMORY_REBUILD},
-    {"window only, reversible", SN_ATTENTION_CHUNKED, SN_RESIDUAL_REVERSIBLE, SN_MEMORY_REBUILD},
+    {.name = "Linformer, stored", .attention = SN_ATTENTION_LINFORMER, STORED},
+    {.name = "Linformer, recomputed", .attention = SN_ATTENTION_LINFORMER, RECOMPUTED},
+    {.name = "Linformer, reversible", .attention = SN_ATTENTION_LINFORMER, REVERSIBLE},
+    {.name = "softmax, stored", .attention = SN_ATTENTION_SOFTMAX, STORED},
+    {.name = "softmax, recomputed", .attention = SN_ATTENTION_SOFTMAX, RECOMPUTED},
+    {.name = "softmax, reversible", .attention = SN_ATTENTION_SOFTMAX, REVERSIBLE},
+    {.name = "window only, reversible", .attention = SN_ATTENTION_CHUNKED, REVERSIBLE},
 };
 
-typedef struct bench {
+enum {
+    REVERSIBLE_LINFORMER = 2, /* its place among the variants */
+    SWEPT_VARIANTS = 6,       /* all but the last, which is only there for its loss */
+};
+
+typedef struct benchmark {
     sn_ctx *cx;
     const char *folder;
-    bool full;
-    sn_buffer *json;
-} bench;
+    const effort *effort;
+    json_t *records; /* an object for each trial so far */
+} benchmark;
 
-static trial trial_of(const bench *b, const variant *v, int64_t layers, int64_t seq, int64_t batch)
+static trial trial_of(const benchmark *bench, const variant *kind, int64_t layers, int64_t seq,
+                      int64_t batch)
 {
     return (trial){
-        .name = v->name,
+        .name = kind->name,
         .batch = batch,
-        .activations = v->activations,
-        .seconds = b->full ? 3 : 0.5,
+        .activations = kind->activations,
+        .seconds = bench->effort->seconds,
         .warmup = 1,
         .model = {.layers = layers,
                   .width = 128,
                   .heads = 4,
                   .seq = seq,
                   .vocab = 256,
-                  .attention = v->attention,
-                  .residual = v->residual},
+                  .attention = kind->attention,
+                  .residual = kind->residual},
     };
 }
 
-static figures record(bench *b, const char *part, trial t)
+/* Measures a trial, and adds it to the records as one of this part of the benchmark. */
+static figures record(const benchmark *bench, const char *part, trial plan)
 {
-    figures f = measure(t);
-    sn_append(
-        b->cx, b->json,
-        "%s\n{\"part\":\"%s\",\"model\":\"%s\",\"layers\":%" PRId64 ",\"length\":%" PRId64
-        ",\"batch\":%" PRId64 ",\"seed\":%" PRIu64
-        ",\"step_ms\":%.2f,\"tokens_per_second\":%.0f,\"activation_mib\":%.2f,\"resident_mib\":%.1f"
-        ",\"parameters\":%" PRId64 ",\"projection_parameters\":%" PRId64 ",\"val_loss\":",
-        b->json->length ? "," : "[", part, t.name, t.model.layers, t.model.seq, t.batch, t.seed,
-        1e3 * f.step_seconds, (double)(t.batch * t.model.seq) / f.step_seconds, f.activation_mib,
-        f.resident_mib, f.parameters, f.projections);
-    sn_append_json_real(b->cx, b->json, t.text ? f.val_loss : NAN);
-    sn_append(b->cx, b->json, "}");
-    return f;
+    figures result = measure(plan);
+    sn_ctx *cx = bench->cx;
+    json_t *row = sn_json_append(cx, bench->records, json_object());
+    sn_json_set(cx, row, "part", sn_json_string(cx, part));
+    sn_json_set(cx, row, "model", sn_json_string(cx, plan.name));
+    sn_json_set(cx, row, "layers", json_integer(plan.model.layers));
+    sn_json_set(cx, row, "length", json_integer(plan.model.seq));
+    sn_json_set(cx, row, "batch", json_integer(plan.batch));
+    sn_json_set(cx, row, "seed", json_integer((json_int_t)plan.seed));
+    sn_json_set(cx, row, "step_ms", rounded_json(1e3 * result.step_seconds, 2));
+    sn_json_set(cx, row, "tokens_per_second", rounded_json(result.tokens_per_second, 0));
+    sn_json_set(cx, row, "activation_mib", rounded_json(result.activation_mib, 2));
+    sn_json_set(cx, row, "resident_mib", rounded_json(result.resident_mib, 1));
+    sn_json_set(cx, row, "parameters", json_integer(result.parameters));
+    sn_json_set(cx, row, "projection_parameters", json_integer(result.projections));
+    sn_json_set(cx, row, "val_loss", plan.text ? sn_json_number(result.val_loss) : json_null());
+    return result;
 }
 
-static void plot(const bench *b, const char *file, const char *title, const char *x_label,
-                 point points[][MOST_POINTS], int64_t count, bool log_y)
+/* The points of every variant along one axis of size. */
+typedef struct sweep {
+    const char *axis;
+    point memory[SWEPT_VARIANTS][MAX_SIZES];
+    point speed[SWEPT_VARIANTS][MAX_SIZES];
+    int64_t count; /* of sizes */
+} sweep;
+
+static void print_sweep_heading(const char *axis, const char *fixed)
 {
-    curve curves[SWEPT];
-    for (int v = 0; v < SWEPT; v++)
-        curves[v] = (curve){variants[v].name, points[v], count};
-    sn_buffer *svg = sn_buffer_new(b->cx);
-    append_chart(b->cx, svg,
-                 &(chart){.title = title,
-                          .x_label = x_label,
-                          .curves = curves,
-                          .count = SWEPT,
-                          .log_x = true,
-                          .log_y = log_y,
-                          .from_zero = !log_y,
-                          .standalone = true});
-    if (svg)
-        sn_write_whole(b->cx, sn_format(b->cx, "%s/%s-%s.svg", b->folder, x_label, file), svg->text,
-                       svg->length);
+    printf("\nBy %s, at width 128 and %s\n", axis, fixed);
+    printf("%6s  %-24s %9s %9s %15s %13s %11s %9s\n", axis, "model", "step ms", "tokens/s",
+           "activation MiB", "resident MiB", "parameters", "E and F");
 }
 
 /* Rows are printed as they are measured, which is the progress. */
-static void sweep(bench *b, bool by_depth, const int64_t *sizes)
+static figures record_row(const benchmark *bench, const char *axis, int64_t size, trial plan)
 {
-    const char *axis = by_depth ? "layers" : "length";
-    point memory[SWEPT][MOST_POINTS], speed[SWEPT][MOST_POINTS];
-    printf("\nBy %s, at width 128 and %s\n%6s  %-24s %9s %9s %15s %13s %11s %9s\n", axis,
-           by_depth ? "4 x 256 tokens" : "4 layers, one sequence", axis, "model", "step ms",
-           "tokens/s", "activation MiB", "resident MiB", "parameters", "E and F");
-    int64_t count = 0;
-    for (; sizes[count]; count++)
-        for (int v = 0; v < SWEPT; v++) {
-            trial t = by_depth ? trial_of(b, &variants[v], sizes[count], 256, 4)
-                               : trial_of(b, &variants[v], 4, sizes[count], 1);
-            figures f = record(b, axis, t);
-            memory[v][count] = (point){(double)sizes[count], f.activation_mib};
-            speed[v][count] =
-                (point){(double)sizes[count], by_depth ? 1e3 * f.step_seconds / (double)sizes[count]
-                                                       : (double)t.model.seq / f.step_seconds};
-            printf("%6" PRId64 "  %-24s %9.1f %9.0f %15.1f %13.0f %11" PRId64 " %9" PRId64 "\n",
-                   sizes[count], t.name, 1e3 * f.step_seconds,
-                   (double)(t.batch * t.model.seq) / f.step_seconds, f.activation_mib,
-                   f.resident_mib, f.parameters, f.projections);
+    figures result = record(bench, axis, plan);
+    printf("%6" PRId64 "  %-24s %9.1f %9.0f %15.1f %13.0f %11" PRId64 " %9" PRId64 "\n", size,
+           plan.name, 1e3 * result.step_seconds, result.tokens_per_second, result.activation_mib,
+           result.resident_mib, result.parameters, result.projections);
+    return result;
+}
+
+/* Writes FOLDER/<x_label>-<name>.svg, with a curve of `count` points for each variant. */
+static void write_plot(const benchmark *bench, const char *name, chart plot,
+                       point points[SWEPT_VARIANTS][MAX_SIZES], int64_t count)
+{
+    curve curves[SWEPT_VARIANTS];
+    for (int v = 0; v < SWEPT_VARIANTS; v++)
+        curves[v] = (curve){.name = variants[v].name, .points = points[v], .count = count};
+    plot.curves = curves;
+    plot.count = SWEPT_VARIANTS;
+    plot.log_x = true;
+    plot.standalone = true;
+
+    sn_ctx *cx = bench->cx;
+    sn_buffer *svg = sn_buffer_new(cx);
+    if (!svg)
+        return;
+    append_chart(cx, svg, &plot);
+    const char *path = sn_format(cx, "%s/%s-%s.svg", bench->folder, plot.x_label, name);
+    sn_write_whole(cx, path, svg->text, svg->length);
+}
+
+static void write_plots(const benchmark *bench, sweep *swept, const char *speed_title)
+{
+    chart memory = {.title = "Peak activations, MiB", .x_label = swept->axis, .log_y = true};
+    chart speed = {.title = speed_title, .x_label = swept->axis, .from_zero = true};
+    write_plot(bench, "memory", memory, swept->memory, swept->count);
+    write_plot(bench, "speed", speed, swept->speed, swept->count);
+}
+
+static void sweep_depth(const benchmark *bench)
+{
+    const int64_t *depths = bench->effort->depths;
+    sweep swept = {.axis = "layers"};
+    print_sweep_heading(swept.axis, "4 x 256 tokens");
+    for (int i = 0; depths[i] != 0; i++) {
+        double layers = (double)depths[i];
+        for (int v = 0; v < SWEPT_VARIANTS; v++) {
+            trial plan = trial_of(bench, &variants[v], depths[i], 256, 4);
+            figures result = record_row(bench, swept.axis, depths[i], plan);
+            swept.memory[v][i] = (point){.x = layers, .y = result.activation_mib};
+            swept.speed[v][i] = (point){.x = layers, .y = 1e3 * result.step_seconds / layers};
         }
-    plot(b, "memory", "Peak activations, MiB", axis, memory, count, true);
-    plot(b, "speed", by_depth ? "Step time per layer, ms" : "Tokens per second", axis, speed, count,
-         false);
-    if (by_depth)
-        printf("Reversible activations at %" PRId64 " layers over those at %" PRId64 ": %.3f\n",
-               sizes[count - 1], sizes[0],
-               memory[REVERSIBLE][count - 1].y / memory[REVERSIBLE][0].y);
-}
-
-/* The median of rounds in which the two alternate. */
-static double time_ratio(bench *b, trial over, trial under, figures *last)
-{
-    double ratios[7];
-    int rounds = b->full ? 7 : 3;
-    for (int i = 0; i < rounds; i++) {
-        double base = record(b, "reach", under).step_seconds;
-        *last = record(b, "reach", over);
-        ratios[i] = last->step_seconds / base;
+        swept.count++;
     }
-    return median(ratios, rounds);
+    write_plots(bench, &swept, "Step time per layer, ms");
+
+    point shallowest = swept.memory[REVERSIBLE_LINFORMER][0];
+    point deepest = swept.memory[REVERSIBLE_LINFORMER][swept.count - 1];
+    printf("Reversible activations at %.0f layers over those at %.0f: %.3f\n", deepest.x,
+           shallowest.x, deepest.y / shallowest.y);
 }
 
-static void reach(bench *b)
+static void sweep_length(const benchmark *bench)
 {
-    figures f;
-    trial rebuilt = workload("deep"), stored = rebuilt;
+    const int64_t *lengths = bench->effort->lengths;
+    sweep swept = {.axis = "length"};
+    print_sweep_heading(swept.axis, "4 layers, one sequence");
+    for (int i = 0; lengths[i] != 0; i++) {
+        double length = (double)lengths[i];
+        for (int v = 0; v < SWEPT_VARIANTS; v++) {
+            trial plan = trial_of(bench, &variants[v], 4, lengths[i], 1);
+            figures result = record_row(bench, swept.axis, lengths[i], plan);
+            swept.memory[v][i] = (point){.x = length, .y = result.activation_mib};
+            swept.speed[v][i] = (point){.x = length, .y = result.tokens_per_second};
+        }
+        swept.count++;
+    }
+    write_plots(bench, &swept, "Tokens per second");
+}
+
+/* The time is the median ratio of rounds in which the two models alternate, a step each. */
+static void compare_deep(const benchmark *bench)
+{
+    trial stored = workload("deep");
+    stored.seconds = 0;
+    stored.warmup = 1;
+    trial rebuilt = stored;
     rebuilt.name = "deep, reversible";
     rebuilt.model.residual = SN_RESIDUAL_REVERSIBLE;
     rebuilt.activations = SN_MEMORY_REBUILD;
-    rebuilt.seconds = stored.seconds = 0;
-    rebuilt.warmup = stored.warmup = 1;
-    double cost = time_ratio(b, rebuilt, stored, &f);
-    printf(
-        "\nThe deep workload, reversible: %.0f MiB resident, and %.2f times a plain stored step\n",
-        f.resident_mib, cost);
 
+    double ratios[MAX_REPEATS];
+    double resident_mib = 0;
+    for (int round = 0; round < bench->effort->rounds; round++) {
+        figures plain = record(bench, "reach", stored);
+        figures reversible = record(bench, "reach", rebuilt);
+        ratios[round] = reversible.step_seconds / plain.step_seconds;
+        resident_mib = reversible.resident_mib;
+    }
+    printf("\nThe deep workload, reversible: %.0f MiB resident, ", resident_mib);
+    printf("and %.2f times a plain stored step\n", median(ratios, bench->effort->rounds));
+}
+
+static void compare_long(const benchmark *bench)
+{
     trial usual = workload("long-linformer");
     usual.model.residual = SN_RESIDUAL_REVERSIBLE;
     usual.model.share_projections = true;
@@ -166,61 +242,86 @@ static void reach(bench *b)
     usual.warmup = 1;
     trial longest = usual;
     longest.model.seq = 131072;
-    double base = record(b, "reach", usual).step_seconds;
-    f = record(b, "reach", longest);
-    printf("The long workload, reversible, with shared projections, at length 131,072: %.0f MiB "
-           "resident,\n"
-           "and %.2f times the time per token at 8,192\n",
-           f.resident_mib, f.step_seconds / 16 / base);
+
+    figures at_usual = record(bench, "reach", usual);
+    figures at_longest = record(bench, "reach", longest);
+    double slowdown = at_usual.tokens_per_second / at_longest.tokens_per_second;
+    printf("The long workload, reversible, with shared projections, at length 131,072: ");
+    printf("%.0f MiB resident,\n", at_longest.resident_mib);
+    printf("and %.2f times the time per token at 8,192\n", slowdown);
 }
 
-static void quality(bench *b, const char *text)
+static void print_losses(const benchmark *bench, const variant *kind, const char *text)
 {
-    int64_t steps = b->full ? 1000 : 150, seeds = b->full ? 5 : 3;
-    printf("\nValidation loss after %" PRId64 " steps of 4 layers on 6 x 128 bytes, over %" PRId64
-           " seeds\n%-24s %7s %7s %7s %11s %9s\n",
-           steps, seeds, "model", "median", "least", "most", "parameters", "E and F");
-    for (const variant *v = variants; v <= &variants[WINDOW_ONLY]; v++) {
-        if (v->activations == SN_MEMORY_RECOMPUTE)
-            continue; /* it has the stored model's bits */
-        trial t = trial_of(b, v, 4, 128, 6);
-        t.text = text;
-        t.steps = steps;
-        double losses[5];
-        figures f = {0};
-        for (t.seed = 0; t.seed < (uint64_t)seeds; t.seed++)
-            losses[t.seed] = (f = record(b, "quality", t)).val_loss;
-        double middle = median(losses, seeds);
-        printf("%-24s %7.3f %7.3f %7.3f %11" PRId64 " %9" PRId64 "\n", v->name, middle, losses[0],
-               losses[seeds - 1], f.parameters, f.projections);
+    trial plan = trial_of(bench, kind, 4, 128, 6);
+    plan.text = text;
+    plan.steps = bench->effort->steps;
+    int seeds = bench->effort->seeds;
+    double losses[MAX_REPEATS] = {0};
+    figures result = {0};
+    for (int seed = 0; seed < seeds; seed++) {
+        plan.seed = (uint64_t)seed;
+        result = record(bench, "quality", plan);
+        losses[seed] = result.val_loss;
     }
+    double middle = median(losses, seeds); /* and now they are sorted */
+    printf("%-24s %7.3f %7.3f %7.3f %11" PRId64 " %9" PRId64 "\n", kind->name, middle, losses[0],
+           losses[seeds - 1], result.parameters, result.projections);
+}
+
+static void compare_losses(const benchmark *bench, const char *text)
+{
+    printf("\nValidation loss after %" PRId64 " steps of 4 layers on 6 x 128 bytes, ",
+           bench->effort->steps);
+    printf("over %d seeds\n", bench->effort->seeds);
+    printf("%-24s %7s %7s %7s %11s %9s\n", "model", "median", "least", "most", "parameters",
+           "E and F");
+    for (int v = 0; v < SN_LENGTH(variants); v++) {
+        bool has_bits_of_stored = variants[v].activations == SN_MEMORY_RECOMPUTE;
+        if (!has_bits_of_stored)
+            print_losses(bench, &variants[v], text);
+    }
+}
+
+/* `text` may be NULL. A bad folder or text fails at once, and not after minutes of measuring. */
+static void run_benchmark(const benchmark *bench, const char *text)
+{
+    sn_ctx *cx = bench->cx;
+    sn_make_folder(cx, bench->folder);
+    if (text)
+        sn_ids_open(cx, text, NULL);
+    if (!sn_ok(cx))
+        return;
+
+    sweep_depth(bench);
+    sweep_length(bench);
+    compare_deep(bench);
+    compare_long(bench);
+    if (text)
+        compare_losses(bench, text);
+    else
+        puts("\nGive a text, with DATA=file, to compare validation losses too.");
+    sn_json_write(cx, sn_path(cx, bench->folder, "reversible.json"), bench->records);
+    if (sn_ok(cx))
+        fprintf(stderr, "\nThe figures and plots are in %s.\n", bench->folder);
 }
 
 int main(int argc, char **argv)
 {
+    if (argc < 2)
+        exit_with_usage(USAGE);
     bool full = argc > 2 && strcmp(argv[2], "--full") == 0;
-    if (argc < 2 || argc > 3 + full)
-        return fputs("usage: reversible FOLDER [--full] [TEXT]\n", stderr), 2;
+    int text_place = full ? 3 : 2;
+    if (argc > text_place + 1)
+        exit_with_usage(USAGE);
+
     sn_ctx *cx = sn_ctx_new(&(sn_ctx_opts){.threads = 1});
-    bench b = {cx, argv[1], full, sn_buffer_new(cx)};
-    const char *text = argv[2 + full];
-    if (sn_make_folder(cx, b.folder) && (!text || sn_ids_open(cx, text, NULL))) {
-        sweep(&b, true, full ? SIZES(2, 4, 8, 16, 32, 64, 96) : SIZES(2, 8, 32, 96));
-        sweep(&b, false,
-              full ? SIZES(256, 512, 1024, 2048, 4096, 8192, 16384)
-                   : SIZES(256, 1024, 4096, 16384));
-        reach(&b);
-        if (text)
-            quality(&b, text);
-        else
-            puts("\nGive a text, with DATA=file, to compare validation losses too.");
-        sn_append(cx, b.json, "\n]\n");
-        sn_write_whole(cx, sn_path(cx, b.folder, "reversible.json"), b.json->text, b.json->length);
-    }
-    sn_status status = sn_error(cx);
-    fprintf(stderr, "%s\n",
-            status ? sn_error_message(cx)
-                   : sn_format(cx, "\nThe figures and plots are in %s.", b.folder));
-    sn_ctx_free(cx);
-    return status != SN_OK;
+    benchmark bench = {
+        .cx = cx,
+        .folder = argv[1],
+        .effort = full ? &full_effort : &quick_effort,
+        .records = sn_json_root(cx, json_array()),
+    };
+    run_benchmark(&bench, argv[text_place]);
+    return finish(cx);
 }

@@ -1,149 +1,176 @@
-/* scale FOLDER: does cost grow no faster than the job? Each is run at one size and at ten times it.
- */
+/* scale FOLDER: does cost grow no faster than the job? Each job is run at one size and at ten times
+ * that size, and then a step is timed with too many threads. */
 #include "base/hash.h"
 #include "base/os.h"
 #include "base/quota.h"
 #include "base/strings.h"
 #include "base/temp_file.h"
 #include "bench/measure.h"
+#include "bench/program.h"
 
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TOKENIZED "tests/fixtures/hub/gpt2"
+#define MODEL_WITH_TOKENIZER "tests/fixtures/hub/gpt2"
+#define DISTINCT_LINES 50000
+#define LINES_IN_A_WRITE 1000
 
 static const char *folder;
 
-/* Lines of made-up words, each between `before` and `after`. */
+/* Writes lines of made-up words, each between `before` and `after`, and returns the file's path.
+ * It holds few at a time, so as not to add to the peak memory. `count` is in whole writes. */
 static const char *write_lines(sn_ctx *cx, const char *name, int64_t count, const char *before,
                                const char *after)
 {
     const char *path = sn_path(cx, folder, name);
-    sn_temp_file *draft = sn_temp_file_new(cx, path);
+    sn_temp_file *file = sn_temp_file_new(cx, path);
     sn_buffer *text = sn_buffer_new(cx);
     for (int64_t line = 1; line <= count && sn_ok(cx); line++) {
-        uint64_t word = sn_hash(0, (uint64_t)line) % 50000;
+        uint64_t word = sn_hash(0, (uint64_t)line) % DISTINCT_LINES;
         sn_append(cx, text, "%sthe rope %" PRIx64 " holds a knot at sea, and %" PRIu64 " more%s\n",
                   before, word, word, after);
-        if (line % 1000 == 0 && sn_temp_file_write(cx, draft, text->text, text->length))
+        if (line % LINES_IN_A_WRITE == 0) {
+            sn_temp_file_write(cx, file, text->text, text->length);
             text->length = 0;
+        }
     }
-    sn_temp_file_commit(cx, draft);
+    sn_temp_file_commit(cx, file);
     return path;
 }
 
-/* Each returns when the part that counts began. */
+/* Does a job of this size, and returns the seconds that the part which counts took. */
+typedef double job_function(sn_ctx *cx, int64_t size);
 
-static double corpus(sn_ctx *cx, int64_t lines)
+static double tokenize_text(sn_ctx *cx, int64_t lines)
 {
     const char *path = write_lines(cx, "text", lines, "", "");
     double began = sn_seconds();
-    sn_data_fingerprint(
-        cx,
-        sn_data_open(cx, path,
-                     &(sn_data_opts){.seq = 64, .tokenizer = sn_tokenizer_open(cx, TOKENIZED)}));
-    return began;
+    sn_data_opts opts = {.seq = 64, .tokenizer = sn_tokenizer_open(cx, MODEL_WITH_TOKENIZER)};
+    sn_data_fingerprint(cx, sn_data_open(cx, path, &opts));
+    return sn_seconds() - began;
 }
 
-static double records(sn_ctx *cx, int64_t lines)
+static double read_records(sn_ctx *cx, int64_t lines)
 {
     const char *path = write_lines(cx, "records", lines, "{\"text\":\"", "\"}");
     double began = sn_seconds();
-    sn_data_fingerprint(
-        cx, sn_records_data(cx, sn_records_open(cx, sn_lm_open(cx, TOKENIZED, NULL), path, NULL), 0,
-                            1));
-    return began;
+    sn_module *model = sn_lm_open(cx, MODEL_WITH_TOKENIZER, NULL);
+    sn_records *records = sn_records_open(cx, model, path, NULL);
+    sn_data_fingerprint(cx, sn_records_data(cx, records, 0, 1));
+    return sn_seconds() - began;
+}
+
+/* Builds a chain of so many nodes, runs it backwards, and frees it. */
+static void run_chain(sn_ctx *cx, int64_t nodes)
+{
+    sn_scope outer = sn_scope_open(cx);
+    sn_tensor *x = sn_require_grad(cx, sn_scalar(cx, 1), true);
+    sn_scope inner = sn_scope_open(cx);
+    for (int64_t i = 0; i < nodes; i++)
+        x = sn_scope_keep(cx, inner, sn_tanh(cx, x));
+    sn_backward(cx, x, NULL);
+    sn_scope_close(cx, outer);
 }
 
 /* The second of two turns counts, since the first mostly waits for the system's fresh pages. */
-static double graph(sn_ctx *cx, int64_t nodes)
+static double differentiate_graph(sn_ctx *cx, int64_t nodes)
 {
-    double began = 0;
-    for (int turn = 0; turn < 2; turn++, sn_scope_close(cx, 0)) {
-        began = sn_seconds();
-        sn_tensor *x = sn_require_grad(cx, sn_scalar(cx, 1), true);
-        sn_scope scope = sn_scope_open(cx);
-        for (int64_t i = 0; i < nodes; i++)
-            x = sn_scope_keep(cx, scope, sn_tanh(cx, x));
-        sn_backward(cx, x, NULL);
-    }
-    return began;
-}
-
-static double run(sn_ctx *cx, int64_t steps)
-{
-    const char *path = write_lines(cx, "text", 1000, "", ""),
-               *dir = sn_format(cx, "%s/run-%d", folder, (int)getpid());
+    run_chain(cx, nodes);
     double began = sn_seconds();
-    sn_module *model =
-        sn_lm_new(cx, &(sn_lm_opts){.layers = 1, .width = 16, .heads = 2, .seq = 16});
-    sn_data *data = sn_data_open(cx, path, &(sn_data_opts){.seq = 16});
-    sn_trainer *t = sn_trainer_new(cx, &(sn_trainer_opts){.model = model,
-                                                          .optim = sn_adamw_new(cx, model, NULL),
-                                                          .data = data,
-                                                          .val = data,
-                                                          .val_samples = 8,
-                                                          .steps = steps});
-    sn_callback *callbacks[] = {
-        sn_validate_every_new(cx, 500),
-        sn_norm_tracker_new(cx, NULL),
-        sn_jsonl_logger_new(cx, dir),
-        sn_csv_logger_new(cx, dir),
-        sn_tensorboard_logger_new(cx, dir),
-        sn_model_checkpoint_new(cx,
-                                &(sn_model_checkpoint_opts){.dir = dir, .monitor = "val/loss"})};
-    for (int i = 0; i < SN_LENGTH(callbacks); i++)
-        sn_trainer_add(cx, t, callbacks[i]);
-    sn_trainer_fit(cx, t);
-    return began;
+    run_chain(cx, nodes);
+    return sn_seconds() - began;
 }
 
-/* In a process of its own, so that the peak is its own too. */
-static void measure_job(double (*job)(sn_ctx *, int64_t), int64_t size)
+static double train_and_log(sn_ctx *cx, int64_t steps)
 {
-    int status = 1;
+    const char *path = write_lines(cx, "text", LINES_IN_A_WRITE, "", "");
+    const char *run = sn_format(cx, "%s/run-%d", folder, (int)getpid());
+    double began = sn_seconds();
+    sn_lm_opts shape = {.layers = 1, .width = 16, .heads = 2, .seq = 16};
+    sn_module *model = sn_lm_new(cx, &shape);
+    sn_data *data = sn_data_open(cx, path, &(sn_data_opts){.seq = shape.seq});
+    sn_trainer_opts opts = {
+        .model = model,
+        .optim = sn_adamw_new(cx, model, NULL),
+        .data = data,
+        .val = data,
+        .val_samples = 8,
+        .steps = steps,
+    };
+    sn_model_checkpoint_opts saving = {.dir = run, .monitor = "val/loss"};
+    sn_trainer *trainer = sn_trainer_new(cx, &opts);
+    sn_trainer_add(cx, trainer, sn_validate_every_new(cx, 500));
+    sn_trainer_add(cx, trainer, sn_norm_tracker_new(cx, NULL));
+    sn_trainer_add(cx, trainer, sn_jsonl_logger_new(cx, run));
+    sn_trainer_add(cx, trainer, sn_csv_logger_new(cx, run));
+    sn_trainer_add(cx, trainer, sn_tensorboard_logger_new(cx, run));
+    sn_trainer_add(cx, trainer, sn_model_checkpoint_new(cx, &saving));
+    sn_trainer_fit(cx, trainer);
+    return sn_seconds() - began;
+}
+
+/* Prints three cells of the table. The job has a process of its own, so that the peak is its own
+ * too. Ends the program if the job fails. */
+static void measure_job(job_function *job, int64_t size)
+{
     fflush(stdout);
     if (fork() == 0) {
         sn_ctx *cx = sn_ctx_new(NULL);
-        double began = job(cx, size);
-        printf(" %" PRId64 " | %.2f | %.0f |%s", size, sn_seconds() - began,
-               (double)sn_peak_resident_bytes() / (1 << 20), sn_error_message(cx));
-        exit(!sn_ok(cx));
+        double seconds = job(cx, size);
+        double peak_mib = (double)sn_peak_resident_bytes() / BYTES_IN_MIB;
+        printf(" %" PRId64 " | %.2f | %.0f |", size, seconds, peak_mib);
+        exit(finish(cx));
     }
+    int status = 0;
     if (wait(&status) < 0 || status != 0)
-        exit(1);
+        exit(EXIT_FAILURE);
+}
+
+static void print_growth(void)
+{
+    static const struct {
+        const char *name;
+        job_function *run;
+        int64_t size;
+    } jobs[] = {
+        {.name = "lines of text, tokenized", .run = tokenize_text, .size = 400000},
+        {.name = "JSON records", .run = read_records, .size = 50000},
+        {.name = "nodes of a graph", .run = differentiate_graph, .size = 100000},
+        {.name = "steps, all logged", .run = train_and_log, .size = 2000},
+    };
+    puts("| Job | Size | Seconds | MiB | Ten times | Seconds | MiB |");
+    puts("|---|---|---|---|---|---|---|");
+    for (int i = 0; i < SN_LENGTH(jobs); i++) {
+        printf("| %s |", jobs[i].name);
+        measure_job(jobs[i].run, jobs[i].size);
+        measure_job(jobs[i].run, 10 * jobs[i].size);
+        putchar('\n');
+    }
+}
+
+static void print_cost_of_crowding(void)
+{
+    trial fitting = workload("nano");
+    fitting.seconds = 1;
+    trial crowded = fitting;
+    crowded.threads = 4 * sn_usable_cores();
+    double ratios[5];
+    for (int i = 0; i < SN_LENGTH(ratios); i++) {
+        double crowded_seconds = measure(crowded).step_seconds;
+        double fitting_seconds = measure(fitting).step_seconds;
+        ratios[i] = crowded_seconds / fitting_seconds;
+    }
+    printf("\nWith four threads to a core, a nano step takes %.2f times as long.\n",
+           median(ratios, SN_LENGTH(ratios)));
 }
 
 int main(int argc, char **argv)
 {
     if (argc != 2)
-        return fputs("usage: scale FOLDER\n", stderr), 2;
+        exit_with_usage("scale FOLDER");
     folder = argv[1];
-    const struct {
-        const char *name;
-        double (*job)(sn_ctx *, int64_t);
-        int64_t size;
-    } jobs[] = {{"lines of text, tokenized", corpus, 400000},
-                {"JSON records", records, 50000},
-                {"nodes of a graph", graph, 100000},
-                {"steps, all logged", run, 2000}};
-    puts("| Job | Size | Seconds | MiB | Ten times | Seconds | MiB "
-         "|\n|---|---|---|---|---|---|---|");
-    for (int i = 0; i < SN_LENGTH(jobs); i++) {
-        printf("| %s |", jobs[i].name);
-        measure_job(jobs[i].job, jobs[i].size);
-        measure_job(jobs[i].job, 10 * jobs[i].size);
-        putchar('\n');
-    }
-
-    double ratios[5];
-    trial fitting = workload("nano"), crowded = fitting;
-    fitting.seconds = crowded.seconds = 1;
-    crowded.threads = 4 * sn_usable_cores();
-    for (int i = 0; i < SN_LENGTH(ratios); i++)
-        ratios[i] = measure(crowded).step_seconds / measure(fitting).step_seconds;
-    printf("\nWith four threads to a core, a nano step takes %.2f times as long.\n",
-           median(ratios, SN_LENGTH(ratios)));
+    print_growth();
+    print_cost_of_crowding();
     return 0;
 }

@@ -1,46 +1,73 @@
-/* step [--json] [--threads N] [--seconds S] [WORKLOAD...]: times a training step of each workload.
- */
+/* step [--json] [--threads N] [--seconds S] [WORKLOAD...]: times a training step of each workload
+ * that is named, or of all. */
 #include "bench/measure.h"
+#include "bench/program.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static void report(trial t, bool json)
+typedef struct options {
+    bool json;
+    int64_t threads;
+    double seconds;
+    char **workloads; /* ends with NULL */
+} options;
+
+/* `words` ends with NULL. */
+static options parse_options(char **words)
 {
-    figures f = measure(t);
-    double gflops = useful_flops(&t) / f.step_seconds / 1e9;
-    if (json)
-        printf("{\"workload\":\"%s\",\"step_ms\":%.3f,\"gflops\":%.1f,\"peak_mib\":%.1f}\n", t.name,
-               1e3 * f.step_seconds, gflops, f.resident_mib);
-    else
-        printf("%-15s %10.2f ms %7.1f GFLOP/s %7.0f tokens/s %7.0f MiB\n", t.name,
-               1e3 * f.step_seconds, gflops, (double)(t.batch * t.model.seq) / f.step_seconds,
-               f.resident_mib);
+    options opts = {.seconds = 3};
+    while (words[0] && words[0][0] == '-') {
+        const char *flag = words[0];
+        const char *value = words[1];
+        if (strcmp(flag, "--json") == 0) {
+            opts.json = true;
+            words += 1;
+        } else if (strcmp(flag, "--threads") == 0 && value) {
+            opts.threads = strtol(value, NULL, 10);
+            words += 2;
+        } else if (strcmp(flag, "--seconds") == 0 && value) {
+            opts.seconds = strtod(value, NULL);
+            words += 2;
+        } else {
+            exit_with_usage("step [--json] [--threads N] [--seconds S] [WORKLOAD...]");
+        }
+    }
+    opts.workloads = words;
+    return opts;
+}
+
+static void time_workload(sn_ctx *cx, trial plan, const options *opts)
+{
+    plan.threads = opts->threads;
+    plan.seconds = opts->seconds;
+    figures result = measure(plan);
+    double step_ms = 1e3 * result.step_seconds;
+    double gflops = useful_flops(&plan) / result.step_seconds / 1e9;
+    if (!opts->json) {
+        printf("%-15s %10.2f ms %7.1f GFLOP/s %7.0f tokens/s %7.0f MiB\n", plan.name, step_ms,
+               gflops, result.tokens_per_second, result.resident_mib);
+        return;
+    }
+    json_t *line = sn_json_root(cx, json_object());
+    sn_json_set(cx, line, "workload", sn_json_string(cx, plan.name));
+    sn_json_set(cx, line, "step_ms", rounded_json(step_ms, 3));
+    sn_json_set(cx, line, "gflops", rounded_json(gflops, 1));
+    sn_json_set(cx, line, "peak_mib", rounded_json(result.resident_mib, 1));
+    puts(sn_json_line(cx, line));
 }
 
 int main(int argc, char **argv)
 {
-    bool json = false;
-    int64_t threads = 0;
-    double seconds = 3;
-    int next = 1;
-    for (; next < argc && argv[next][0] == '-'; next++)
-        if (strcmp(argv[next], "--json") == 0)
-            json = true;
-        else if (strcmp(argv[next], "--threads") == 0 && next + 1 < argc)
-            threads = strtol(argv[++next], NULL, 10);
-        else if (strcmp(argv[next], "--seconds") == 0 && next + 1 < argc)
-            seconds = strtod(argv[++next], NULL);
-        else
-            return fputs("usage: step [--json] [--threads N] [--seconds S] [WORKLOAD...]\n",
-                         stderr),
-                   2;
-
-    for (int i = 0; next < argc ? next + i < argc : workloads[i].name != NULL; i++) {
-        trial t = next < argc ? workload(argv[next + i]) : workloads[i];
-        t.threads = threads;
-        t.seconds = seconds;
-        report(t, json);
+    (void)argc;
+    options opts = parse_options(argv + 1);
+    sn_ctx *cx = sn_ctx_new(&(sn_ctx_opts){.threads = 1});
+    if (opts.workloads[0]) {
+        for (char **name = opts.workloads; *name; name++)
+            time_workload(cx, workload(*name), &opts);
+    } else {
+        for (const trial *plan = workloads; plan->name; plan++)
+            time_workload(cx, *plan, &opts);
     }
-    return 0;
+    return finish(cx);
 }
