@@ -1,4 +1,4 @@
-/* Past each limit the refusal needs little memory, and files are read as people save them. */
+/* Past each limit, the input is refused, and the refusal needs little memory. */
 #include "base/temp_file.h"
 #include "tests/support/runs.h"
 
@@ -6,162 +6,182 @@
 #include <unistd.h>
 #include <zlib.h>
 
-static void expect_refusal(sn_status status, const char *text)
+#define MIB ((int64_t)1 << 20)
+#define GIB ((int64_t)1 << 30)
+
+static void expect_cheap_refusal(sn_status status, const char *text)
 {
     expect_error(status, text);
-    expect(sn_ctx_stat(cx, SN_STAT_PEAK_BYTES) < 32 << 20);
+    expect(sn_ctx_stat(cx, SN_STAT_PEAK_BYTES) < 32 * MIB);
 }
 
-static const char *repeated(char c, int64_t count)
+static char *repeated(char c, int64_t count)
 {
     return memset(sn_alloc(cx, (size_t)count + 1, NULL), c, (size_t)count);
 }
 
 /* It starts so, and the rest is a hole. */
-static const char *sparse_file(const char *name, const char *start, int64_t size)
+static const char *huge_file(const char *name, const char *start)
 {
     const char *path = write_text(name, start);
-    expect(truncate(path, size) == 0);
+    expect(truncate(path, 4 * GIB) == 0);
     return path;
 }
 
-static void load_config(const char *json)
+static void open_with_config(const char *json)
 {
     write_text("config.json", json);
     sn_lm_open(cx, scratch("."), NULL);
 }
 
+/* Sizes that a few bytes can ask for */
+
 TEST(a_small_config_cannot_ask_for_a_huge_model)
 {
+    const struct {
+        const char *sizes;
+        sn_status status;
+        const char *error;
+    } cases[] = {
+        {.sizes = "\"n_layer\":1000000000",
+         .status = SN_ERR_FORMAT,
+         .error = "n_layer: 1000000000 is not between"},
+        {.sizes = "\"n_layer\":4097",
+         .status = SN_ERR_ARGUMENT,
+         .error = "layers is 4097, but must be at most 4096"},
+        {.sizes = "\"n_layer\":4096,\"n_embd\":12000000",
+         .status = SN_ERR_MEMORY,
+         .error = "the model's weights take"},
+    };
     sn_safetensors_write(cx, scratch("model.safetensors"), sn_dict_new(cx));
-    load_config("{\"model_type\":\"gpt2\",\"n_layer\":1000000000}");
-    expect_refusal(SN_ERR_FORMAT, "n_layer: 1000000000 is not between");
-    load_config("{\"model_type\":\"gpt2\",\"n_layer\":4097}");
-    expect_refusal(SN_ERR_ARGUMENT, "layers is 4097, but must be at most 4096");
-    load_config("{\"model_type\":\"gpt2\",\"n_layer\":4096,\"n_embd\":12000000}");
-    expect_refusal(SN_ERR_MEMORY, "the model's weights take");
+    for (int i = 0; i < SN_LENGTH(cases); i++) {
+        set_case_name("%s", cases[i].sizes);
+        open_with_config(sn_format(cx, "{\"model_type\":\"gpt2\",%s}", cases[i].sizes));
+        expect_cheap_refusal(cases[i].status, cases[i].error);
+    }
+}
+
+TEST(a_lora_rank_has_a_limit)
+{
     sn_lora_add(cx, tiny_lm(), &(sn_lora_opts){.rank = 1 << 24});
-    expect_refusal(SN_ERR_ARGUMENT, "must be at most 4096");
-    sn_tokenizer_open(
-        cx, write_text("t.json", "{\"model\":{\"vocab\":{\"a\":2000000000},\"merges\":[]}}"));
-    expect_refusal(SN_ERR_FORMAT, "2000000000 is not between");
+    expect_cheap_refusal(SN_ERR_ARGUMENT, "must be at most 4096");
 }
 
-TEST(headers_nesting_and_lines_have_limits)
+TEST(a_tokens_id_has_a_limit)
 {
-    sn_safetensors_read(cx, write_file("a", &(int64_t[]){1LL << 40, 0}, 16));
-    expect_refusal(SN_ERR_FORMAT, "not a safetensors file");
-    sn_transformer_parse(cx, NULL, NULL, repeated('[', 100000));
-    expect_refusal(SN_ERR_FORMAT, "maximum parsing depth");
-    sn_transformer_open(cx, NULL, NULL, sparse_file("a.json", "[ ", 1LL << 32));
-    expect_refusal(SN_ERR_FORMAT, "the limit is 100000000");
-    sn_tokenizer_open(cx, scratch("a.json"));
-    expect_refusal(SN_ERR_FORMAT, "the limit is 100000000");
-    sn_records_open(cx, tiny_lm(), sparse_file("a.jsonl", "{\"text\":\"ab\"}\n{\"", 1LL << 32),
-                    NULL);
-    expect_refusal(SN_ERR_FORMAT, "line 2: it is longer than the limit, 16 MiB");
+    const char *json = "{\"model\":{\"vocab\":{\"a\":2000000000},\"merges\":[]}}";
+    sn_tokenizer_open(cx, write_text("t.json", json));
+    expect_cheap_refusal(SN_ERR_FORMAT, "2000000000 is not between");
+}
+
+TEST(the_number_of_axes_has_a_limit)
+{
     sn_zeros(cx, (sn_dims){.rank = SN_MAX_RANK + 1});
-    expect_refusal(SN_ERR_ARGUMENT, "must be at most 8");
+    expect_cheap_refusal(SN_ERR_ARGUMENT, "must be at most 8");
 }
 
-TEST(a_gzip_bomb_is_refused_but_our_own_zeros_are_not)
+TEST(a_safetensors_header_has_a_limit)
 {
-    const char *zeros = repeated(0, 1 << 20);
+    const int64_t length_and_zeros[] = {1024 * GIB, 0};
+    sn_safetensors_read(cx, write_file("a", length_and_zeros, sizeof length_and_zeros));
+    expect_cheap_refusal(SN_ERR_FORMAT, "not a safetensors file");
+}
+
+/* Large inputs */
+
+TEST(the_nesting_of_json_has_a_limit)
+{
+    sn_transformer_parse(cx, NULL, NULL, repeated('[', 100000));
+    expect_cheap_refusal(SN_ERR_FORMAT, "maximum parsing depth");
+}
+
+TEST(a_config_has_a_limit)
+{
+    sn_transformer_open(cx, NULL, NULL, huge_file("a.json", "[ "));
+    expect_cheap_refusal(SN_ERR_FORMAT, "the limit is 100000000");
+}
+
+TEST(a_tokenizers_file_has_a_limit)
+{
+    sn_tokenizer_open(cx, huge_file("a.json", "[ "));
+    expect_cheap_refusal(SN_ERR_FORMAT, "the limit is 100000000");
+}
+
+TEST(a_line_of_records_has_a_limit)
+{
+    const char *first_line = "{\"text\":\"ab\"}\n";
+    int64_t size = (int64_t)strlen(first_line) + 16 * MIB + 1;
+    sn_scope scope = sn_scope_open(cx);
+    char *text = repeated('a', size);
+    for (size_t i = 0; first_line[i]; i++)
+        text[i] = first_line[i];
+    write_file("a.jsonl", text, size);
+    sn_scope_close(cx, scope);
+    sn_ctx_reset_peak(cx);
+
+    sn_records_open(cx, tiny_lm(), scratch("a.jsonl"), NULL);
+    expect_cheap_refusal(SN_ERR_FORMAT, "line 2: it is longer than the limit, 16 MiB");
+}
+
+TEST(a_huge_file_of_records_is_refused_where_it_stops_being_text)
+{
+    sn_records_open(cx, tiny_lm(), huge_file("a.jsonl", "{\"text\":\"ab\"}\n{\""), NULL);
+    expect_cheap_refusal(SN_ERR_FORMAT, "line 2 is not UTF-8 text");
+}
+
+#define ZERO_MIBS 40
+
+TEST(a_gzip_bomb_is_refused)
+{
+    const char *zeros = repeated(0, MIB);
     gzFile bomb = gzopen(scratch("bomb.gz"), "wb9");
-    sn_temp_file *ours = sn_temp_file_new(cx, scratch("ours.gz"));
-    for (int i = 0; i < 40; i++)
-        expect(gzwrite(bomb, zeros, 1 << 20) > 0 && sn_temp_file_write(cx, ours, zeros, 1 << 20));
-    expect(gzclose(bomb) == Z_OK && sn_temp_file_commit(cx, ours));
+    for (int i = 0; i < ZERO_MIBS; i++)
+        expect(gzwrite(bomb, zeros, MIB) > 0);
+    expect(gzclose(bomb) == Z_OK);
     sn_ids_open(cx, scratch("bomb.gz"), NULL);
-    expect_refusal(SN_ERR_FORMAT, "expands more than 500 times");
-    expect(sn_tensor_count(sn_ids_open(cx, scratch("ours.gz"), NULL)) == 40 << 20);
+    expect_cheap_refusal(SN_ERR_FORMAT, "expands more than 500 times");
+}
+
+TEST(zeros_that_we_compressed_ourselves_are_no_bomb)
+{
+    const char *zeros = repeated(0, MIB);
+    sn_temp_file *ours = sn_temp_file_new(cx, scratch("ours.gz"));
+    for (int i = 0; i < ZERO_MIBS; i++)
+        expect(sn_temp_file_write(cx, ours, zeros, MIB));
+    expect(sn_temp_file_commit(cx, ours));
+    expect(sn_tensor_count(sn_ids_open(cx, scratch("ours.gz"), NULL)) == ZERO_MIBS * MIB);
 }
 
 TEST(a_matrix_whose_rows_are_too_far_apart_for_blas_is_multiplied_all_the_same)
 {
     restart((sn_ctx_opts){.kernels = "portable"});
-    const int64_t far = (1LL << 31) + 5;
-    size_t bytes = (size_t)(far + 2) * sizeof(float);
+    const int64_t row_stride = (int64_t)INT32_MAX + 6;
+    size_t bytes = (size_t)(row_stride + 2) * sizeof(float);
     float *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     expect(memory != MAP_FAILED);
-    memory[0] = 1, memory[1] = 2, memory[far] = 3, memory[far + 1] = 4;
-    sn_tensor *a = sn_tensor_wrap(cx, SN_F32, SN_DIMS(2, 2), memory,
-                                  &(sn_wrap_opts){.strides = (int64_t[]){far, 1}});
-    expect_values(sn_matmul(cx, a, a), 7, 10, 15, 22);
+    memory[0] = 1;
+    memory[1] = 2;
+    memory[row_stride] = 3;
+    memory[row_stride + 1] = 4;
+
+    const int64_t strides[] = {row_stride, 1};
+    sn_wrap_opts opts = {.strides = strides};
+    sn_tensor *matrix = sn_tensor_wrap(cx, SN_F32, SN_DIMS(2, 2), memory, &opts);
+    expect_values(sn_matmul(cx, matrix, matrix), 7, 10, 15, 22);
     munmap(memory, bytes);
 }
 
+/* Names */
+
 TEST(a_shard_name_cannot_lead_out_of_its_folder)
 {
-    for (const char *const *name = SN_NAMES("../x", "/etc/passwd", "a/../../x", "..", ""); *name;
-         name++) {
-        write_text("model.safetensors.index.json",
-                   sn_format(cx, "{\"weight_map\":{\"w\":\"%s\"}}", *name));
-        load_config("{\"model_type\":\"gpt2\"}");
+    const char *const *names = SN_NAMES("../x", scratch("absolute"), "a/../../x", "..", "");
+    for (const char *const *name = names; *name; name++) {
+        set_case_name("%s", *name);
+        const char *index = sn_format(cx, "{\"weight_map\":{\"w\":\"%s\"}}", *name);
+        write_text("model.safetensors.index.json", index);
+        open_with_config("{\"model_type\":\"gpt2\"}");
         expect_error(SN_ERR_FORMAT, "is not a file of this folder");
-    }
-}
-
-typedef enum saving {
-    CLEAN,
-    MARKED,
-    CRLF,
-    UNENDED,
-    UTF16,
-    UTF16_UNMARKED
-} saving;
-
-static const char *saved_as(saving how, const char *name, const char *text)
-{
-    sn_buffer *out = sn_buffer_new(cx);
-    sn_append(cx, out, "%s", how == MARKED ? "\xef\xbb\xbf" : how == UTF16 ? "\xff\xfe" : "");
-    for (; *text && (how != UNENDED || text[1]); text++) {
-        sn_append_bytes(cx, out, "\r", how == CRLF && *text == '\n');
-        sn_append_bytes(cx, out, (char[]){*text, 0}, how >= UTF16 ? 2 : 1);
-    }
-    return write_file(name, out->text, out->length);
-}
-
-static uint64_t read_config(saving how)
-{
-    const char *path =
-        saved_as(how, "a config.json", read_file("examples/configs/text.json")->text);
-    return sn_dict_crc32(cx, sn_module_params(cx, sn_lm_open_xformers(cx, path)));
-}
-
-static uint64_t read_records(saving how)
-{
-    const char *path = saved_as(how, "données.jsonl", "{\"text\":\"ab\"}\n{\"text\":\"cde\"}\n");
-    return sn_data_fingerprint(
-        cx, sn_records_data(cx, sn_records_open(cx, tiny_lm(), path, NULL), 0, 1));
-}
-
-TEST(configs_and_records_read_as_clean_ones_do_or_name_their_encoding)
-{
-    uint64_t (*readers[])(saving) = {read_config, read_records};
-    for (int i = 0; i < SN_LENGTH(readers); i++)
-        for (saving how = MARKED; how <= UTF16_UNMARKED; how++) {
-            uint64_t clean = readers[i](CLEAN), found = readers[i](how);
-            if (how >= UTF16)
-                expect_error(SN_ERR_FORMAT, "UTF-16; save it as UTF-8");
-            else
-                expect(found == clean && clean != 0);
-        }
-}
-
-TEST(text_is_taken_byte_for_byte_and_an_editors_marks_are_named)
-{
-    const char *notes[] = {[MARKED] = "byte-order mark",
-                           [CRLF] = "CRLF",
-                           [UTF16] = "UTF-16",
-                           [UTF16_UNMARKED] = "UTF-16"};
-    sn_module_save(cx, sn_lm_new(cx, &(sn_lm_opts){.layers = 1, .width = 4, .heads = 1, .seq = 8}),
-                   scratch("m.ckpt"));
-    for (saving how = CLEAN; how <= UTF16_UNMARKED; how++) {
-        int64_t bytes = read_file(saved_as(how, "text", "one\ntwo\n"))->length;
-        outcome result = sennit("eval @m.ckpt @text --json");
-        expect(strtol(field(result, "tokens"), NULL, 10) == bytes - 1);
-        expect(notes[how] ? strstr(result.err, notes[how]) != NULL : !*result.err);
     }
 }

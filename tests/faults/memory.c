@@ -1,118 +1,197 @@
 /* Every allocation fails in turn, once and from then on. Each time the work must end in an error,
- * leak nothing, and succeed in the same context afterwards. */
+ * leak nothing, and succeed in the same context afterwards. The context under test is `c`. */
 #include "tests/support/faults.h"
 #include "tests/support/runs.h"
 
-typedef struct heap {
-    int64_t calls, fail_at, held;
-    bool lasting;
-} heap;
+typedef struct allocator {
+    int64_t fail_at; /* the number of the call that fails, from 1; 0 for none */
+    bool lasting;    /* so do all that follow */
+    int64_t calls;
+    int64_t held_bytes;
+} allocator;
+
+static bool is_due(const allocator *host)
+{
+    if (host->fail_at == 0)
+        return false;
+    return host->lasting ? host->calls >= host->fail_at : host->calls == host->fail_at;
+}
 
 static void *allocate(void *state, size_t bytes, size_t alignment)
 {
-    heap *h = state;
+    allocator *host = state;
+    host->calls++;
     void *memory;
-    h->calls++;
-    if ((h->fail_at && (h->lasting ? h->calls >= h->fail_at : h->calls == h->fail_at)) ||
-        posix_memalign(&memory, alignment, bytes) != 0)
+    if (is_due(host) || posix_memalign(&memory, alignment, bytes) != 0)
         return NULL;
-    h->held += (int64_t)bytes;
+    host->held_bytes += (int64_t)bytes;
     return memory;
 }
 
 static void deallocate(void *state, void *memory, size_t bytes)
 {
-    ((heap *)state)->held -= (int64_t)bytes;
+    allocator *host = state;
+    host->held_bytes -= (int64_t)bytes;
     free(memory);
 }
 
-/* Returns a number that sums up its result. */
-typedef double work(sn_ctx *c, void *prepared);
-
-static void fail_each_allocation(void *(*prepare)(sn_ctx *c), work *run)
+static sn_ctx *context_on(allocator *host, int64_t threads)
 {
-    FAULTS();
-    heap h = {0};
-    sn_ctx *c = sn_ctx_new(&(sn_ctx_opts){.threads = 1,
-                                          .allocate = allocate,
-                                          .deallocate = deallocate,
-                                          .allocator_state = &h,
-                                          .unpooled = true});
-    void *prepared = prepare ? prepare(c) : NULL;
-    sn_scope scope = sn_scope_open(c), own = sn_scope_open(cx);
-    double expected = run(c, prepared);
-    sn_scope_close(c, scope);
-    if (sn_error(c) != SN_OK || expected == 0)
-        FAIL("without faults: %s", sn_error_message(c));
-    int64_t held = h.held, n;
-    for (int lasting = 0; lasting <= 1; lasting++) {
-        for (n = 1;; n++, sn_scope_close(cx, own)) {
-            h = (heap){.fail_at = n, .held = h.held, .lasting = lasting};
-            double result = run(c, prepared);
-            sn_scope_close(c, scope);
-            if (h.calls < n && result == expected && sn_error(c) == SN_OK)
-                break; /* which is the proof that the context still works */
-            if (sn_error(c) != SN_ERR_MEMORY || h.calls < n || h.held != held)
-                FAIL("allocation %" PRId64 " of %" PRId64 ": %" PRId64
-                     " bytes leaked, and the error is \"%s\"",
-                     n, h.calls, h.held - held, sn_error_message(c));
-            sn_error_clear(c);
+    return sn_ctx_new(&(sn_ctx_opts){
+        .threads = threads,
+        .allocate = allocate,
+        .deallocate = deallocate,
+        .allocator_state = host,
+        .unpooled = true,
+    });
+}
+
+/* Returns a number other than 0 that sums up its result. `model` is made once, and may be NULL. */
+typedef double work(sn_ctx *c, sn_module *model);
+
+typedef struct trial {
+    allocator host;
+    sn_ctx *c;
+    sn_module *model;
+    work *run;
+} trial;
+
+/* Does the work, and releases what it made in either context. */
+static double attempt(trial *test)
+{
+    sn_scope tested = sn_scope_open(test->c);
+    sn_scope own = sn_scope_open(cx);
+    test->host.calls = 0;
+    double result = test->run(test->c, test->model);
+    sn_scope_close(test->c, tested);
+    sn_scope_close(cx, own);
+    return result;
+}
+
+static void expect_status(sn_ctx *c, sn_status status)
+{
+    if (sn_error(c) != status)
+        FAIL("%s, not %s: %s", sn_status_name(sn_error(c)), sn_status_name(status),
+             sn_error_message(c));
+}
+
+/* Moves the failure later until the work ends before it, which shows that the context is sound. */
+static void sweep(trial *test, double expected, bool lasting)
+{
+    allocator *host = &test->host;
+    int64_t held_before = host->held_bytes;
+    host->lasting = lasting;
+    for (host->fail_at = 1;; host->fail_at++) {
+        set_case_name("allocation %" PRId64 "%s", host->fail_at, lasting ? " and all after" : "");
+        double result = attempt(test);
+        if (host->calls < host->fail_at) {
+            expect_status(test->c, SN_OK);
+            expect(result == expected);
+            expect(host->fail_at > 20);
+            return;
         }
-        expect(n > 20);
+        expect_status(test->c, SN_ERR_MEMORY);
+        expect(host->held_bytes == held_before);
+        sn_error_clear(test->c);
     }
-    sn_ctx_free(c);
-    expect(h.held == 0);
+}
+
+static void fail_each_allocation(sn_module *(*make_model)(sn_ctx *c), work *run)
+{
+    FAULTS(); /* none, but this skips the syncs */
+    trial test = {.run = run};
+    test.c = context_on(&test.host, 1);
+    test.model = make_model ? make_model(test.c) : NULL;
+    double expected = attempt(&test);
+    expect_status(test.c, SN_OK);
+    expect(expected != 0);
+
+    sweep(&test, expected, false);
+    sweep(&test, expected, true);
+    sn_ctx_free(test.c);
+    expect(test.host.held_bytes == 0);
 }
 
 #define SHAPE .layers = 1, .width = 4, .heads = 1, .seq = 8, .vocab = 128
 
-static void *tiny(sn_ctx *c)
+static sn_module *tiny(sn_ctx *c)
 {
     return sn_lm_new(c, &(sn_lm_opts){SHAPE, .dropout = 0.1});
 }
 
-static double build(sn_ctx *c, void *unused)
+static double crc_of(sn_ctx *c, sn_module *model)
+{
+    return sn_dict_crc32(c, sn_module_params(c, model));
+}
+
+/* Models */
+
+static double build_and_merge_lora(sn_ctx *c, sn_module *unused)
 {
     (void)unused;
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){SHAPE, .arch = SN_ARCH_GPTJ});
     sn_lora_add(c, model, &(sn_lora_opts){.rank = 1, .targets = "q"});
     sn_lora_merge(c, model);
-    return sn_dict_crc32(c, sn_module_params(c, model)) + (double)sn_module_size(c, tiny(c)) +
-           (double)sn_module_size(
-               c, sn_transformer_parse(
-                      c, NULL, NULL,
-                      "[{\"block_type\":\"encoder\",\"dim_model\":2,\"multi_head_config\":{\"num_"
-                      "heads\":1,\"attention\":{\"name\":\"scaled_dot_product\"}},"
-                      "\"feedforward_config\":{\"name\":\"MLP\",\"activation\":\"relu\",\"hidden_"
-                      "layer_multiplier\":1}}]"));
+    return crc_of(c, model);
 }
 
-TEST(in_building_a_model)
+TEST(in_building_a_model_and_merging_lora)
 {
-    fail_each_allocation(NULL, build);
+    fail_each_allocation(NULL, build_and_merge_lora);
 }
+
+static double build_default_model(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    return (double)sn_module_size(c, tiny(c));
+}
+
+TEST(in_building_the_default_model)
+{
+    fail_each_allocation(NULL, build_default_model);
+}
+
+static double build_from_config(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    const char *config =
+        "[{\"block_type\":\"encoder\",\"dim_model\":2,"
+        "\"multi_head_config\":{\"num_heads\":1,\"attention\":{\"name\":\"scaled_dot_product\"}},"
+        "\"feedforward_config\":"
+        "{\"name\":\"MLP\",\"activation\":\"relu\",\"hidden_layer_multiplier\":1}}]";
+    return (double)sn_module_size(c, sn_transformer_parse(c, NULL, NULL, config));
+}
+
+TEST(in_building_a_transformer_from_its_config)
+{
+    fail_each_allocation(NULL, build_from_config);
+}
+
+/* Training */
 
 static double step_with(sn_ctx *c, sn_module *model, sn_optim *optim)
 {
     sn_set_seed(c, 0);
     sn_data *data = sn_data_windows(c, sn_randint(c, SN_DIMS(17), 128), &(sn_data_opts){.seq = 8});
-    sn_trainer_fit(
-        c,
-        sn_trainer_new(
-            c,
-            &(sn_trainer_opts){
-                .model = model, .optim = optim, .data = data, .val = data, .steps = 1, .clip = 1}));
-    return sn_dict_crc32(c, sn_module_params(c, model));
+    sn_trainer_opts opts = {
+        .model = model, .optim = optim, .data = data, .val = data, .steps = 1, .clip = 1};
+    sn_trainer_fit(c, sn_trainer_new(c, &opts));
+    return crc_of(c, model);
 }
 
-static double rebuilt_step(sn_ctx *c, void *unused)
+static double rebuilt_step(sn_ctx *c, sn_module *unused)
 {
     (void)unused;
     sn_module *model = tiny(c);
     return step_with(c, model, sn_adamw_new(c, model, NULL));
 }
 
-static double recomputed_step(sn_ctx *c, void *unused)
+TEST(in_a_step_of_adamw_with_rebuilt_activations)
+{
+    fail_each_allocation(NULL, rebuilt_step);
+}
+
+static double recomputed_step(sn_ctx *c, sn_module *unused)
 {
     (void)unused;
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){SHAPE, .arch = SN_ARCH_LLAMA});
@@ -120,52 +199,60 @@ static double recomputed_step(sn_ctx *c, void *unused)
     return step_with(c, model, sn_muon_new(c, model, NULL));
 }
 
-TEST(in_a_step)
+TEST(in_a_step_of_muon_with_recomputed_activations)
 {
-    fail_each_allocation(NULL, rebuilt_step);
     fail_each_allocation(NULL, recomputed_step);
 }
 
 static sn_tensor *weight_as_loss(sn_ctx *c, void *state, sn_module *model, sn_dict *batch,
                                  double *weight, sn_dict *sums)
 {
-    (void)state, (void)batch, (void)weight, (void)sums;
+    (void)state;
+    (void)batch;
+    (void)weight;
+    (void)sums;
     return sn_clone(c, sn_module_param(c, model, "w"));
 }
 
+static void add_every_callback(sn_ctx *c, sn_trainer *trainer, const char *dir)
+{
+    sn_model_checkpoint_opts keep_best = {.dir = dir, .monitor = "val/loss"};
+    sn_step_checkpoint_opts keep_each = {.dir = dir, .every = 1};
+    sn_trainer_add(c, trainer, sn_fdiff_new(c, &(sn_fdiff_opts){.train = true}));
+    sn_trainer_add(c, trainer, sn_norm_tracker_new(c, NULL));
+    sn_trainer_add(c, trainer, sn_early_stopping_new(c, NULL));
+    sn_trainer_add(c, trainer, sn_jsonl_logger_new(c, dir));
+    sn_trainer_add(c, trainer, sn_csv_logger_new(c, dir));
+    sn_trainer_add(c, trainer, sn_tensorboard_logger_new(c, dir));
+    sn_trainer_add(c, trainer, sn_model_checkpoint_new(c, &keep_best));
+    sn_trainer_add(c, trainer, sn_step_checkpoint_new(c, &keep_each));
+}
+
 /* A run with every file that a run has, stopped and resumed. */
-static double logged_run(sn_ctx *c, void *unused)
+static double logged_run(sn_ctx *c, sn_module *unused)
 {
     (void)unused;
     const char *dir = scratch("run");
     remove_tree(dir);
     sn_module *model = sn_module_new(c, NULL, NULL, NULL, NULL);
-    sn_tensor *w = sn_param_new(c, model, "w", SN_SCALAR, NULL);
+    sn_tensor *weight = sn_param_new(c, model, "w", SN_SCALAR, NULL);
     sn_data *data = sn_data_windows(c, sn_zeros(c, SN_DIMS(2)), &(sn_data_opts){.seq = 1});
     for (int64_t stop = 1; stop <= 2; stop++) {
-        sn_trainer *t = sn_trainer_new(c, &(sn_trainer_opts){.model = model,
-                                                             .optim = sn_sgd_new(c, model, NULL),
-                                                             .data = data,
-                                                             .val = data,
-                                                             .steps = 2,
-                                                             .loss = weight_as_loss,
-                                                             .stop_after = stop,
-                                                             .resume = dir});
-        sn_callback *callbacks[] = {
-            sn_fdiff_new(c, &(sn_fdiff_opts){.train = true}),
-            sn_norm_tracker_new(c, NULL),
-            sn_early_stopping_new(c, NULL),
-            sn_jsonl_logger_new(c, dir),
-            sn_csv_logger_new(c, dir),
-            sn_tensorboard_logger_new(c, dir),
-            sn_model_checkpoint_new(c,
-                                    &(sn_model_checkpoint_opts){.dir = dir, .monitor = "val/loss"}),
-            sn_step_checkpoint_new(c, &(sn_step_checkpoint_opts){.dir = dir, .every = 1})};
-        for (int i = 0; i < SN_LENGTH(callbacks); i++)
-            sn_trainer_add(c, t, callbacks[i]);
-        sn_trainer_fit(c, t);
+        sn_trainer_opts opts = {
+            .model = model,
+            .optim = sn_sgd_new(c, model, NULL),
+            .data = data,
+            .val = data,
+            .steps = 2,
+            .loss = weight_as_loss,
+            .stop_after = stop,
+            .resume = dir,
+        };
+        sn_trainer *trainer = sn_trainer_new(c, &opts);
+        add_every_callback(c, trainer, dir);
+        sn_trainer_fit(c, trainer);
     }
-    return sn_item(c, w);
+    return sn_item(c, weight);
 }
 
 TEST(in_logging_and_resuming)
@@ -173,90 +260,131 @@ TEST(in_logging_and_resuming)
     fail_each_allocation(NULL, logged_run);
 }
 
-static double save_and_load(sn_ctx *c, void *model)
+/* Files of weights */
+
+static double save_and_load(sn_ctx *c, sn_module *model)
 {
     sn_module_save(c, model, scratch("m.ckpt.gz"));
-    return sn_dict_crc32(c, sn_module_params(c, sn_lm_open(c, scratch("m.ckpt.gz"), NULL)));
+    return crc_of(c, sn_lm_open(c, scratch("m.ckpt.gz"), NULL));
 }
 
 TEST(in_a_save_and_a_load)
 {
     fail_each_allocation(tiny, save_and_load);
-    expect(!strstr(listing(scratch("."), ""), "draft"));
+    expect_text_lacks(listing(scratch("."), ""), "draft");
 }
 
-static void *adapted(sn_ctx *c)
+static sn_module *gpt2_with_lora(sn_ctx *c)
 {
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){SHAPE, .arch = SN_ARCH_GPT2});
     sn_lora_add(c, model, &(sn_lora_opts){.rank = 1, .targets = "v"});
     return model;
 }
 
-static double export_and_import(sn_ctx *c, void *model)
+static double export_and_import(sn_ctx *c, sn_module *model)
 {
     remove_tree(scratch("out"));
     sn_lm_export(c, model, scratch("out"), NULL);
     sn_lm_export(c, model, scratch("out"), &(sn_export_opts){.force = true, .adapter = true});
-    return sn_dict_crc32(c, sn_module_params(c, sn_lm_open(c, scratch("out"), NULL)));
+    return crc_of(c, sn_lm_open(c, scratch("out"), NULL));
 }
 
 TEST(in_an_export_and_an_import)
 {
-    fail_each_allocation(adapted, export_and_import);
+    fail_each_allocation(gpt2_with_lora, export_and_import);
 }
 
-static double generate(sn_ctx *c, void *model)
+/* Generation */
+
+static double generate(sn_ctx *c, sn_module *model)
 {
-    sn_tensor *added;
     sn_set_seed(c, 0);
-    sn_generate(c, model, SN_TENSORS(sn_randint(c, SN_DIMS(7), 128)), &added,
-                &(sn_generate_opts){.tokens = 3, .top_k = 5, .slide = true});
-    return sn_item(c, sn_l2_norm(c, sn_cast(c, added, SN_F32), SN_ALL_AXES, false)) +
-           sn_dict_real(c, sn_causality_probe(c, model, &(sn_causality_opts){.length = 1}),
-                        "probed");
+    sn_tensor *prompt = sn_randint(c, SN_DIMS(7), 128);
+    sn_generate_opts opts = {.tokens = 3, .top_k = 5, .slide = true};
+    sn_tensor *added;
+    sn_generate(c, model, SN_TENSORS(prompt), &added, &opts);
+    return sn_item(c, sn_l2_norm(c, sn_cast(c, added, SN_F32), SN_ALL_AXES, false));
 }
 
-TEST(in_generation_and_the_causality_probe)
+TEST(in_generation)
 {
     fail_each_allocation(tiny, generate);
 }
 
-static void *llama(sn_ctx *c)
+static double probe_causality(sn_ctx *c, sn_module *model)
 {
-    write_text("a.jsonl",
-               "{\"prompt\":\"the rope\",\"completion\":\" holds\"}\n{\"text\":\"a knot\"}");
+    sn_set_seed(c, 0);
+    const sn_dict *results = sn_causality_probe(c, model, &(sn_causality_opts){.length = 1});
+    return sn_dict_real(c, results, "probed");
+}
+
+TEST(in_the_causality_probe)
+{
+    fail_each_allocation(tiny, probe_causality);
+}
+
+/* Text */
+
+static sn_module *llama(sn_ctx *c)
+{
     return sn_lm_open(c, "tests/fixtures/hub/llama", NULL);
 }
 
-static double read_data(sn_ctx *c, void *model)
+static double tokenize_and_decode(sn_ctx *c, sn_module *model)
 {
     sn_tokenizer *tokenizer = sn_lm_tokenizer(c, model);
-    sn_ids_write(c, scratch("a.npy"), sn_ids_open(c, scratch("a.jsonl"), tokenizer), tokenizer);
+    sn_ids_write(c, scratch("a.npy"), sn_ids_open(c, scratch("a.txt"), tokenizer), tokenizer);
     sn_tensor *ids = sn_cast(c, sn_ids_open(c, scratch("a.npy"), tokenizer), SN_I32);
-    int64_t whole, piece;
-    sn_decode(c, tokenizer, ids, &whole);
-    sn_decoder_push(c, sn_decoder_new(c, tokenizer), 70, &piece);
-    sn_data *data = sn_records_data(c, sn_records_open(c, model, scratch("a.jsonl"), NULL), 0, 1);
-    return sn_dict_crc32(c, sn_data_fetch(c, data, (int64_t[]){0, 1}, 2)) + (double)(whole + piece);
+    int64_t decoded_bytes;
+    int64_t streamed_bytes;
+    sn_decode(c, tokenizer, ids, &decoded_bytes);
+    sn_decoder_push(c, sn_decoder_new(c, tokenizer), 70, &streamed_bytes);
+    return (double)(decoded_bytes + streamed_bytes);
 }
 
-TEST(in_reading_text_and_records)
+TEST(in_tokenizing_and_decoding)
 {
-    fail_each_allocation(llama, read_data);
+    write_corpus("a.txt", 60);
+    fail_each_allocation(llama, tokenize_and_decode);
+}
+
+static double open_other_tokenizers(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    int64_t older_size = sn_tokenizer_size(sn_tokenizer_open(c, scratch(".")));
+    return (double)(older_size + sn_tokenizer_size(sn_tokenizer_open(c, NULL)));
+}
+
+TEST(in_opening_a_tokenizer_of_the_older_form_or_of_bytes)
+{
+    write_text("vocab.json", "{\"a\":0,\"b\":1,\"ab\":2,\"<|endoftext|>\":3}");
+    write_text("merges.txt", "#version: 0.2\na b\n");
+    fail_each_allocation(NULL, open_other_tokenizers);
+}
+
+static double read_records(sn_ctx *c, sn_module *model)
+{
+    sn_records *records = sn_records_open(c, model, scratch("a.jsonl"), NULL);
+    const int64_t both[] = {0, 1};
+    return sn_dict_crc32(c, sn_data_fetch(c, sn_records_data(c, records, 0, 1), both, 2));
+}
+
+TEST(in_reading_records)
+{
+    write_text("a.jsonl",
+               "{\"prompt\":\"the rope\",\"completion\":\" holds\"}\n{\"text\":\"a knot\"}");
+    fail_each_allocation(llama, read_records);
 }
 
 TEST(in_making_a_context_or_its_workers)
 {
-    for (int64_t n = 1; n <= 6; n++) {
-        heap h = {.fail_at = n, .lasting = true};
-        sn_ctx *c = sn_ctx_new(&(sn_ctx_opts){.threads = 2,
-                                              .allocate = allocate,
-                                              .deallocate = deallocate,
-                                              .allocator_state = &h,
-                                              .unpooled = true});
+    for (int64_t call = 1; call <= 6; call++) {
+        set_case_name("allocation %" PRId64, call);
+        allocator host = {.fail_at = call, .lasting = true};
+        sn_ctx *c = context_on(&host, 2);
         sn_exp(c, sn_zeros(c, SN_DIMS(100000)));
-        expect(sn_error(c) == SN_ERR_MEMORY);
+        expect_status(c, SN_ERR_MEMORY);
         sn_ctx_free(c);
-        expect(h.held == 0);
+        expect(host.held_bytes == 0);
     }
 }

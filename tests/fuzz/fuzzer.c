@@ -2,10 +2,11 @@
 #include "base/temp_file.h"
 #include "tests/fuzz/targets.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static const fuzz_target *target;
-static char folder[4096];
+static char folder[PATH_MAX];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
@@ -14,15 +15,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 int fsync(int descriptor);
 int fsync(int descriptor)
 {
-    return descriptor < 0;
+    (void)descriptor;
+    return 0;
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    (void)argc, (void)argv;
-    const char *name = getenv("FUZZ_TARGET"), *corpus = getenv("FUZZ_CORPUS");
-    if (!name || !corpus || !(target = fuzz_target_named(name)))
+    (void)argc;
+    (void)argv;
+    const char *name = getenv("FUZZ_TARGET");
+    const char *corpus = getenv("FUZZ_CORPUS");
+    target = name ? fuzz_target_named(name) : NULL;
+    if (!target || !corpus)
         abort();
+
     sn_ctx *c = sn_ctx_new(&(sn_ctx_opts){.threads = 1});
     sn_buffer *seed = sn_buffer_new(c);
     sn_print(folder, sizeof folder, "%s.scratch", corpus);

@@ -1,3 +1,4 @@
+/* The fuzz targets. Each has a function that runs on some bytes, and one that makes its seed. */
 #include "tests/fuzz/targets.h"
 
 #include "base/file.h"
@@ -13,6 +14,7 @@
 
 #define GPT2 "tests/fixtures/hub/gpt2"
 
+/* Writes a file, and returns its path. */
 static const char *put(sn_ctx *c, const char *folder, const char *name, const char *bytes,
                        int64_t count)
 {
@@ -29,6 +31,15 @@ static void append_file(sn_ctx *c, sn_buffer *out, const char *path)
         sn_append_bytes(c, out, file->bytes, file->size);
 }
 
+static const char *empty_run_folder(sn_ctx *c, const char *parent)
+{
+    const char *folder = sn_path(c, parent, "run");
+    sn_make_folder(c, folder);
+    for (const char *const *name = sn_list_folder(c, folder); *name; name++)
+        sn_remove(c, sn_path(c, folder, *name));
+    return folder;
+}
+
 static void use_model(sn_ctx *c, sn_module *model)
 {
     sn_tensor *prompt = sn_tensor_new(c, SN_I32, SN_DIMS(2), NULL);
@@ -36,12 +47,13 @@ static void use_model(sn_ctx *c, sn_module *model)
     sn_lm_tokenizer(c, model);
 }
 
+/* safetensors: a whole file */
+
 static void run_safetensors(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
     const char *path = put(c, folder, "file", bytes, count);
     sn_dict_crc32(c, sn_safetensors_read(c, path));
-    if (sn_error(c) == SN_OK)
-        sn_checkpoint_read(c, path);
+    sn_checkpoint_read(c, path);
 }
 
 static void seed_safetensors(sn_ctx *c, const char *folder, sn_buffer *out)
@@ -55,72 +67,81 @@ static void seed_safetensors(sn_ctx *c, const char *folder, sn_buffer *out)
     append_file(c, out, sn_path(c, folder, "seed"));
 }
 
-/* Checksums would turn nearly every mutated checkpoint away. So the input is lines of "name=value",
- * which take the place of a sound checkpoint's numbers and text. "name=[n" makes a tensor. */
+/* checkpoint: checksums would turn nearly every mutated file away. So the input is lines of
+ * "name=value", which take the place of a sound checkpoint's numbers and text. "name='..." is text
+ * for certain, and "name=[n" makes a tensor. */
 
 static void fit(sn_ctx *c, const char *folder, const char *resume, int64_t stop)
 {
-    sn_module *model =
-        sn_lm_new(c, &(sn_lm_opts){.layers = 1, .width = 4, .heads = 1, .seq = 8, .vocab = 4});
-    sn_data *data =
-        sn_data_windows(c, sn_tensor_new(c, SN_I32, SN_DIMS(9), NULL), &(sn_data_opts){.seq = 8});
-    sn_trainer *t = sn_trainer_new(c, &(sn_trainer_opts){.model = model,
-                                                         .optim = sn_adamw_new(c, model, NULL),
-                                                         .data = data,
-                                                         .val = data,
-                                                         .steps = 3,
-                                                         .stop_after = stop,
-                                                         .resume = resume});
-    sn_trainer_add(c, t, sn_validate_every_new(c, 1));
-    sn_trainer_add(c, t, sn_early_stopping_new(c, NULL));
-    sn_trainer_add(c, t, sn_fdiff_new(c, NULL));
-    sn_trainer_add(c, t,
-                   sn_model_checkpoint_new(
-                       c, &(sn_model_checkpoint_opts){.dir = folder, .monitor = "val/loss"}));
-    sn_trainer_add(
-        c, t, sn_step_checkpoint_new(c, &(sn_step_checkpoint_opts){.dir = folder, .every = 1}));
-    sn_trainer_fit(c, t);
+    sn_lm_opts shape = {.layers = 1, .width = 4, .heads = 1, .seq = 8, .vocab = 4};
+    sn_module *model = sn_lm_new(c, &shape);
+    sn_tensor *ids = sn_tensor_new(c, SN_I32, SN_DIMS(9), NULL);
+    sn_data *data = sn_data_windows(c, ids, &(sn_data_opts){.seq = 8});
+    sn_trainer_opts opts = {
+        .model = model,
+        .optim = sn_adamw_new(c, model, NULL),
+        .data = data,
+        .val = data,
+        .steps = 3,
+        .stop_after = stop,
+        .resume = resume,
+    };
+    sn_model_checkpoint_opts keep_best = {.dir = folder, .monitor = "val/loss"};
+    sn_step_checkpoint_opts keep_each = {.dir = folder, .every = 1};
+    sn_trainer *trainer = sn_trainer_new(c, &opts);
+    sn_trainer_add(c, trainer, sn_validate_every_new(c, 1));
+    sn_trainer_add(c, trainer, sn_early_stopping_new(c, NULL));
+    sn_trainer_add(c, trainer, sn_fdiff_new(c, NULL));
+    sn_trainer_add(c, trainer, sn_model_checkpoint_new(c, &keep_best));
+    sn_trainer_add(c, trainer, sn_step_checkpoint_new(c, &keep_each));
+    sn_trainer_fit(c, trainer);
 }
 
 static const sn_dict *sound_checkpoint(sn_ctx *c, const char *folder)
 {
-    const char *run = sn_path(c, folder, "sound"), *last = sn_path(c, run, "last.ckpt");
+    const char *run = sn_path(c, folder, "sound");
+    const char *last = sn_path(c, run, "last.ckpt");
     if (!sn_exists(last))
         fit(c, run, NULL, 1);
     return sn_checkpoint_read(c, last);
 }
 
-static const char *emptied(sn_ctx *c, const char *folder)
+/* The low three bits of `code` are the dtype, and the next six the length. */
+static sn_tensor *tensor_for(sn_ctx *c, int64_t code)
 {
-    sn_make_folder(c, folder);
-    for (const char *const *name = sn_list_folder(c, folder); *name; name++)
-        sn_remove(c, sn_path(c, folder, *name));
-    return folder;
+    sn_dtype dtype = (sn_dtype)(code & 7);
+    int64_t length = (code >> 3) & 63;
+    return sn_arange(c, dtype, length);
 }
 
 static void set_line(sn_ctx *c, sn_dict *content, const char *line)
 {
-    const char *name = sn_format(c, "%.*s", (int)strcspn(line, "="), line),
-               *value = line + strlen(name) + (strchr(line, '=') != NULL);
+    size_t name_length = strcspn(line, "=");
+    const char *name = sn_format(c, "%.*s", (int)name_length, line);
+    const char *value = line[name_length] == '=' ? line + name_length + 1 : "";
     int64_t integer;
     double real;
-    if (*value == '[' && sn_parse_int(value + 1, &integer))
-        sn_dict_set_tensor(c, content, name,
-                           sn_arange(c, (sn_dtype)(integer & 7), integer >> 3 & 63));
+    if (*value == '\'')
+        sn_dict_set_text(c, content, name, value + 1);
+    else if (*value == '[' && sn_parse_int(value + 1, &integer))
+        sn_dict_set_tensor(c, content, name, tensor_for(c, integer));
     else if (sn_parse_int(value, &integer))
         sn_dict_set_int(c, content, name, integer);
     else if (sn_parse_real(value, &real))
         sn_dict_set_real(c, content, name, real);
     else
-        sn_dict_set_text(c, content, name, value + (*value == '\''));
+        sn_dict_set_text(c, content, name, value);
 }
 
 static void run_checkpoint(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
     sn_dict *content = sn_dict_under(c, sound_checkpoint(c, folder), "");
-    for (sn_lines lines = sn_lines_of(bytes, count); sn_next_line(&lines);)
-        set_line(c, content, sn_format(c, "%.*s", (int)lines.length, lines.text));
-    const char *run = emptied(c, sn_path(c, folder, "run")), *last = sn_path(c, run, "last.ckpt");
+    sn_lines lines = sn_lines_of(bytes, count);
+    while (sn_next_line(&lines))
+        set_line(c, content, sn_line_text(c, &lines));
+
+    const char *run = empty_run_folder(c, folder);
+    const char *last = sn_path(c, run, "last.ckpt");
     if (sn_checkpoint_write(c, last, content) != SN_OK)
         return;
     use_model(c, sn_lm_open(c, last, NULL));
@@ -133,16 +154,21 @@ static void seed_checkpoint(sn_ctx *c, const char *folder, sn_buffer *out)
     const sn_dict *content = sound_checkpoint(c, folder);
     for (int64_t i = 0; i < sn_dict_count(content); i++) {
         const char *name = sn_dict_name(content, i);
-        if (sn_dict_kind(content, name) == SN_KIND_TEXT)
+        sn_kind kind = sn_dict_kind(content, name);
+        if (kind == SN_KIND_TEXT)
             sn_append(c, out, "%s='%s\n", name, sn_dict_text(c, content, name));
-        else if (sn_dict_kind(content, name) == SN_KIND_INT)
+        else if (kind == SN_KIND_INT)
             sn_append(c, out, "%s=%" PRId64 "\n", name, sn_dict_int(c, content, name));
-        else if (sn_dict_kind(content, name) == SN_KIND_REAL)
+        else if (kind == SN_KIND_REAL)
             sn_append(c, out, "%s=%a\n", name, sn_dict_real(c, content, name));
     }
-    sn_append(c, out,
-              "x.config.extra.end_ids=[9\nx.config.lora.rank=1\nx.config.extra.known_ids=3\n");
+    /* Names that this checkpoint lacks, for the fuzzer to work from. */
+    sn_append(c, out, "x.config.extra.end_ids=[9\n");
+    sn_append(c, out, "x.config.lora.rank=1\n");
+    sn_append(c, out, "x.config.extra.known_ids=3\n");
 }
+
+/* stacks: an xFormers config */
 
 static void run_stacks(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
@@ -156,16 +182,18 @@ static void seed_stacks(sn_ctx *c, const char *folder, sn_buffer *out)
     append_file(c, out, "examples/configs/encoder_decoder.json");
 }
 
+/* hub: all three JSON files of a Hugging Face folder at once, beside sound weights named "w" */
+
 static void run_hub(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
-    const sn_mapping *weights =
-        sn_exists(sn_path(c, folder, "w")) ? NULL : sn_map_path(c, GPT2 "/model.safetensors");
-    if (weights)
-        put(c, folder, "w", weights->bytes, weights->size);
-    for (const char *const *name =
-             SN_NAMES("config.json", "generation_config.json", "model.safetensors.index.json");
-         *name; name++)
-        put(c, folder, *name, bytes, count);
+    if (!sn_exists(sn_path(c, folder, "w"))) {
+        const sn_mapping *weights = sn_map_path(c, GPT2 "/model.safetensors");
+        if (weights)
+            put(c, folder, "w", weights->bytes, weights->size);
+    }
+    put(c, folder, "config.json", bytes, count);
+    put(c, folder, "generation_config.json", bytes, count);
+    put(c, folder, "model.safetensors.index.json", bytes, count);
     use_model(c, sn_lm_open(c, folder, NULL));
 }
 
@@ -173,50 +201,67 @@ static void seed_hub(sn_ctx *c, const char *folder, sn_buffer *out)
 {
     (void)folder;
     append_file(c, out, GPT2 "/config.json");
-    while (out->length > 0 && out->text[--out->length] != '}')
-        continue;
-    sn_append(c, out,
-              ",\"weight_map\":{\"a\":\"w\"},\"x\":[\"llama\",\"gptj\",\"rope_parameters\"]}");
+    const char *closing_brace = strrchr(out->text, '}');
+    if (closing_brace)
+        out->length = closing_brace - out->text;
+    sn_append(c, out, ",\"weight_map\":{\"a\":\"w\"}");
+    sn_append(c, out, ",\"x\":[\"llama\",\"gptj\",\"rope_parameters\"]}");
+}
+
+/* tokenizer: a tokenizer.json; or failing that, a line of vocab.json and then merges.txt */
+
+static sn_tokenizer *open_older_form(sn_ctx *c, const char *folder, const char *bytes,
+                                     int64_t count)
+{
+    const char *newline = memchr(bytes, '\n', (size_t)count);
+    int64_t vocab_bytes = newline ? newline - bytes : count;
+    put(c, folder, "vocab.json", bytes, vocab_bytes);
+    put(c, folder, "merges.txt", bytes + vocab_bytes, count - vocab_bytes);
+    return sn_tokenizer_open(c, folder);
 }
 
 static void run_tokenizer(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
     sn_tokenizer *tokenizer = sn_tokenizer_open(c, put(c, folder, "file", bytes, count));
-    if (!tokenizer) { /* the older form, in two halves */
-        const char *middle = memchr(bytes, '\n', (size_t)count);
+    if (!tokenizer) {
         sn_error_clear(c);
-        put(c, folder, "vocab.json", bytes, middle ? middle - bytes : 0);
-        put(c, folder, "merges.txt", middle, middle ? bytes + count - middle : 0);
-        tokenizer = sn_tokenizer_open(c, folder);
+        tokenizer = open_older_form(c, folder, bytes, count);
     }
-    sn_decode(c, tokenizer, sn_encode(c, tokenizer, "ab<e>a aab", 10, NULL), NULL);
+    const char *text = "ab<e>a aab";
+    sn_decode(c, tokenizer, sn_encode(c, tokenizer, text, (int64_t)strlen(text), NULL), NULL);
 }
 
 static void seed_tokenizer(sn_ctx *c, const char *folder, sn_buffer *out)
 {
     (void)folder;
     sn_append(c, out,
-              "{\"added_tokens\":[{\"id\":5,\"content\":\"<e>\",\"special\":true}],\"pre_"
-              "tokenizer\":{\"type\":\"Sequence\","
-              "\"pretokenizers\":[{\"type\":\"Digits\"},{\"type\":\"ByteLevel\"}]},\"model\":{"
-              "\"type\":\"BPE\",\"vocab\":\n"
+              "{\"added_tokens\":[{\"id\":5,\"content\":\"<e>\",\"special\":true}],"
+              "\"pre_tokenizer\":{\"type\":\"Sequence\","
+              "\"pretokenizers\":[{\"type\":\"Digits\"},{\"type\":\"ByteLevel\"}]},"
+              "\"model\":{\"type\":\"BPE\",\"vocab\":\n"
               "{\"a\":0,\"b\":1,\"ab\":2,\"Ġ\":3,\"Ġa\":4},\"merges\":[\"a b\",[\"Ġ\",\"a\"]]}}");
 }
+
+/* text: any bytes, which must decode to themselves and stream as UTF-8 */
+
+#define MAX_STREAMED_IDS 200
 
 static void run_text(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
     (void)folder;
     sn_tokenizer *tokenizer = sn_tokenizer_open(c, GPT2);
-    sn_decoder *decoder = sn_decoder_new(c, tokenizer);
     sn_tensor *ids = sn_encode(c, tokenizer, bytes, count, NULL);
     int64_t length;
     const char *text = sn_decode(c, tokenizer, ids, &length);
     if (!text || length != count || memcmp(text, bytes, (size_t)count) != 0)
         abort();
-    for (int64_t i = 0; i < sn_imin(sn_tensor_count(ids), 200); i++)
-        if (!sn_is_utf8(
-                sn_decoder_push(c, decoder, (int32_t)sn_item(c, sn_select(c, ids, 0, i)), NULL)))
+
+    sn_decoder *decoder = sn_decoder_new(c, tokenizer);
+    for (int64_t i = 0; i < sn_imin(sn_tensor_count(ids), MAX_STREAMED_IDS); i++) {
+        int32_t id = (int32_t)sn_item(c, sn_select(c, ids, 0, i));
+        if (!sn_is_utf8(sn_decoder_push(c, decoder, id, NULL)))
             abort();
+    }
 }
 
 static void seed_text(sn_ctx *c, const char *folder, sn_buffer *out)
@@ -225,14 +270,17 @@ static void seed_text(sn_ctx *c, const char *folder, sn_buffer *out)
     sn_append(c, out, "It's  the 12 ropes\r\n\n 日本 🙂<|endoftext|>\xff");
 }
 
+/* ids: a file of ids, under each extension in turn */
+
 static void run_ids(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
     for (const char *const *name = SN_NAMES("a.gz", "a.bin", "a.npy"); *name; name++) {
         sn_error_clear(c);
-        sn_data *data = sn_data_open(c, put(c, folder, *name, bytes, count),
-                                     &(sn_data_opts){.seq = 2, .vocab = 9});
+        const char *path = put(c, folder, *name, bytes, count);
+        sn_data *data = sn_data_open(c, path, &(sn_data_opts){.seq = 2, .vocab = 9});
         sn_data_fingerprint(c, data);
-        sn_data_fetch(c, data, (int64_t[]){sn_data_length(data) - 1}, 1);
+        int64_t last = sn_data_length(data) - 1;
+        sn_data_fetch(c, data, &last, 1);
     }
 }
 
@@ -242,65 +290,75 @@ static void seed_ids(sn_ctx *c, const char *folder, sn_buffer *out)
     append_file(c, out, sn_path(c, folder, "seed"));
 }
 
-/* A last line that starts with "{%" is the model's chat template. */
+/* records: JSON records, and from a line that starts with "{%" on, the model's chat template */
+
 static void run_records(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
-    const char *template = memmem(bytes, (size_t)count, "\n{%", 3);
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){.layers = 1, .width = 2, .heads = 1, .seq = 64});
-    template = template ? template + 1 : NULL;
-    if (template)
-        sn_dict_set_tensor(c, sn_module_config(c, model), "extra.file.chat_template.jinja",
-                           sn_tensor_new(c, SN_U8, SN_DIMS(bytes + count - template), template));
-    sn_data *data = sn_records_data(
-        c,
-        sn_records_open(c, model,
-                        put(c, folder, "file", bytes, template ? template - bytes : count), NULL),
-        0, 1);
-    sn_data_fetch(c, data, (int64_t[]){0, sn_data_length(data) - 1}, 2);
+    const char *border = memmem(bytes, (size_t)count, "\n{%", 3);
+    int64_t record_bytes = border ? border + 1 - bytes : count;
+    if (border) {
+        sn_tensor *template =
+            sn_tensor_new(c, SN_U8, SN_DIMS(count - record_bytes), bytes + record_bytes);
+        sn_dict *config = sn_module_config(c, model);
+        sn_dict_set_tensor(c, config, "extra.file.chat_template.jinja", template);
+    }
+    const char *path = put(c, folder, "file", bytes, record_bytes);
+    sn_data *data = sn_records_data(c, sn_records_open(c, model, path, NULL), 0, 1);
+    const int64_t first_and_last[] = {0, sn_data_length(data) - 1};
+    sn_data_fetch(c, data, first_and_last, 2);
 }
 
 static void seed_records(sn_ctx *c, const char *folder, sn_buffer *out)
 {
     (void)folder;
     sn_append(c, out, "%s",
-              "{\"text\":\"ab\"}\n{\"prompt\":\"a\",\"completion\":\"b\"}\n{\"messages\":[{"
-              "\"role\":\"user\",\"content\":\"a\"},"
-              "{\"role\":\"assistant\",\"content\":\"b\"}]}\n{%for message in "
-              "messages%}{{'<|im_start|>'+message['role']+'\\n'+"
-              "message['content']+'<|im_end|>'+'\\n'}}{%endfor%}{%if "
-              "add_generation_prompt%}{{'<|im_start|>assistant\\n'}}{%endif%}");
+              "{\"text\":\"ab\"}\n"
+              "{\"prompt\":\"a\",\"completion\":\"b\"}\n"
+              "{\"messages\":[{\"role\":\"user\",\"content\":\"a\"},"
+              "{\"role\":\"assistant\",\"content\":\"b\"}]}\n"
+              "{%for message in messages%}"
+              "{{'<|im_start|>'+message['role']+'\\n'+message['content']+'<|im_end|>'+'\\n'}}"
+              "{%endfor%}"
+              "{%if add_generation_prompt%}{{'<|im_start|>assistant\\n'}}{%endif%}");
 }
 
-static sn_tensor *plain_loss(sn_ctx *c, void *state, sn_module *model, sn_dict *batch,
-                             double *weight, sn_dict *sums)
+/* template: the pattern of checkpoints' names. Two steps must leave two files in their folder. */
+
+static sn_tensor *weight_as_loss(sn_ctx *c, void *state, sn_module *model, sn_dict *batch,
+                                 double *weight, sn_dict *sums)
 {
-    (void)state, (void)batch, (void)weight, (void)sums;
+    (void)state;
+    (void)batch;
+    (void)weight;
+    (void)sums;
     return sn_module_param(c, model, "w");
 }
 
 static void run_template(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
 {
-    const char *run = emptied(c, sn_path(c, folder, "run"));
+    const char *run = empty_run_folder(c, folder);
     sn_module *model = sn_module_new(c, NULL, NULL, NULL, NULL);
     sn_param_new(c, model, "w", SN_SCALAR, &(sn_param_opts){.constant = -1e30});
-    sn_trainer *t =
-        sn_trainer_new(c, &(sn_trainer_opts){.model = model,
-                                             .optim = sn_sgd_new(c, model, NULL),
-                                             .data = sn_data_windows(c, sn_zeros(c, SN_DIMS(2)),
-                                                                     &(sn_data_opts){.seq = 1}),
-                                             .steps = 2,
-                                             .loss = plain_loss});
-    sn_trainer_add(
-        c, t,
-        sn_step_checkpoint_new(
-            c, &(sn_step_checkpoint_opts){
-                   .dir = run, .every = 1, .name = sn_format(c, "%.*s", (int)count, bytes)}));
-    if (sn_trainer_fit(c, t) != SN_OK)
+    sn_trainer_opts opts = {
+        .model = model,
+        .optim = sn_sgd_new(c, model, NULL),
+        .data = sn_data_windows(c, sn_zeros(c, SN_DIMS(2)), &(sn_data_opts){.seq = 1}),
+        .steps = 2,
+        .loss = weight_as_loss,
+    };
+    const char *template = sn_format(c, "%.*s", (int)count, bytes);
+    sn_step_checkpoint_opts keep_each = {.dir = run, .every = 1, .name = template};
+    sn_trainer *trainer = sn_trainer_new(c, &opts);
+    sn_trainer_add(c, trainer, sn_step_checkpoint_new(c, &keep_each));
+    if (sn_trainer_fit(c, trainer) != SN_OK)
         return;
-    int64_t files = 0;
+
+    int64_t checkpoints = 0;
     for (const char *const *name = sn_list_folder(c, run); *name; name++)
-        files += sn_has_extension(*name, ".ckpt");
-    if (files != 2) /* both, and in that folder */
+        if (sn_has_extension(*name, ".ckpt"))
+            checkpoints++;
+    if (checkpoints != opts.steps)
         abort();
 }
 
@@ -310,24 +368,27 @@ static void seed_template(sn_ctx *c, const char *folder, sn_buffer *out)
     sn_append(c, out, "../{step:06d}-{train/loss:.2f}{x}.ckpt.gz");
 }
 
-#define TARGET(name)                   \
-    {                                  \
-#name, run_##name, seed_##name \
-    }
+static const fuzz_target targets[] = {
+    {.name = "safetensors", .run = run_safetensors, .seed = seed_safetensors},
+    {.name = "checkpoint", .run = run_checkpoint, .seed = seed_checkpoint},
+    {.name = "stacks", .run = run_stacks, .seed = seed_stacks},
+    {.name = "hub", .run = run_hub, .seed = seed_hub},
+    {.name = "tokenizer", .run = run_tokenizer, .seed = seed_tokenizer},
+    {.name = "text", .run = run_text, .seed = seed_text},
+    {.name = "ids", .run = run_ids, .seed = seed_ids},
+    {.name = "records", .run = run_records, .seed = seed_records},
+    {.name = "template", .run = run_template, .seed = seed_template},
+};
 
 const fuzz_target *fuzz_target_at(int index)
 {
-    static const fuzz_target targets[] = {
-        TARGET(safetensors), TARGET(checkpoint), TARGET(stacks),
-        TARGET(hub),         TARGET(tokenizer),  TARGET(text),
-        TARGET(ids),         TARGET(records),    TARGET(template)};
     return index < SN_LENGTH(targets) ? &targets[index] : NULL;
 }
 
 const fuzz_target *fuzz_target_named(const char *name)
 {
-    int index = 0;
-    while (fuzz_target_at(index) && strcmp(fuzz_target_at(index)->name, name) != 0)
-        index++;
-    return fuzz_target_at(index);
+    for (int i = 0; i < SN_LENGTH(targets); i++)
+        if (strcmp(targets[i].name, name) == 0)
+            return &targets[i];
+    return NULL;
 }
