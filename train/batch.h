@@ -7,14 +7,16 @@
 
 typedef struct sn_samples {
     sn_data *data;
-    int64_t *indices, count;
+    int64_t *indices; /* [count] */
+    int64_t count;
     int64_t first; /* their place in the whole step */
 } sn_samples;
 
-void sn_sort_samples(sn_ctx *cx, sn_samples all); /* the largest first; equals keep their order */
+void sn_sort_samples(sn_ctx *cx, sn_samples all); /* the longest first; equals keep their order */
 
-/* One of `parts` consecutive shares, whose total sizes are about equal. It may be empty. */
-sn_samples sn_share_of(sn_samples all, int64_t part, int64_t parts);
+/* One of `shards` consecutive runs of samples, whose total lengths are about equal, for a data rank
+ * or a micro-batch. It may be empty. */
+sn_samples sn_shard_samples(sn_samples all, int64_t shard, int64_t shards);
 
 /* Takes the next pass off the front of sorted samples. */
 sn_samples sn_next_pass(sn_samples *rest);

@@ -1,26 +1,42 @@
+/* The norms of gradients, and clipping by their joint norm. */
+#include "train/clip.h"
+
 #include "base/profile.h"
-#include "train/optim.h"
+#include "tensor/kernels.h"
+#include "tensor/ranks.h"
 
 #include <math.h>
+
+#define CLIP_EPS 1e-6 /* added to the norm, as PyTorch does */
+
+/* What this rank adds to the squared norm of a gradient. One that is not sharded counts once. */
+static double own_squared_norm(sn_ctx *cx, const sn_tensor *param)
+{
+    const sn_tensor *grad = sn_tensor_grad(param);
+    bool counts_here = sn_is_shard(param) || sn_rank(cx, SN_GROUP_TENSOR) == 0;
+    if (!grad || !counts_here)
+        return 0;
+    float norm = 0;
+    const sn_sum_args args = {
+        .axis = {.outer = 1, .length = sn_tensor_count(grad), .inner = 1},
+        .x = grad->data,
+        .y = &norm,
+        .norm = true,
+    };
+    cx->kernels->sum(cx, &args);
+    return (double)norm * norm;
+}
 
 sn_dict *sn_grad_norms(sn_ctx *cx, const sn_dict *params)
 {
     int64_t count = sn_dict_count(params);
     double *squares = sn_array(cx, count, sizeof *squares);
-    for (int64_t i = 0; squares && i < count; i++) {
-        const sn_tensor *param = sn_dict_tensor_at(params, i), *grad = sn_tensor_grad(param);
-        float norm = 0;
-        if (grad &&
-            (sn_is_shard(param) || sn_rank(cx, SN_GROUP_TENSOR) == 0)) /* a copy counts once */
-            cx->kernels->sum(cx, &(sn_sum_args){.axis = {1, sn_tensor_count(grad), 1},
-                                                .x = grad->data,
-                                                .y = &norm,
-                                                .norm = true});
-        squares[i] = (double)norm * norm;
-    }
+    for (int64_t i = 0; squares && i < count; i++)
+        squares[i] = own_squared_norm(cx, sn_dict_tensor_at(params, i));
     sn_profile_claim(cx, "gradient norms", "");
     if (!sn_all_reduce(cx, SN_GROUP_TENSOR, squares, count, SN_F64, SN_COMBINE_SUM) || !squares)
         return NULL;
+
     sn_dict *norms = sn_dict_new(cx);
     for (int64_t i = 0; i < count; i++)
         if (sn_tensor_grad(sn_dict_tensor_at(params, i)))
@@ -41,9 +57,17 @@ double sn_joint_norm(sn_ctx *cx, const sn_dict *norms)
     return sn_ok(cx) ? sqrt(squares) : NAN;
 }
 
+double sn_clip_factor(double norm, double limit)
+{
+    double padded = norm + CLIP_EPS;
+    return padded > limit ? limit / padded : 1;
+}
+
 void sn_scale_grads(sn_ctx *cx, const sn_dict *params, double factor)
 {
-    for (int64_t i = 0; i < sn_dict_count(params) && factor != 1; i++) {
+    if (factor == 1)
+        return;
+    for (int64_t i = 0; i < sn_dict_count(params); i++) {
         sn_tensor *grad = sn_tensor_grad(sn_dict_tensor_at(params, i));
         if (grad && sn_begin_write(cx, "clip", grad))
             sn_map_into(cx, cx->kernels->scale, grad, SN_TENSORS(grad),

@@ -1,16 +1,19 @@
-#include "train/trainer.h"
+/* A growing list of named objects. */
+#include "train/list.h"
+
+#include "base/strings.h"
 
 #include <string.h>
 
 void sn_list_add(sn_ctx *cx, sn_list *list, const char *name, void *object)
 {
-    char *kept = sn_reserve(cx, &list->at, &list->capacity, list->count + 1, sizeof *list->at)
-                     ? sn_keep_text(cx, name)
-                     : NULL;
+    if (!sn_reserve(cx, &list->at, &list->capacity, list->count + 1, sizeof *list->at))
+        return;
+    char *kept = sn_keep_text(cx, name);
     if (!kept)
         return;
-    list->at[list->count].name = kept;
-    list->at[list->count++].object = sn_retain(object);
+    list->at[list->count] = (sn_list_entry){.name = kept, .object = sn_retain(object)};
+    list->count++;
 }
 
 bool sn_list_has(const sn_list *list, const char *name)
