@@ -5,302 +5,363 @@
 #include "base/mapping.h"
 #include "base/os.h"
 #include "base/utf8.h"
-#include "callbacks/shared.h"
+#include "callbacks/file_names.h"
+#include "callbacks/top_k.h"
 
 #include <math.h>
 #include <string.h>
 
-typedef struct entry {
-    char *name;
-    double score;
-    int64_t step;
-    bool doomed; /* to be removed once this step's files are durable */
-} entry;
+#define NAME "model_checkpoint"
+#define DEFAULT_TEMPLATE "{epoch}-{step}"
+#define DEFAULT_REFRESH_SECONDS 600
 
-typedef struct keeper {
+typedef struct model_checkpoint {
     sn_model_checkpoint_opts opts; /* it holds the strings */
-    entry *entries;                /* oldest first */
-    int64_t count, capacity;
+    sn_top_k top;
     double best;
     int64_t best_step; /* 0 while there is no best */
-    double triggered_at, refreshed_at;
-    bool due, misspelt;
-    int misses;     /* triggers at which the monitor was unknown; a difference first exists at the
-                       second */
-    bool unchecked; /* the state was loaded, and is yet to be compared with the folder */
-} keeper;
 
-static void drop_entry(keeper *k, int64_t i)
+    bool due; /* this step is to be ranked */
+    double triggered_at;
+    double refreshed_at; /* when last.ckpt was asked for */
+
+    int monitor_misses; /* triggers at which the run had no such metric */
+    bool monitor_unknown;
+    bool just_loaded; /* and yet to be compared with the folder */
+} model_checkpoint;
+
+static void destroy_model_checkpoint(void *object)
 {
-    sn_release(k->entries[i].name);
-    memmove(&k->entries[i], &k->entries[i + 1], (size_t)(--k->count - i) * sizeof(entry));
+    model_checkpoint *self = object;
+    sn_top_k_clear(&self->top);
+    sn_release((char *)self->opts.dir);
+    sn_release((char *)self->opts.monitor);
+    sn_release((char *)self->opts.name);
 }
 
-static void destroy_keeper(void *object)
+static const char *path_of(sn_ctx *cx, const model_checkpoint *self, const char *name)
 {
-    keeper *k = object;
-    while (k->count > 0)
-        drop_entry(k, k->count - 1);
-    sn_release(k->entries);
-    sn_release((char *)k->opts.dir);
-    sn_release((char *)k->opts.monitor);
-    sn_release((char *)k->opts.name);
+    return sn_path(cx, self->opts.dir, name);
 }
 
-static void add_entry(sn_ctx *cx, keeper *k, const char *name, entry e)
+static void request_save(sn_ctx *cx, const model_checkpoint *self, sn_trainer *trainer,
+                         const char *name)
 {
-    if (sn_reserve(cx, &k->entries, &k->capacity, k->count + 1, sizeof e) &&
-        (e.name = sn_keep_text(cx, name)))
-        k->entries[k->count++] = e;
+    sn_trainer_request_save(cx, trainer, path_of(cx, self, name));
 }
 
-static bool beats(const keeper *k, double score, double other)
+/* Did the run resume from a file in our folder? Only then does the saved state speak of its
+ * files. */
+static bool resumed_here(sn_ctx *cx, const model_checkpoint *self, const sn_trainer *trainer)
 {
-    return !isnan(score) && (isnan(other) || (k->opts.maximize ? score > other : score < other));
+    const char *origin = sn_trainer_resumed_from(trainer);
+    return origin && sn_same_file(sn_folder_of(cx, origin), self->opts.dir);
 }
 
-/* The oldest of the worst that are held, and how many are held. */
-static entry *worst_held(const keeper *k, int64_t *held)
+/* Removes the evicted files, but never the one that the run resumed from. If there is a `verbose`
+ * stream, it hears of those and of this step's new file. */
+static void remove_evicted(sn_ctx *cx, model_checkpoint *self, const sn_trainer *trainer,
+                           FILE *verbose)
 {
-    entry *worst = NULL;
-    *held = 0;
-    for (int64_t i = 0; i < k->count; i++) {
-        entry *e = &k->entries[i];
-        *held += !e->doomed;
-        if (!e->doomed && (!worst || beats(k, worst->score, e->score)))
-            worst = e;
-    }
-    return worst;
-}
-
-static void request(sn_ctx *cx, const keeper *k, sn_trainer *trainer, const char *name)
-{
-    sn_trainer_request_save(cx, trainer, sn_path(cx, k->opts.dir, name));
-}
-
-static void rank(sn_ctx *cx, keeper *k, sn_trainer *trainer, double score)
-{
-    int64_t step = sn_step_of(trainer), held;
-    if (k->opts.monitor && beats(k, score, k->best_step ? k->best : NAN)) {
-        k->best = score;
-        k->best_step = step;
-        request(cx, k, trainer, SN_BEST_CHECKPOINT);
-    }
-    entry *worst = worst_held(k, &held);
-    if (k->opts.keep > 0 && (held < k->opts.keep || (worst && beats(k, score, worst->score)))) {
-        const char *name =
-            sn_free_name(cx, trainer, k->opts.dir,
-                         sn_fill_template(cx, k->opts.name, trainer, k->opts.bare_values));
-        add_entry(cx, k, name, (entry){.score = score, .step = step});
-        request(cx, k, trainer, name);
-    }
-}
-
-static void trim(keeper *k)
-{
-    int64_t held;
-    for (entry *worst; (worst = worst_held(k, &held)) && held > k->opts.keep;)
-        worst->doomed = true;
-}
-
-static void tidy(sn_ctx *cx, keeper *k, const sn_trainer *trainer, FILE *verbose)
-{
-    const char *origin = sn_resumed_in(cx, trainer, k->opts.dir)
-                             ? sn_base_name(sn_trainer_resumed_from(trainer))
-                             : "";
-    for (int64_t i = k->count - 1; i >= 0 && sn_ok(cx); i--) {
-        const entry *e = &k->entries[i];
-        const char *path = sn_path(cx, k->opts.dir, e->name);
-        bool removed = e->doomed && strcmp(e->name, origin) != 0 && sn_remove(cx, path);
-        if (verbose && (removed || e->step == sn_step_of(trainer)))
+    const char *origin = "";
+    if (resumed_here(cx, self, trainer))
+        origin = sn_base_name(sn_trainer_resumed_from(trainer));
+    for (int64_t i = self->top.count - 1; i >= 0 && sn_ok(cx); i--) {
+        const sn_kept_file *file = &self->top.files[i];
+        const char *path = path_of(cx, self, file->name);
+        bool removed = false;
+        if (file->evicted && strcmp(file->name, origin) != 0)
+            removed = sn_remove(cx, path);
+        if (verbose && (removed || file->step == sn_step_of(trainer)))
             fprintf(verbose, "%s %s\n", removed ? "removed" : "saved", sn_printable(cx, path));
-        if (e->doomed && sn_ok(cx))
-            drop_entry(k, i);
+        if (file->evicted && sn_ok(cx))
+            sn_top_k_forget(&self->top, i);
+    }
+}
+
+/* After a resume */
+
+/* Asks again for this step's file if it is missing, and forgets the older ones that are gone. */
+static void reconcile_files(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
+{
+    for (int64_t i = self->top.count - 1; i >= 0; i--) {
+        const sn_kept_file *file = &self->top.files[i];
+        if (sn_exists(path_of(cx, self, file->name)))
+            continue;
+        if (file->step == sn_step_of(trainer))
+            request_save(cx, self, trainer, file->name);
+        else
+            sn_top_k_forget(&self->top, i);
     }
 }
 
 /* A run that went back to an older file must not replace a best.ckpt that it has not caught up
- * with. */
-static void adopt_later_best(sn_ctx *cx, keeper *k, const char *best, int64_t step)
+ * with. A damaged one is worth nothing. */
+static void adopt_later_best(sn_ctx *cx, model_checkpoint *self, const sn_trainer *trainer)
 {
-    if (!sn_ok(cx) || !k->opts.monitor || !sn_exists(best))
+    const char *origin = sn_trainer_resumed_from(trainer);
+    const char *best = path_of(cx, self, SN_BEST_CHECKPOINT);
+    const char *last = path_of(cx, self, SN_LAST_CHECKPOINT);
+    bool caught_up = sn_same_file(origin, last) || sn_same_file(origin, best);
+    if (!sn_ok(cx) || !self->opts.monitor || caught_up || !sn_exists(best))
         return;
     const sn_dict *saved = sn_checkpoint_read(cx, best);
     int64_t its_step = sn_dict_int(cx, saved, "trainer.step");
-    double score = sn_dict_real(cx, saved, sn_format(cx, "metric.%s", k->opts.monitor));
-    if (sn_ok(cx) && its_step > step) {
-        k->best = score;
-        k->best_step = its_step;
+    double score = sn_dict_real(cx, saved, sn_format(cx, "metric.%s", self->opts.monitor));
+    if (sn_ok(cx) && its_step > sn_step_of(trainer)) {
+        self->best = score;
+        self->best_step = its_step;
     }
     if (sn_error(cx) != SN_ERR_MEMORY && sn_error(cx) != SN_ERR_FILE)
-        sn_error_clear(cx); /* a damaged one is worth nothing */
+        sn_error_clear(cx);
 }
 
-static void reconcile(sn_ctx *cx, keeper *k, sn_trainer *trainer)
+/* If this step is the best, best.ckpt must hold it. Another step's counts only if we have it. */
+static void reconcile_best(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer, bool here)
 {
-    bool here = sn_resumed_in(cx, trainer, k->opts.dir);
-    const char *best = sn_path(cx, k->opts.dir, SN_BEST_CHECKPOINT);
-    for (int64_t i = k->count - 1; i >= 0; i--) {
-        bool missing = !sn_exists(sn_path(cx, k->opts.dir, k->entries[i].name));
-        if (here && missing && k->entries[i].step == sn_step_of(trainer))
-            request(cx, k, trainer, k->entries[i].name);
-        else if (!here || missing)
-            drop_entry(k, i);
+    if (self->best_step == 0)
+        return;
+    const char *best = path_of(cx, self, SN_BEST_CHECKPOINT);
+    if (self->best_step == sn_step_of(trainer)) {
+        if (!sn_same_content(cx, best, sn_trainer_resumed_from(trainer)))
+            request_save(cx, self, trainer, SN_BEST_CHECKPOINT);
+    } else if (!here || !sn_exists(best)) {
+        self->best_step = 0;
     }
-    if (!here && !k->opts.no_last)
-        request(cx, k, trainer, SN_LAST_CHECKPOINT);
-    if (here && !sn_same_file(sn_trainer_resumed_from(trainer),
-                              sn_path(cx, k->opts.dir, SN_LAST_CHECKPOINT)))
-        adopt_later_best(cx, k, best, sn_step_of(trainer));
-    if (k->best_step != sn_step_of(trainer))
-        k->best_step = here && sn_exists(best) ? k->best_step : 0;
-    else if (k->best_step && !sn_same_content(cx, best, sn_trainer_resumed_from(trainer)))
-        request(cx, k, trainer, SN_BEST_CHECKPOINT);
+}
+
+static bool awaits_newest_file(sn_ctx *cx, const model_checkpoint *self)
+{
+    if (self->top.count == 0)
+        return false;
+    const sn_kept_file *newest = &self->top.files[self->top.count - 1];
+    return !sn_exists(path_of(cx, self, newest->name));
+}
+
+/* Brings the loaded state and the folder into line. */
+static void reconcile(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
+{
+    bool here = resumed_here(cx, self, trainer);
+    if (here) {
+        reconcile_files(cx, self, trainer);
+        adopt_later_best(cx, self, trainer);
+    } else {
+        sn_top_k_clear(&self->top);
+        if (!self->opts.no_last)
+            request_save(cx, self, trainer, SN_LAST_CHECKPOINT);
+    }
+    reconcile_best(cx, self, trainer, here);
 
     /* Removals wait for SN_EVENT_SAVED if a file must be written first. */
-    if (k->count == 0 || sn_exists(sn_path(cx, k->opts.dir, k->entries[k->count - 1].name)))
-        tidy(cx, k, trainer, NULL);
+    if (!awaits_newest_file(cx, self))
+        remove_evicted(cx, self, trainer, NULL);
 }
 
-static bool is_triggered(const keeper *k, const sn_trainer *trainer)
+static void on_fit_begin(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
 {
-    int64_t step = sn_step_of(trainer),
-            per_epoch = sn_trainer_progress(trainer, SN_PROGRESS_STEPS_PER_EPOCH);
-    return k->opts.every_steps ? step % k->opts.every_steps == 0
-           : k->opts.every_epochs
-               ? step % per_epoch == 0 && step / per_epoch % k->opts.every_epochs == 0
-               : k->opts.every_seconds > 0 &&
-                     sn_seconds() - k->triggered_at >= k->opts.every_seconds;
+    self->triggered_at = sn_seconds();
+    self->refreshed_at = self->triggered_at;
+    sn_trainer_claim(cx, trainer, self->opts.dir);
+    if (sn_ok(cx) && self->just_loaded)
+        reconcile(cx, self, trainer);
+    self->just_loaded = false;
+    self->monitor_unknown = false;
 }
 
-static void decide(sn_ctx *cx, keeper *k, sn_trainer *trainer)
+/* In each step */
+
+static int count_intervals(const sn_model_checkpoint_opts *opts)
 {
-    const sn_model_checkpoint_opts *o = &k->opts;
-    if (!o->every_steps && !o->every_epochs && o->every_seconds == 0)
-        k->due = sn_trainer_progress(trainer, SN_PROGRESS_VALIDATED);
-    if (!o->no_last && (k->due || sn_trainer_progress(trainer, SN_PROGRESS_STOPPING) ||
-                        sn_seconds() - k->refreshed_at >= o->refresh_seconds)) {
-        request(cx, k, trainer, SN_LAST_CHECKPOINT);
-        k->refreshed_at = sn_seconds();
+    int count = 0;
+    if (opts->every_steps > 0)
+        count++;
+    if (opts->every_epochs > 0)
+        count++;
+    if (opts->every_seconds > 0)
+        count++;
+    return count;
+}
+
+static bool interval_has_passed(const model_checkpoint *self, const sn_trainer *trainer)
+{
+    const sn_model_checkpoint_opts *opts = &self->opts;
+    if (opts->every_steps > 0)
+        return sn_step_of(trainer) % opts->every_steps == 0;
+    if (opts->every_epochs > 0) {
+        int64_t epochs = sn_trainer_progress(trainer, SN_PROGRESS_EPOCH) + 1;
+        return sn_ends_epoch(trainer) && epochs % opts->every_epochs == 0;
     }
-    if (sn_trainer_progress(trainer, SN_PROGRESS_STOPPING))
-        trim(k); /* k may have shrunk in a resume */
-    if (!k->due)
-        return;
-    k->triggered_at = sn_seconds();
-    if (!o->monitor)
-        rank(cx, k, trainer, (double)sn_step_of(trainer));
-    else if (sn_dict_kind(sn_trainer_metrics(trainer), o->monitor))
-        rank(cx, k, trainer, sn_dict_real(cx, sn_trainer_metrics(trainer), o->monitor));
-    else if (!sn_dict_kind(sn_trainer_latest(trainer), o->monitor))
-        k->misspelt = ++k->misses > 1 ||
-                      sn_step_of(trainer) == sn_trainer_progress(trainer, SN_PROGRESS_STEPS);
-    trim(k);
+    if (opts->every_seconds > 0)
+        return sn_seconds() - self->triggered_at >= opts->every_seconds;
+    return false;
+}
+
+/* A file is ranked only by a score of its own weights, so it may need a validation. */
+static void on_step_end(model_checkpoint *self, sn_trainer *trainer)
+{
+    const char *monitor = self->opts.monitor;
+    self->due = interval_has_passed(self, trainer);
+    if (self->due && monitor && !sn_dict_kind(sn_trainer_metrics(trainer), monitor))
+        sn_trainer_request(trainer, SN_REQUEST_VALIDATION);
+}
+
+/* Asks for the files that this step's score earns. */
+static void offer_score(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer, double score)
+{
+    const sn_model_checkpoint_opts *opts = &self->opts;
+    int64_t step = sn_step_of(trainer);
+    double best = self->best_step != 0 ? self->best : NAN;
+    if (opts->monitor && sn_top_k_beats(&self->top, score, best)) {
+        self->best = score;
+        self->best_step = step;
+        request_save(cx, self, trainer, SN_BEST_CHECKPOINT);
+    }
+    if (sn_top_k_admits(&self->top, score)) {
+        const char *wanted = sn_fill_template(cx, opts->name, trainer, opts->bare_values);
+        const char *name = sn_free_name(cx, trainer, opts->dir, wanted);
+        sn_top_k_add(cx, &self->top, name, (sn_kept_file){.score = score, .step = step});
+        request_save(cx, self, trainer, name);
+    }
+}
+
+static void score_step(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
+{
+    const char *monitor = self->opts.monitor;
+    const sn_dict *metrics = sn_trainer_metrics(trainer);
+    if (!monitor) {
+        offer_score(cx, self, trainer, (double)sn_step_of(trainer));
+    } else if (sn_dict_kind(metrics, monitor)) {
+        offer_score(cx, self, trainer, sn_dict_real(cx, metrics, monitor));
+    } else if (!sn_dict_kind(sn_trainer_latest(trainer), monitor)) {
+        /* One miss is forgiven, since a finite difference first exists at the second trigger. */
+        self->monitor_misses++;
+        self->monitor_unknown = self->monitor_misses > 1 || sn_is_final_step(trainer);
+    }
+}
+
+static void on_checkpoint(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
+{
+    if (count_intervals(&self->opts) == 0)
+        self->due = sn_trainer_progress(trainer, SN_PROGRESS_VALIDATED);
+    bool stopping = sn_trainer_progress(trainer, SN_PROGRESS_STOPPING);
+    bool stale = sn_seconds() - self->refreshed_at >= self->opts.refresh_seconds;
+    if (!self->opts.no_last && (self->due || stopping || stale)) {
+        request_save(cx, self, trainer, SN_LAST_CHECKPOINT);
+        self->refreshed_at = sn_seconds();
+    }
+    if (stopping)
+        sn_top_k_evict(&self->top); /* k may have shrunk in a resume */
+    if (self->due) {
+        self->triggered_at = sn_seconds();
+        score_step(cx, self, trainer);
+        sn_top_k_evict(&self->top);
+    }
 }
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
-    keeper *k = state;
-    if (k->misspelt &&
-        (event->type == SN_EVENT_SAVED || k->opts.no_last)) /* last.ckpt comes first */
-        sn_unknown_monitor(cx, trainer, "model_checkpoint", k->opts.monitor);
+    model_checkpoint *self = state;
+    bool awaits_last = !self->opts.no_last && event->type != SN_EVENT_SAVED;
+    if (self->monitor_unknown && !awaits_last)
+        sn_unknown_monitor(cx, trainer, NAME, self->opts.monitor);
     switch (event->type) {
-    case SN_EVENT_FIT_BEGIN:
-        k->triggered_at = k->refreshed_at = sn_seconds();
-        if (sn_trainer_claim(cx, trainer, k->opts.dir) == SN_OK && k->unchecked)
-            reconcile(cx, k, trainer);
-        k->unchecked = k->misspelt = false;
-        break;
-    case SN_EVENT_STEP_END: /* a file is ranked only by a score of its own weights */
-        k->due = is_triggered(k, trainer);
-        if (k->due && k->opts.monitor &&
-            !sn_dict_kind(sn_trainer_metrics(trainer), k->opts.monitor))
-            sn_trainer_request(trainer, SN_REQUEST_VALIDATION);
-        break;
-    case SN_EVENT_CHECKPOINT: decide(cx, k, trainer); break;
-    case SN_EVENT_SAVED: tidy(cx, k, trainer, k->opts.verbose); break;
+    case SN_EVENT_FIT_BEGIN: on_fit_begin(cx, self, trainer); break;
+    case SN_EVENT_STEP_END: on_step_end(self, trainer); break;
+    case SN_EVENT_CHECKPOINT: on_checkpoint(cx, self, trainer); break;
+    case SN_EVENT_SAVED: remove_evicted(cx, self, trainer, self->opts.verbose); break;
     default: break;
     }
 }
 
-static const char *criterion(sn_ctx *cx, const keeper *k)
+/* The saved state */
+
+static const char *criterion_of(sn_ctx *cx, const model_checkpoint *self)
 {
-    return sn_format(cx, "%s %s", k->opts.maximize ? "highest" : "lowest",
-                     k->opts.monitor ? k->opts.monitor : "step");
+    const char *order = self->top.maximize ? "highest" : "lowest";
+    return sn_format(cx, "%s %s", order, self->opts.monitor ? self->opts.monitor : "step");
 }
 
 static void save(sn_ctx *cx, void *state, sn_dict *saved)
 {
-    const keeper *k = state;
-    sn_dict_set_text(cx, saved, "criterion", criterion(cx, k));
-    sn_dict_set_real(cx, saved, "best", k->best);
-    sn_dict_set_int(cx, saved, "best_step", k->best_step);
-    for (int64_t i = 0; i < k->count; i++) {
-        sn_dict_set_text(cx, saved, sn_format(cx, "%" PRId64 ".name", i), k->entries[i].name);
-        sn_dict_set_real(cx, saved, sn_format(cx, "%" PRId64 ".score", i), k->entries[i].score);
-        sn_dict_set_int(cx, saved, sn_format(cx, "%" PRId64 ".step", i), k->entries[i].step);
-        sn_dict_set_int(cx, saved, sn_format(cx, "%" PRId64 ".doomed", i), k->entries[i].doomed);
-    }
+    const model_checkpoint *self = state;
+    sn_dict_set_text(cx, saved, "criterion", criterion_of(cx, self));
+    sn_dict_set_real(cx, saved, "best", self->best);
+    sn_dict_set_int(cx, saved, "best_step", self->best_step);
+    sn_top_k_save(cx, &self->top, saved);
 }
 
 static void load(sn_ctx *cx, void *state, const sn_dict *saved)
 {
-    keeper *k = state;
-    const char *was = sn_dict_text(cx, saved, "criterion");
-    k->best = sn_dict_real(cx, saved, "best");
-    k->best_step = sn_dict_int(cx, saved, "best_step");
-    k->unchecked = true;
-    while (k->count > 0)
-        drop_entry(k, k->count - 1);
-    for (int64_t i = 0; sn_ok(cx) && sn_dict_kind(saved, sn_format(cx, "%" PRId64 ".name", i)); i++)
-        add_entry(
-            cx, k, sn_saved_name(cx, saved, sn_format(cx, "%" PRId64 ".name", i)),
-            (entry){.score = sn_dict_real(cx, saved, sn_format(cx, "%" PRId64 ".score", i)),
-                    .step = sn_dict_int(cx, saved, sn_format(cx, "%" PRId64 ".step", i)),
-                    .doomed = sn_dict_int(cx, saved, sn_format(cx, "%" PRId64 ".doomed", i))});
-    if (sn_ok(cx) && (k->count > 0 || k->best_step) && strcmp(was, criterion(cx, k)) != 0)
-        sn_fail(cx, SN_ERR_STATE, "its files were ranked by the %s, not the %s", was,
-                criterion(cx, k));
+    model_checkpoint *self = state;
+    const char *saved_criterion = sn_dict_text(cx, saved, "criterion");
+    self->best = sn_dict_real(cx, saved, "best");
+    self->best_step = sn_dict_int(cx, saved, "best_step");
+    self->just_loaded = true;
+    sn_top_k_load(cx, &self->top, saved);
+
+    const char *criterion = criterion_of(cx, self);
+    bool has_ranked = self->top.count > 0 || self->best_step != 0;
+    if (sn_ok(cx) && has_ranked && strcmp(saved_criterion, criterion) != 0)
+        sn_fail(cx, SN_ERR_STATE, "its files were ranked by the %s, not the %s", saved_criterion,
+                criterion);
 }
 
-static bool settle_options(sn_ctx *cx, const char *what, sn_model_checkpoint_opts *o)
+/* The options */
+
+/* Fills in the defaults, and checks the options. */
+static bool settle_options(sn_ctx *cx, sn_model_checkpoint_opts *o)
 {
-    if (!SN_CHECK(cx, o->dir, SN_ERR_ARGUMENT, "%s: dir is NULL", what) ||
-        !sn_check_range(cx, what, "keep", o->keep, SN_KEEP_NONE, INT64_MAX) ||
-        !sn_check_range(cx, what, "every_steps", o->every_steps, 0, INT64_MAX) ||
-        !sn_check_range(cx, what, "every_epochs", o->every_epochs, 0, INT64_MAX) ||
-        !sn_check_magnitude(cx, what, "every_seconds", o->every_seconds) ||
-        !sn_check_magnitude(cx, what, "refresh_seconds", o->refresh_seconds) ||
-        !SN_CHECK(cx, (o->every_steps > 0) + (o->every_epochs > 0) + (o->every_seconds > 0) <= 1,
-                  SN_ERR_ARGUMENT,
-                  "%s: set only one of every_steps, every_epochs and every_seconds", what) ||
-        !SN_CHECK(cx, o->monitor || !o->maximize, SN_ERR_ARGUMENT, "%s: maximize needs a monitor",
-                  what))
+    if (!SN_CHECK(cx, o->dir, SN_ERR_ARGUMENT, NAME ": dir is NULL") ||
+        !sn_check_range(cx, NAME, "keep", o->keep, SN_KEEP_NONE, INT64_MAX) ||
+        !sn_check_range(cx, NAME, "every_steps", o->every_steps, 0, INT64_MAX) ||
+        !sn_check_range(cx, NAME, "every_epochs", o->every_epochs, 0, INT64_MAX) ||
+        !sn_check_magnitude(cx, NAME, "every_seconds", o->every_seconds) ||
+        !sn_check_magnitude(cx, NAME, "refresh_seconds", o->refresh_seconds))
         return false;
-    o->name = o->name ? o->name : "{epoch}-{step}";
-    o->keep = o->keep == SN_KEEP_ALL    ? INT64_MAX
-              : o->keep == SN_KEEP_NONE ? 0
-                                        : sn_int_or(o->keep, 1);
-    o->refresh_seconds = sn_real_or(o->refresh_seconds, 600);
-    o->maximize |= !o->monitor; /* the score is then the step */
+    if (count_intervals(o) > 1)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                NAME ": set only one of every_steps, every_epochs and every_seconds");
+    if (o->maximize && !o->monitor)
+        sn_fail(cx, SN_ERR_ARGUMENT, NAME ": maximize needs a monitor");
+
+    if (!o->name)
+        o->name = DEFAULT_TEMPLATE;
+    o->refresh_seconds = sn_real_or(o->refresh_seconds, DEFAULT_REFRESH_SECONDS);
     sn_fill_template(cx, o->name, NULL, false);
     return sn_ok(cx);
+}
+
+static int64_t files_to_keep(int64_t keep)
+{
+    switch (keep) {
+    case SN_KEEP_ALL: return INT64_MAX;
+    case SN_KEEP_NONE: return 0;
+    default: return sn_int_or(keep, 1);
+    }
 }
 
 sn_callback *sn_model_checkpoint_new_sized(sn_ctx *cx, const sn_model_checkpoint_opts *opts,
                                            size_t size)
 {
-    static const sn_callback_class type = {"model_checkpoint", on_event,         save, load,
-                                           sn_release,         .lead_only = true};
+    static const sn_callback_class type = {
+        .name = NAME,
+        .event = on_event,
+        .save = save,
+        .load = load,
+        .destroy = sn_release,
+        .lead_only = true,
+    };
     sn_model_checkpoint_opts o;
-    if (!SN_READ_OPTS(cx, type.name, o, opts, size) || !settle_options(cx, type.name, &o))
+    if (!SN_READ_OPTS(cx, NAME, o, opts, size) || !settle_options(cx, &o))
         return NULL;
-    keeper *k = sn_alloc(cx, sizeof *k, destroy_keeper);
-    if (!k)
+    model_checkpoint *self = sn_alloc(cx, sizeof *self, destroy_model_checkpoint);
+    if (!self)
         return NULL;
-    k->opts = o;
-    k->opts.dir = sn_keep_text(cx, o.dir);
-    k->opts.monitor = sn_keep_text(cx, o.monitor);
-    k->opts.name = sn_keep_text(cx, o.name);
-    return sn_callback_new(cx, &type, sn_retain(k));
+    self->opts = o;
+    self->opts.dir = sn_keep_text(cx, o.dir);
+    self->opts.monitor = sn_keep_text(cx, o.monitor);
+    self->opts.name = sn_keep_text(cx, o.name);
+    self->top.k = files_to_keep(o.keep);
+    self->top.maximize = o.maximize || !o.monitor; /* without a monitor, the score is the step */
+    return sn_callback_new(cx, &type, sn_retain(self));
 }

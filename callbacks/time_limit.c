@@ -1,54 +1,71 @@
+/* Stops a run while there is still time to save it, going by its slowest step and save so far. */
 #include "base/os.h"
 #include "callbacks/shared.h"
 
 #include <math.h>
 
 /* Until a save has been timed: weights and two moments, to a slow disk. */
-#define SECONDS_PER_PARAMETER (12 / 100e6)
+#define SAVE_SECONDS_PER_PARAMETER (12 / 100e6)
+#define MIN_SAVE_SECONDS 0.05
 
 typedef struct time_limit {
     double deadline;
-    double mark;                   /* when the part of the step that is being timed began */
-    double step, validation, save; /* the longest so far */
+    double lap_began; /* the part of the step that is being timed */
+
+    double longest_step;
+    double longest_validation;
+    double longest_save;
 } time_limit;
 
-static void lap(time_limit *t, double *longest)
+static void end_lap(time_limit *self, double *longest)
 {
     double now = sn_seconds();
-    *longest = fmax(*longest, now - t->mark);
-    t->mark = now;
+    *longest = fmax(*longest, now - self->lap_began);
+    self->lap_began = now;
+}
+
+static double estimate_save(sn_ctx *cx, sn_module *model)
+{
+    return MIN_SAVE_SECONDS + SAVE_SECONDS_PER_PARAMETER * (double)sn_module_size(cx, model);
+}
+
+/* Going on costs this step's save, and then a step with a validation and a save of its own. */
+static void stop_if_late(const time_limit *self, sn_trainer *trainer)
+{
+    double needed = self->longest_step + self->longest_validation + 2 * self->longest_save;
+    if (sn_seconds() + needed > self->deadline)
+        sn_trainer_request(trainer, SN_REQUEST_STOP);
 }
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
-    time_limit *t = state;
+    time_limit *self = state;
     switch (event->type) {
     case SN_EVENT_FIT_BEGIN:
-        t->save =
-            0.05 + SECONDS_PER_PARAMETER * (double)sn_module_size(cx, sn_trainer_model(trainer));
-        t->mark = sn_seconds();
+        self->longest_save = estimate_save(cx, sn_trainer_model(trainer));
+        self->lap_began = sn_seconds();
         break;
-    case SN_EVENT_STEP_BEGIN: t->mark = sn_seconds(); break;
-    case SN_EVENT_STEP_END: lap(t, &t->step); break;
-    case SN_EVENT_CHECKPOINT: lap(t, &t->validation); break;
-    case SN_EVENT_SAVED: lap(t, &t->save); break;
+    case SN_EVENT_STEP_BEGIN: self->lap_began = sn_seconds(); break;
+    case SN_EVENT_STEP_END:
+        end_lap(self, &self->longest_step);
+        stop_if_late(self, trainer);
+        break;
+    case SN_EVENT_LOG: stop_if_late(self, trainer); break;
+    case SN_EVENT_CHECKPOINT: end_lap(self, &self->longest_validation); break;
+    case SN_EVENT_SAVED: end_lap(self, &self->longest_save); break;
     default: break;
     }
-    /* Going on costs this step's save, and then a step with a validation and a save of its own. */
-    bool deciding = event->type == SN_EVENT_STEP_END || event->type == SN_EVENT_LOG;
-    if (deciding && sn_seconds() + t->step + t->validation + 2 * t->save > t->deadline)
-        sn_trainer_request(trainer, SN_REQUEST_STOP);
 }
 
 sn_callback *sn_time_limit_new(sn_ctx *cx, double seconds)
 {
     static const sn_callback_class type = {
         .name = "time_limit", .event = on_event, .destroy = sn_release};
-    time_limit *t = sn_check_magnitude(cx, type.name, "seconds", seconds)
-                        ? sn_alloc(cx, sizeof *t, NULL)
-                        : NULL;
-    if (!t)
+    if (!sn_check_magnitude(cx, type.name, "seconds", seconds))
         return NULL;
-    t->deadline = sn_seconds() + seconds;
-    return sn_callback_new(cx, &type, sn_retain(t));
+    time_limit *self = sn_alloc(cx, sizeof *self, NULL);
+    if (!self)
+        return NULL;
+    self->deadline = sn_seconds() + seconds;
+    return sn_callback_new(cx, &type, sn_retain(self));
 }
