@@ -1,39 +1,41 @@
 /* Real mpirun processes, over shared memory and loopback. */
+#include "tests/support/rows.h"
 #include "tests/support/runs.h"
 
 #include <signal.h>
 #include <unistd.h>
 
 #define SENNIT BUILD_DIR "/sennit "
+#define WORKER BUILD_DIR "/tests/mpi/worker "
+#define GPT2 "tests/fixtures/hub/gpt2"
 #define RUN                                                                                      \
     "train @text --layers 2 --width 24 --heads 12 --seq 16 --vocab 127 --batch 6 --dropout 0.1 " \
     "--steps 6 --val-every 3 --log-every 1 --json "
 
+#define SHARED_MEMORY "self,vader"
+#define TCP "self,tcp"
+
 static int start_ranks(const char *transport, const char *line)
 {
-    const char *settings[][2] = {
-        {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
-        {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-        {"OMPI_MCA_pml", "ob1"},
-        {"OMPI_MCA_btl", transport},
-        {"OMPI_MCA_btl_tcp_if_include", "lo"},
-        {"OMPI_MCA_oob_tcp_if_include", "lo"},
-        {"OMPI_MCA_plm", "isolated"},
-        {"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
-        {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
-        {"OMPI_MCA_mpi_yield_when_idle", "1"},
-        {"ASAN_OPTIONS", "detect_leaks=0"}, /* Open MPI leaks */
-    };
-    for (int i = 0; i < SN_LENGTH(settings); i++)
-        setenv(settings[i][0], settings[i][1], 1);
-    return start_program(
-        "/usr/bin/env",
-        sn_format(cx, "mpirun --oversubscribe --bind-to none --timeout 120 %s", line));
+    setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 1);
+    setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 1);
+    setenv("OMPI_MCA_pml", "ob1", 1);
+    setenv("OMPI_MCA_btl", transport, 1);
+    setenv("OMPI_MCA_btl_tcp_if_include", "lo", 1);
+    setenv("OMPI_MCA_oob_tcp_if_include", "lo", 1);
+    setenv("OMPI_MCA_plm", "isolated", 1);
+    setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 1);
+    setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
+    setenv("OMPI_MCA_mpi_yield_when_idle", "1", 1);
+    setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* Open MPI leaks */
+    const char *command =
+        sn_format(cx, "mpirun --oversubscribe --bind-to none --timeout 120 %s", line);
+    return start_program("/usr/bin/env", command);
 }
 
 static outcome mpirun(const char *line)
 {
-    return await_program(start_ranks("self,vader", line));
+    return await_program(start_ranks(SHARED_MEMORY, line));
 }
 
 static void expect_success(outcome result)
@@ -42,24 +44,36 @@ static void expect_success(outcome result)
         FAIL("status %d: %s", result.status, result.err);
 }
 
-TEST(every_layout_matches_one_process_for_every_family)
-{
-    const int layouts[][2] = {{2, 1}, {3, 1}, {1, 2}, {1, 3}, {2, 2}, {1, 4}};
-    for (int i = 0; i < SN_LENGTH(layouts); i++)
-        expect_success(mpirun(sn_format(cx, "-np %d " BUILD_DIR "/tests/mpi/worker %d @.",
-                                        layouts[i][0] * layouts[i][1], layouts[i][0])));
-}
-
-TEST(so_does_one_over_tcp)
-{
-    expect_success(
-        await_program(start_ranks("self,tcp", "-np 4 " BUILD_DIR "/tests/mpi/worker 2 @.")));
-}
-
 static void expect_same_number(outcome a, outcome b, const char *key)
 {
     expect_near(strtod(field(a, key), NULL), strtod(field(b, key), NULL), 1e-5);
 }
+
+/* The library, through worker.c */
+
+static const struct {
+    const char *name;
+    int tensor_ranks;
+    int data_ranks;
+    const char *transport;
+} layouts[] = {
+    {.name = "2 shards", .tensor_ranks = 2, .data_ranks = 1, .transport = SHARED_MEMORY},
+    {.name = "3 shards", .tensor_ranks = 3, .data_ranks = 1, .transport = SHARED_MEMORY},
+    {.name = "2 copies", .tensor_ranks = 1, .data_ranks = 2, .transport = SHARED_MEMORY},
+    {.name = "3 copies", .tensor_ranks = 1, .data_ranks = 3, .transport = SHARED_MEMORY},
+    {.name = "4 copies", .tensor_ranks = 1, .data_ranks = 4, .transport = SHARED_MEMORY},
+    {.name = "2 by 2", .tensor_ranks = 2, .data_ranks = 2, .transport = SHARED_MEMORY},
+    {.name = "2 by 2 over TCP", .tensor_ranks = 2, .data_ranks = 2, .transport = TCP},
+};
+
+TEST_ROWS(a_layout_matches_one_process_for_every_family, layouts)
+{
+    int ranks = row->tensor_ranks * row->data_ranks;
+    const char *line = sn_format(cx, "-np %d " WORKER "%d @.", ranks, row->tensor_ranks);
+    expect_success(await_program(start_ranks(row->transport, line)));
+}
+
+/* Training */
 
 TEST(a_run_starts_as_one_process_would_and_resumes_on_any_layout)
 {
@@ -68,83 +82,143 @@ TEST(a_run_starts_as_one_process_would_and_resumes_on_any_layout)
     expect_success(mpirun("-np 2 " SENNIT RUN "--out @run --tensor-parallel 2 --stop-after 2"));
     expect_success(sennit(RUN "--out @run --resume --stop-after 4"));
     outcome resumed = mpirun("-np 4 " SENNIT RUN "--out @run --resume --tensor-parallel 4");
+
     expect_same_number(resumed, whole, "train_loss");
     expect_same_number(resumed, whole, "val_loss");
-    expect(count_of(timeless_log(scratch("run")), "\n") == 6 &&
-           count_of(resumed.err, "parameters") == 1);
-    assert_string_equal(listing(scratch("run"), ".ckpt"), listing(scratch("whole"), ".ckpt"));
-    expect_text(mpirun("-np 2 " SENNIT "causality @run --tensor-parallel 2").out,
-                "causal: no output");
+    expect(count_of(timeless_log(scratch("run")), "\n") == 6);
+    expect(count_of(resumed.err, "parameters") == 1); /* one rank prints */
+    expect_text_is(listing(scratch("run"), ".ckpt"), listing(scratch("whole"), ".ckpt"));
+    outcome probed = mpirun("-np 2 " SENNIT "causality @run --tensor-parallel 2");
+    expect_text(probed.out, "causal: no output");
 }
 
-TEST(a_model_folder_is_scored_continued_and_exported_in_slices)
+static void await_file(const char *name)
 {
-    write_corpus("text", 500);
-#define GPT2 "tests/fixtures/hub/gpt2 "
-    expect_same_number(
-        mpirun("-np 4 " SENNIT "eval " GPT2 "@text --batch 3 --tensor-parallel 2 --json"),
-        sennit("eval " GPT2 "@text --json"), "loss");
-    for (const char *const *how = SN_NAMES("--greedy --json", "--top-k 5 --json"); *how; how++)
-        assert_string_equal(
-            mpirun(sn_format(cx,
-                             "-np 2 " SENNIT "generate " GPT2 "--prompt the %s --tensor-parallel 2",
-                             *how))
-                .out,
-            sennit("generate " GPT2 "--prompt the %s", *how).out);
-    expect_success(mpirun("-np 4 " SENNIT "export " GPT2 "@out --tensor-parallel 2"));
-    expect(sn_dict_crc32(cx, sn_safetensors_read(cx, scratch("out/model.safetensors"))) ==
-           sn_dict_crc32(cx, sn_safetensors_read(cx, "tests/fixtures/hub/gpt2/model.safetensors")));
+    const int max_milliseconds = 60000;
+    for (int waited = 0; waited < max_milliseconds && !sn_exists(scratch(name)); waited++)
+        usleep(1000);
 }
 
-TEST(what_is_wrong_on_any_rank_is_refused_on_all_with_one_message)
+static pid_t first_child_of(int process)
 {
-    write_corpus("text", 3000);
-    write_corpus("other", 4000);
-    const char *cases[][2] = {
-        {"-np 1 " SENNIT "train @text --out @r : -np 1 " SENNIT "train @none --out @r", "rank 1: "},
-        {"-np 1 " SENNIT "train @text --out @r : -np 1 " SENNIT "train @other --out @r",
-         "ranks 0 and 1 differ in train_data"},
-        {"-np 1 " SENNIT "train @text --out @r : -np 1 " SENNIT "train @text --out @r --lr 1",
-         "ranks 0 and 1 differ in their flags"},
-        {"-np 1 " SENNIT "train @text --out @r : -np 1 " SENNIT "train @text --out @r --typo",
-         "rank 1: there is no flag --typo"},
-        {"-np 3 " SENNIT "train @text --out @r --tensor-parallel 3",
-         "3 tensor ranks do not divide the 4 heads"},
-        {"-np 2 " SENNIT "train @text --out @r --tensor-parallel 2 --arch llama --key-heads 1",
-         "2 tensor ranks do not divide the 1 key heads"},
-        {"-np 3 " SENNIT "train @text --out @r --tensor-parallel 2",
-         "cannot be split over 2 of 3 ranks"},
-        {"-np 3 " SENNIT "train @text --out @r --batch 2",
-         "a batch of 2 is too small for 3 data ranks"},
-        {"-np 2 " BUILD_DIR "/tests/sennit_alone train @text --out @r", "this build has no MPI"},
-    };
-    for (int i = 0; i < SN_LENGTH(cases); i++) {
-        outcome result = mpirun(cases[i][0]);
-        expect_text(result.err, cases[i][1]);
-        expect(result.status != 0 && count_of(result.err, "sennit train: ") == 1 &&
-               !sn_exists(scratch("r")));
-    }
-    expect_text(sennit("train @text --out @r --tensor-parallel 2").err, "mpirun");
+    FILE *children = fopen(sn_format(cx, "/proc/%d/task/%d/children", process, process), "r");
+    expect(children != NULL);
+    char line[64] = "";
+    expect(fgets(line, sizeof line, children) != NULL);
+    expect(fclose(children) == 0);
+    long child = strtol(line, NULL, 10);
+    expect(child > 1);
+    return (pid_t)child;
 }
+
+#define LONG_RUN        \
+    "-np 2 " SENNIT RUN \
+    "--tensor-parallel 2 --steps 900000 --schedule constant --warmup 0 --val-every 5 --out "
 
 TEST(when_a_rank_is_killed_the_job_ends_and_a_resume_continues_it)
 {
     write_corpus("text", 3000);
-#define LONG_RUN        \
-    "-np 2 " SENNIT RUN \
-    "--tensor-parallel 2 --steps 900000 --schedule constant --warmup 0 --val-every 5 --out "
-    int launcher = start_ranks("self,vader", LONG_RUN "@run");
-    for (int tries = 0; tries < 60000 && !sn_exists(scratch("run/best.ckpt")); tries++)
-        usleep(1000);
-    FILE *children = fopen(sn_format(cx, "/proc/%d/task/%d/children", launcher, launcher), "r");
-    char line[64] = "";
-    expect(children && fgets(line, sizeof line, children) && fclose(children) == 0 &&
-           strtol(line, NULL, 10) > 1);
-    kill((pid_t)strtol(line, NULL, 10), SIGKILL);
+    int launcher = start_ranks(SHARED_MEMORY, LONG_RUN "@run");
+    await_file("run/best.ckpt");
+    kill(first_child_of(launcher), SIGKILL);
     expect(await_program(launcher).status != 0);
 
-    long end = strtol(field(sennit("inspect @run/last.ckpt --json"), "step"), NULL, 10) + 7;
+    long saved_step = strtol(field(sennit("inspect @run/last.ckpt --json"), "step"), NULL, 10);
+    long end = saved_step + 7;
     expect_success(mpirun(sn_format(cx, LONG_RUN "@run --resume --stop-after %ld", end)));
     expect_success(mpirun(sn_format(cx, LONG_RUN "@unbroken --stop-after %ld", end)));
-    assert_string_equal(timeless_log(scratch("run")), timeless_log(scratch("unbroken")));
+    expect_text_is(timeless_log(scratch("run")), timeless_log(scratch("unbroken")));
+}
+
+/* A model folder, in shards */
+
+TEST(a_sharded_model_scores_as_a_whole_one)
+{
+    write_corpus("text", 500);
+    outcome sharded =
+        mpirun("-np 4 " SENNIT "eval " GPT2 " @text --batch 3 --tensor-parallel 2 --json");
+    expect_same_number(sharded, sennit("eval " GPT2 " @text --json"), "loss");
+}
+
+static const struct {
+    const char *name;
+    const char *flags;
+} samplers[] = {
+    {.name = "greedy", .flags = "--greedy"},
+    {.name = "top-k", .flags = "--top-k 5"},
+};
+
+TEST_ROWS(a_sharded_model_generates_as_a_whole_one, samplers)
+{
+    const char *command = sn_format(cx, "generate " GPT2 " --prompt the %s --json", row->flags);
+    outcome sharded = mpirun(sn_format(cx, "-np 2 " SENNIT "%s --tensor-parallel 2", command));
+    expect_success(sharded);
+    expect_text_is(sharded.out, sennit("%s", command).out);
+}
+
+static uint32_t weights_crc_in(const char *folder)
+{
+    return sn_dict_crc32(cx, sn_safetensors_read(cx, sn_path(cx, folder, "model.safetensors")));
+}
+
+TEST(a_sharded_model_is_exported_whole)
+{
+    expect_success(mpirun("-np 4 " SENNIT "export " GPT2 " @out --tensor-parallel 2"));
+    expect(weights_crc_in(scratch("out")) == weights_crc_in(GPT2));
+}
+
+/* Refusals */
+
+#define TRAIN "train @text --out @r "
+#define GOOD_RANK_AND "-np 1 " SENNIT TRAIN ": -np 1 " SENNIT
+
+static const struct {
+    const char *name;
+    const char *line;
+    const char *reason;
+} refusals[] = {
+    {.name = "one rank lacks the data",
+     .line = GOOD_RANK_AND "train @none --out @r",
+     .reason = "rank 1: "},
+    {.name = "one rank has other data",
+     .line = GOOD_RANK_AND "train @other --out @r",
+     .reason = "ranks 0 and 1 differ in train_data"},
+    {.name = "one rank has another flag",
+     .line = GOOD_RANK_AND TRAIN "--lr 1",
+     .reason = "ranks 0 and 1 differ in their flags"},
+    {.name = "one rank has an unknown flag",
+     .line = GOOD_RANK_AND TRAIN "--typo",
+     .reason = "rank 1: there is no flag --typo"},
+    {.name = "the heads cannot be sharded",
+     .line = "-np 3 " SENNIT TRAIN "--tensor-parallel 3",
+     .reason = "3 tensor ranks do not divide the 4 heads"},
+    {.name = "the key heads cannot be sharded",
+     .line = "-np 2 " SENNIT TRAIN "--tensor-parallel 2 --arch llama --key-heads 1",
+     .reason = "2 tensor ranks do not divide the 1 key heads"},
+    {.name = "a rank is left over",
+     .line = "-np 3 " SENNIT TRAIN "--tensor-parallel 2",
+     .reason = "cannot be split over 2 of 3 ranks"},
+    {.name = "the batch is too small",
+     .line = "-np 3 " SENNIT TRAIN "--batch 2",
+     .reason = "a batch of 2 is too small for 3 data ranks"},
+    {.name = "a build without MPI",
+     .line = "-np 2 " BUILD_DIR "/tests/sennit_alone " TRAIN,
+     .reason = "this build has no MPI"},
+};
+
+TEST_ROWS(what_is_wrong_on_any_rank_is_refused_on_all_with_one_message, refusals)
+{
+    write_corpus("text", 3000);
+    write_corpus("other", 4000);
+    outcome result = mpirun(row->line);
+    expect_text(result.err, row->reason);
+    expect(result.status != 0);
+    expect(count_of(result.err, "sennit train: ") == 1);
+    expect(!sn_exists(scratch("r")));
+}
+
+TEST(tensor_parallelism_in_one_process_points_to_mpirun)
+{
+    write_corpus("text", 3000);
+    expect_text(sennit(TRAIN "--tensor-parallel 2").err, "mpirun");
 }
