@@ -1,5 +1,5 @@
-/* Files that appear whole or not at all. A temporary file is written beside its
- * destination, synced, and renamed; then the folder is synced. */
+/* Files that appear whole or not at all. A temporary file is written beside its destination,
+ * synced, and renamed; then the folder is synced. */
 #ifndef SN_BASE_TEMP_FILE_H
 #define SN_BASE_TEMP_FILE_H
 

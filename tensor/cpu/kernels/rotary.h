@@ -101,9 +101,10 @@ static void rotary_items(const void *job, int64_t begin, int64_t end, float *tab
 
 static void rotary(sn_ctx *cx, const sn_rotary_args *args)
 {
-    sn_parallel(cx, rotary_items, args, rotary_blocks(args) * args->batch,
-                sn_grain(ROTARY_BLOCK * args->heads * args->width / 8),
-                args->channels * 2 * ROTARY_BLOCK);
+    int64_t items = rotary_blocks(args) * args->batch;
+    int64_t item_cost = ROTARY_BLOCK * args->heads * args->width / 8; /* few tasks, few tables */
+    int64_t table_size = args->channels * 2 * ROTARY_BLOCK;
+    sn_parallel(cx, rotary_items, args, items, sn_grain(item_cost), table_size);
 }
 
 #endif

@@ -54,8 +54,9 @@ static sn_matrix tile_rows(const query_tile *tile, sn_heads x)
 
 static float *tile_log_sums(const query_tile *tile)
 {
-    return tile->args->log_sums +
-           (tile->batch * tile->args->heads + tile->head) * tile->args->queries + tile->first;
+    const sn_attention_args *args = tile->args;
+    int64_t head = tile->batch * args->heads + tile->head; /* counted over all samples */
+    return args->log_sums + head * args->queries + tile->first;
 }
 
 static query_tile open_tile(const sn_attention_args *args, int64_t batch, int64_t head,
