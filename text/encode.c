@@ -288,6 +288,16 @@ static bool is_ascii(char byte)
     return (unsigned char)byte < 0x80;
 }
 
+/* Most bytes are ASCII and start no added token. Returns the position of the next that is not so,
+ * or `count`. */
+static int64_t skip_ordinary(const sn_tokenizer *tokenizer, const char *text, int64_t at,
+                             int64_t count)
+{
+    while (at < count && is_ascii(text[at]) && !tokenizer->starts_added[(unsigned char)text[at]])
+        at++;
+    return at;
+}
+
 static void encode_bytes(encoder *enc, const char *text, int64_t count)
 {
     if (!make_room(enc, count))
@@ -304,9 +314,12 @@ static void encode(encoder *enc, const char *text, int64_t count)
     }
     int64_t start = 0; /* of the characters that are yet to be encoded */
     int64_t at = 0;
-    while (at < count) {
+    while (true) {
+        at = skip_ordinary(enc->tokenizer, text, at, count);
+        if (at == count)
+            break;
         int32_t added = added_token_at(enc, text + at, count - at);
-        int character_length = is_ascii(text[at]) ? 1 : sn_utf8_length(text + at, count - at);
+        int character_length = sn_utf8_length(text + at, count - at);
         if (added == SN_NO_TOKEN && character_length > 0) {
             at += character_length;
             continue;
