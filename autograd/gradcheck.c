@@ -7,8 +7,9 @@
 
 #define DEFAULT_STEP 0.01
 #define DEFAULT_TOLERANCE 0.002
-#define ROUNDING_ERROR (4 * FLT_EPSILON) /* allowed in the weighted sum, relative to `magnitude` \
-                                          */
+#define ROUNDING_ERROR                                                        \
+    (4 * FLT_EPSILON) /* allowed in the weighted sum, relative to `magnitude` \
+                       */
 
 typedef struct gradcheck {
     sn_function *function;

@@ -20,11 +20,11 @@ typedef struct sn_constants {
 /* y[i] = f(x[0][i], x[1][i], x[2][i], constants). y may be one of the inputs. */
 typedef void sn_map_fn(int64_t count, float *y, const float *const *x, sn_constants constants);
 
-/* A function of one value, and its slope times a gradient: slope(gradient, x), or slope(gradient,
+/* A function of one value, and the gradient of its input: grad(dy, x), or grad(dy,
  * y) where the result serves as well, which spares the input from being kept. */
 typedef struct sn_unary {
-    sn_map_fn *value, *slope;
-    bool slope_takes_result;
+    sn_map_fn *value, *grad;
+    bool grad_takes_result;
 } sn_unary;
 
 /* These walk tensors of any strides, and broadcast the inputs to y. */
@@ -105,11 +105,11 @@ typedef struct sn_loss_args {
     int32_t ignore;
     float smoothing;
     float *losses, *hits; /* [rows]; `hits` may be NULL */
-    float *slopes;        /* if set, `scale` times each loss's gradient; may be `logits` */
+    float *dlogits;       /* if set, `scale` times each loss's gradient; may be `logits` */
     float scale;
 
     /* If set, the logits are those of the classes from `first` on. Each row then gets its summary
-     * and no loss, and its slopes are e^(logit - top). */
+     * and no loss, and its dlogits are e^(logit - top). */
     struct sn_logit_summary *summaries;
     int64_t first;
 } sn_loss_args;
@@ -152,22 +152,22 @@ typedef struct sn_attention_args {
     sn_heads q, k, v, y, dq, dk, dv, dy;
     float *log_sums; /* [B, H, queries]: the logarithm of each softmax's denominator */
 
-    /* The causal Linformer. e, f and their gradients, which start as zeros, are [rank, span]. */
-    int64_t window, rank, span;
+    /* The causal Linformer. e, f and their gradients, which start as zeros, are [slots, span]. */
+    int64_t window, slots, span;
     float *e, *f, *de, *df;
 } sn_attention_args;
 
 /* Training */
 
-/* One parameter's update. `first` and `second` are the moments, and SGD has no second. */
+/* One parameter's update. Adam has a first and a second moment, and SGD only its momentum. */
 typedef struct sn_update_args {
     int64_t count;
-    float *weight, *first, *second;
+    float *weight, *moment1, *moment2;
     const float *grad;
     float grad_scale, rate, decay;
     float beta1, beta2, eps;
-    float rest1, rest2;     /* 1 - beta, rounded only once */
-    float unbias1, unbias2; /* 1 / (1 - beta^step) */
+    float one_minus_beta1, one_minus_beta2;   /* 1 - beta, rounded only once */
+    float bias_correction1, bias_correction2; /* 1 / (1 - beta^step) */
     bool nesterov;
 } sn_update_args;
 
@@ -178,7 +178,7 @@ typedef struct sn_kernels {
     const char *name;
 
     sn_map_fn *add, *sub, *mul, *div, *pow, *scale, *add_scaled, *greater, *equal, *where;
-    sn_map_fn *divisor_slope, *base_slope, *exponent_slope, *norm_slope;
+    sn_map_fn *divisor_grad, *base_grad, *exponent_grad, *norm_grad;
     sn_unary exp, log, sqrt, abs, tanh, sigmoid, relu, gelu, gelu_tanh, silu, clamp;
 
     void (*gemm)(sn_ctx *cx, const sn_gemm_args *args);

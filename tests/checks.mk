@@ -11,7 +11,7 @@ sanitize-threads: ## the tests of several contexts under ThreadSanitizer
 	@TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 $(MAKE) test BUILD=$(BUILD)/threads CC=clang MPI= \
 	    CFLAGS='-O1 -g1 -fsanitize=thread' ONLY='tensor/guest models/lm'
 
-test-blas: $(BUILD)/tests/tensor/guest $(BUILD)/tests/autograd/op_table ## the products with each of Debian's builds of OpenBLAS
+test-blas: $(BUILD)/tests/tensor/guest $(addprefix $(BUILD)/tests/autograd/,op_table attention_table loss_table) ## the products with each of Debian's builds of OpenBLAS
 	@for build in serial pthread openmp; do for test in $^; do \
 	    OPENBLAS_BUILD=$$build LD_LIBRARY_PATH=/usr/lib/$$(gcc -print-multiarch)/openblas-$$build \
 	        $$test >$$test.log 2>&1 || { cat $$test.log; exit 1; }; \

@@ -75,7 +75,7 @@ static void div_backward(sn_ctx *cx, sn_node *node)
     sn_tensor *a = sn_node_saved(node, A);
     sn_tensor *b = sn_node_saved(node, B);
     sn_give_map(cx, node, A, cx->kernels->div, SN_TENSORS(dy, b));
-    sn_give_map(cx, node, B, cx->kernels->divisor_slope, SN_TENSORS(dy, a, b));
+    sn_give_map(cx, node, B, cx->kernels->divisor_grad, SN_TENSORS(dy, a, b));
 }
 
 sn_tensor *sn_div(sn_ctx *cx, sn_tensor *a, sn_tensor *b)
@@ -91,8 +91,8 @@ static void pow_backward(sn_ctx *cx, sn_node *node)
     sn_tensor *dy = sn_node_grad(node, 0);
     sn_tensor *a = sn_node_saved(node, A);
     sn_tensor *b = sn_node_saved(node, B);
-    sn_give_map(cx, node, A, cx->kernels->base_slope, SN_TENSORS(dy, a, b));
-    sn_give_map(cx, node, B, cx->kernels->exponent_slope, SN_TENSORS(dy, a, b));
+    sn_give_map(cx, node, A, cx->kernels->base_grad, SN_TENSORS(dy, a, b));
+    sn_give_map(cx, node, B, cx->kernels->exponent_grad, SN_TENSORS(dy, a, b));
 }
 
 sn_tensor *sn_pow(sn_ctx *cx, sn_tensor *base, sn_tensor *exponent)

@@ -73,7 +73,7 @@ static double forward_flops(const sn_attention_args *args)
     if (args->causal)
         keys_seen -= (double)sn_imin(args->queries, args->keys) / 2;
     if (is_linformer(args)) /* a chunk and a half; and the slots, to make and to read */
-        keys_seen = fmin(keys_seen, 1.5 * (double)args->window + 2 * (double)args->rank);
+        keys_seen = fmin(keys_seen, 1.5 * (double)args->window + 2 * (double)args->slots);
     return 4 * (double)(args->batch * args->heads * args->queries * args->width) * keys_seen;
 }
 
@@ -223,7 +223,7 @@ sn_tensor *sn_causal_linformer_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_
     sn_attention_args args = {
         .causal = true,
         .window = sn_int_or(o.window, sn_default_window(span)),
-        .rank = slots,
+        .slots = slots,
         .span = span,
     };
     return attention_forward(cx, op, tensors, args, o.scale, o.dropout);

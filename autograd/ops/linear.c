@@ -35,12 +35,12 @@ static sn_tensor *activation_backward(sn_ctx *cx, sn_node *node)
 {
     const sn_unary *activation = sn_node_attrs(node);
     sn_tensor *dy = sn_node_grad(node, 0);
-    if (!activation->slope)
+    if (!activation->grad)
         return dy;
     bool in_place = dy == node->ports[0].grad && sn_is_exclusive(dy);
     sn_tensor *dz = in_place ? dy : sn_empty(cx, SN_F32, dy->shape);
     sn_tensor *z = sn_node_saved(node, SAVED_Z);
-    sn_map_into(cx, activation->slope, dz, SN_TENSORS(dy, z), SN_CONSTANTS(0));
+    sn_map_into(cx, activation->grad, dz, SN_TENSORS(dy, z), SN_CONSTANTS(0));
     return dz;
 }
 
@@ -100,7 +100,7 @@ sn_tensor *sn_linear_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tenso
     sn_scope scope = sn_scope_open(cx);
     sn_tensors inputs = SN_TENSORS(x, weight, bias, addend);
     sn_unary activation = activation_kernel(cx->kernels, o.activation);
-    bool grad_takes_z = activation.slope && !activation.slope_takes_result;
+    bool grad_takes_z = activation.grad && !activation.grad_takes_result;
     sn_tensor *y = sn_empty(cx, SN_F32, shape);
     sn_tensor *z = y;
     if (grad_takes_z && sn_any_needs_grad(cx, inputs))
@@ -114,7 +114,7 @@ sn_tensor *sn_linear_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tenso
     args.activated = sn_floats(y);
     cx->kernels->gemm(cx, &args);
 
-    sn_tensor *saved_z = activation.slope ? z : NULL;
+    sn_tensor *saved_z = activation.grad ? z : NULL;
     sn_tensors saved = SN_TENSORS(sn_save_for(x, weight), sn_save_for(weight, x), saved_z);
     y = sn_record(cx, &op, y, inputs, saved, &activation);
     return sn_scope_keep(cx, scope, y);

@@ -115,7 +115,7 @@ static void subtract_targets(const sn_loss_args *args)
         int64_t column = args->targets[row] - args->first;
         bool in_shard = column >= 0 && column < args->width;
         if (in_shard && args->targets[row] != args->ignore)
-            args->slopes[row * args->width + column] -= args->scale * (1 - args->smoothing);
+            args->dlogits[row * args->width + column] -= args->scale * (1 - args->smoothing);
     }
 }
 
@@ -167,7 +167,7 @@ static void score(sn_ctx *cx, const loss_state *state, int64_t first_row, sn_ten
         .smoothing = (float)state->opts.smoothing,
         .losses = sn_floats(state->losses) + first_row,
         .hits = state->hits ? sn_floats(state->hits) + first_row : NULL,
-        .slopes = sn_floats(dlogits),
+        .dlogits = sn_floats(dlogits),
         .scale = state->grad_scale,
     };
     if (state->shard.whole > 0)

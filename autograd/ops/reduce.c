@@ -86,7 +86,7 @@ static void l2_norm_backward(sn_ctx *cx, sn_node *node)
     sn_tensor *dy = sn_node_grad(node, 0);
     sn_tensor *x = sn_node_saved(node, SAVED_X);
     sn_tensor *y = sn_node_saved(node, SAVED_Y);
-    sn_give_map(cx, node, 0, cx->kernels->norm_slope, SN_TENSORS(dy, x, y));
+    sn_give_map(cx, node, 0, cx->kernels->norm_grad, SN_TENSORS(dy, x, y));
 }
 
 sn_tensor *sn_l2_norm(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)

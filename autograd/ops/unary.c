@@ -20,8 +20,8 @@ static sn_tensor *unary(sn_ctx *cx, const char *name, sn_unary f, sn_tensor *x,
                         sn_constants constants)
 {
     sn_tensor *y = sn_map(cx, name, f.value, SN_TENSORS(x), constants);
-    sn_tensor *saved = f.slope_takes_result ? y : x;
-    unary_attrs attrs = {.grad = f.slope, .constants = constants};
+    sn_tensor *saved = f.grad_takes_result ? y : x;
+    unary_attrs attrs = {.grad = f.grad, .constants = constants};
     sn_op op = {.name = name, .backward = unary_backward, .attrs_size = sizeof attrs};
     return sn_record(cx, &op, y, SN_TENSORS(x), SN_TENSORS(saved), &attrs);
 }

@@ -44,7 +44,7 @@ static inline sn_matrix sn_transposed(sn_matrix m)
 }
 
 /* The part of a matrix from (row, column) on. */
-static inline sn_matrix sn_from(sn_matrix m, int64_t row, int64_t column)
+static inline sn_matrix sn_submatrix(sn_matrix m, int64_t row, int64_t column)
 {
     m.data += row * m.row + column * m.column;
     return m;

@@ -19,7 +19,7 @@ static void update(sn_ctx *cx, const sn_optim *optim, int64_t index, const sn_op
         .count = sn_tensor_count(param),
         .weight = sn_floats(param),
         .grad = sn_floats(sn_tensor_grad(param)),
-        .first = sn_floats(self->velocities[index]),
+        .moment1 = sn_floats(self->velocities[index]),
         .grad_scale = (float)step->grad_scale,
         .rate = (float)(optim->rate * step->rate_factor),
         .decay = (float)sn_optim_decay_of(optim, index),

@@ -37,7 +37,7 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
         int64_t done = block * depth;
         int64_t k = sn_imin(depth, tile->k - done);
         for (int64_t j = 0; j < tile->n; j += PANEL)
-            pack(packed_b + j * k, PANEL, sn_from(tile->b, done, j), k,
+            pack(packed_b + j * k, PANEL, sn_submatrix(tile->b, done, j), k,
                  sn_imin(PANEL, tile->n - j));
 
         const float *base = block > 0 ? tile->c : tile->base;
@@ -46,7 +46,8 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
         int64_t next_k = sn_imin(depth, tile->k - done - k);
         lookahead ahead[2] = {{0}, {0}};
         if (far && next_k > 0)
-            ahead[AHEAD_B] = look_at(sn_from(tile->b, done + k, 0), next_k, tile->n, across * down);
+            ahead[AHEAD_B] =
+                look_at(sn_submatrix(tile->b, done + k, 0), next_k, tile->n, across * down);
         else if (far && next)
             ahead[AHEAD_B] = look_at(next->b, depth, next->n, across * down);
         for (int64_t i = 0; i < tile->m; i += STRIP) {
@@ -54,7 +55,7 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
                 .m = sn_imin(STRIP, tile->m - i),
                 .n = tile->n,
                 .k = k,
-                .a = sn_from(tile->a, i, done),
+                .a = sn_submatrix(tile->a, i, done),
                 .b = packed_b,
                 .b_row = PANEL,
                 .b_panel = PANEL * k,
@@ -66,7 +67,7 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
             };
             int64_t next_m = sn_imin(STRIP, tile->m - i - STRIP);
             if (far && next_m > 0)
-                ahead[AHEAD_A] = look_at(sn_from(tile->a, i + STRIP, done), next_m, k,
+                ahead[AHEAD_A] = look_at(sn_submatrix(tile->a, i + STRIP, done), next_m, k,
                                          across * STRIP / PANEL_ROWS);
             if (p.a.column > 1) { /* a long stride would crowd a few sets of the cache */
                 pack(packed_a, STRIP, sn_transposed(p.a), k, p.m);
@@ -88,7 +89,7 @@ static void add_product(int64_t m, int64_t n, int64_t k, sn_matrix a, sn_matrix 
                         .n = sn_imin(BREADTH, n - j),
                         .k = k,
                         .a = a,
-                        .b = sn_from(b, 0, j),
+                        .b = sn_submatrix(b, 0, j),
                         .c = c.data + j,
                         .base = c.data + j,
                         .stride = c.row};

@@ -32,7 +32,7 @@ static float *state_of(const linformer_job *plan, int64_t head, int64_t chunk)
 /* [slots, width] */
 static sn_matrix slots_in(const sn_attention_args *args, float *state, int side)
 {
-    float *first = state + side * args->rank * args->width;
+    float *first = state + side * args->slots * args->width;
     return (sn_matrix){.data = first, .row = args->width, .column = 1};
 }
 
@@ -63,7 +63,7 @@ static void build_states(const void *job, int64_t head, int64_t end, float *scra
         for (int side = 0; side < SIDES; side++) {
             sn_matrix projection = chunk_columns(args, side == KEY_SIDE ? args->e : args->f, n);
             sn_matrix x = chunk_rows(args, side == KEY_SIDE ? args->k : args->v, head, n);
-            add_product(args->rank, args->width, args->window, projection, x,
+            add_product(args->slots, args->width, args->window, projection, x,
                         slots_in(args, state, side), scratch);
         }
     }
@@ -76,7 +76,7 @@ static void run_chunk(const linformer_job *plan, int64_t head, int64_t n, float 
 {
     const sn_attention_args *args = plan->args;
     bool sees_slots = n >= 2;
-    keys slots = {.count = args->rank, .id = -args->rank, .seen_from = SEEN_BY_ALL};
+    keys slots = {.count = args->slots, .id = -args->slots, .seen_from = SEEN_BY_ALL};
     if (sees_slots) {
         slots.k = slots_in(args, state_of(plan, head, n - 2), KEY_SIDE);
         slots.v = slots_in(args, state_of(plan, head, n - 2), VALUE_SIDE);
@@ -110,7 +110,7 @@ static linformer_job start_linformer(sn_ctx *cx, const sn_attention_args *args)
 {
     linformer_job plan = {.args = args,
                           .chunks = sn_ceil_div(args->queries, args->window),
-                          .state_size = SIDES * args->rank * args->width};
+                          .state_size = SIDES * args->slots * args->width};
     plan.folded = sn_imax(plan.chunks - 2, 0);
     int64_t heads = args->batch * args->key_heads;
     plan.states =
@@ -144,7 +144,7 @@ static void linformer_backward_head(const void *job, int64_t head, int64_t end, 
         for (int side = 0; side < SIDES; side++) {
             sn_matrix projection = chunk_columns(args, side == KEY_SIDE ? args->e : args->f, n - 2);
             sn_matrix dx = chunk_rows(args, side == KEY_SIDE ? args->dk : args->dv, head, n - 2);
-            add_product(args->window, args->width, args->rank, sn_transposed(projection),
+            add_product(args->window, args->width, args->slots, sn_transposed(projection),
                         slots_in(args, gradient, side), dx, scratch);
         }
     }
@@ -164,7 +164,7 @@ static void projection_gradient(const void *job, int64_t task, int64_t end, floa
     for (int64_t head = 0; head < args->batch * args->key_heads; head++) {
         sn_matrix dslots = slots_in(args, state_of(plan, head, n), side);
         sn_matrix x = chunk_rows(args, side == KEY_SIDE ? args->k : args->v, head, n);
-        add_product(args->rank, args->window, args->width, dslots, sn_transposed(x),
+        add_product(args->slots, args->window, args->width, dslots, sn_transposed(x),
                     chunk_columns(args, gradient, n), scratch);
     }
 }

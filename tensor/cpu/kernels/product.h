@@ -213,7 +213,7 @@ static void pack(float *to, int64_t to_row, sn_matrix from, int64_t rows, int64_
     } else {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t j = 0; j < width; j++)
-                to[i * to_row + j] = j < columns ? *sn_from(from, i, j).data : 0;
+                to[i * to_row + j] = j < columns ? *sn_submatrix(from, i, j).data : 0;
     }
 }
 

@@ -149,7 +149,7 @@ static void cross_entropy_rows(const void *job, int64_t begin, int64_t end, floa
     const sn_loss_args *args = job;
     for (int64_t i = begin; i < end; i++) {
         const float *logits = args->logits + i * args->width;
-        float *dlogits = args->slopes ? args->slopes + i * args->width : NULL;
+        float *dlogits = args->dlogits ? args->dlogits + i * args->width : NULL;
         if (args->targets[i] == args->ignore)
             ignore_row(args, i, dlogits);
         else if (args->summaries)

@@ -140,7 +140,7 @@ static void for_blocks(const query_tile *tile, keys rest,
 
         sn_matrix *arrays[] = {&rest.k, &rest.v, &rest.dk, &rest.dv};
         for (int i = 0; i < SN_LENGTH(arrays) && arrays[i]->data; i++)
-            *arrays[i] = sn_from(*arrays[i], block.count, 0);
+            *arrays[i] = sn_submatrix(*arrays[i], block.count, 0);
         rest.count -= block.count;
         rest.id += block.count;
         rest.seen_from += block.count;

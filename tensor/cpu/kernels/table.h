@@ -11,16 +11,16 @@
 
 /* clang-format off */
 /* A function of one value, whose gradient is found from its input x or from its result y. */
-#define UNARY_OF_X(fn, grad) {.value = (fn), .slope = (grad)}
-#define UNARY_OF_Y(fn, grad) {.value = (fn), .slope = (grad), .slope_takes_result = true}
+#define UNARY_OF_X(fn, its_grad) {.value = (fn), .grad = (its_grad)}
+#define UNARY_OF_Y(fn, its_grad) {.value = (fn), .grad = (its_grad), .grad_takes_result = true}
 
 #define KERNEL_TABLE(table_name) {                                                         \
     .name = (table_name),                                                                  \
     .add = map_add, .sub = map_sub, .mul = map_mul, .div = map_div, .pow = map_pow,        \
     .scale = map_scale, .add_scaled = map_add_scaled,                                      \
     .greater = map_greater, .equal = map_equal, .where = map_where,                        \
-    .divisor_slope = map_divisor_grad, .base_slope = map_base_grad,                        \
-    .exponent_slope = map_exponent_grad, .norm_slope = map_norm_grad,                      \
+    .divisor_grad = map_divisor_grad, .base_grad = map_base_grad,                        \
+    .exponent_grad = map_exponent_grad, .norm_grad = map_norm_grad,                      \
     .exp = UNARY_OF_Y(map_exp, map_mul),                                                   \
     .log = UNARY_OF_X(map_log, map_div),                                                   \
     .sqrt = UNARY_OF_Y(map_sqrt, map_sqrt_grad),                                           \

@@ -12,12 +12,15 @@ static void adamw_elements(const void *job, int64_t begin, int64_t end, float *s
     const sn_update_args args = *(const sn_update_args *)job;
     for (int64_t i = begin; i < end; i += LANES) {
         vec g = vload_n(args.grad + i, end - i) * args.grad_scale;
-        vec m = vfma(vload_n(args.first + i, end - i), splat(args.beta1), g * args.rest1);
-        vec v = vfma(vload_n(args.second + i, end - i), splat(args.beta2), g * g * args.rest2);
-        vec change = m * (args.rate * args.unbias1) / (vsqrt(v * args.unbias2) + args.eps);
+        vec m =
+            vfma(vload_n(args.moment1 + i, end - i), splat(args.beta1), g * args.one_minus_beta1);
+        vec v = vfma(vload_n(args.moment2 + i, end - i), splat(args.beta2),
+                     g * g * args.one_minus_beta2);
+        vec change =
+            m * (args.rate * args.bias_correction1) / (vsqrt(v * args.bias_correction2) + args.eps);
         vec weight = vload_n(args.weight + i, end - i) * (1 - args.rate * args.decay) - change;
-        vstore_n(args.first + i, m, end - i);
-        vstore_n(args.second + i, v, end - i);
+        vstore_n(args.moment1 + i, m, end - i);
+        vstore_n(args.moment2 + i, v, end - i);
         vstore_n(args.weight + i, weight, end - i);
     }
 }
@@ -29,9 +32,9 @@ static void sgd_elements(const void *job, int64_t begin, int64_t end, float *scr
     for (int64_t i = begin; i < end; i += LANES) {
         vec weight = vload_n(args.weight + i, end - i);
         vec g = vload_n(args.grad + i, end - i) * args.grad_scale + weight * args.decay;
-        if (args.first) {
-            vec velocity = vfma(vload_n(args.first + i, end - i), splat(args.beta1), g);
-            vstore_n(args.first + i, velocity, end - i);
+        if (args.moment1) {
+            vec velocity = vfma(vload_n(args.moment1 + i, end - i), splat(args.beta1), g);
+            vstore_n(args.moment1 + i, velocity, end - i);
             g = args.nesterov ? vfma(velocity, splat(args.beta1), g) : velocity;
         }
         vstore_n(args.weight + i, weight - g * args.rate, end - i);
