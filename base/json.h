@@ -40,10 +40,4 @@ const char *sn_json_canonical(sn_ctx *cx, const json_t *value);
 
 void sn_json_write(sn_ctx *cx, const char *path, const json_t *value); /* indented and sorted */
 
-/* OLD */
-void sn_append_json_bytes(sn_ctx *cx, sn_buffer *out, const char *bytes, int64_t count);
-void sn_append_json_text(sn_ctx *cx, sn_buffer *out, const char *text);
-void sn_append_json_real(sn_ctx *cx, sn_buffer *out, double value);
-void sn_append_json_key(sn_ctx *cx, sn_buffer *out, const char *key);
-
 #endif

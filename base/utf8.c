@@ -42,12 +42,17 @@ bool sn_is_utf8(const char *text)
     return sn_utf8_span(text, length) == length;
 }
 
+void sn_refuse_encoding(sn_ctx *cx, int64_t line)
+{
+    sn_fail(cx, SN_ERR_FORMAT, "line %" PRId64 " is not UTF-8 text; save the file as UTF-8", line);
+}
+
 bool sn_check_utf8(sn_ctx *cx, const char *bytes, int64_t count)
 {
     int64_t span = sn_utf8_span(bytes, count);
-    return SN_CHECK(cx, span == count, SN_ERR_FORMAT,
-                    "line %" PRId64 " is not UTF-8 text; save the file as UTF-8",
-                    sn_line_number(bytes, span));
+    if (span < count)
+        sn_refuse_encoding(cx, sn_line_number(bytes, span));
+    return sn_ok(cx);
 }
 
 int64_t sn_bom_length(const char *bytes, int64_t count)

@@ -13,6 +13,7 @@ bool sn_is_utf8(const char *text);
 
 /* The one error for a file in any other encoding. It gives the first line that is not text. */
 bool sn_check_utf8(sn_ctx *cx, const char *bytes, int64_t count);
+void sn_refuse_encoding(sn_ctx *cx, int64_t line); /* for a caller that has found that line */
 
 /* The length of the byte-order mark that some editors put first, or 0. */
 int64_t sn_bom_length(const char *bytes, int64_t count);

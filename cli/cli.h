@@ -1,4 +1,5 @@
-/* The sennit command. Each subcommand is a table of flags and a function. */
+/* The sennit command. Each subcommand is a struct of options, a table of the flags that fill it,
+ * and a function. */
 #ifndef SENNIT_CLI_H
 #define SENNIT_CLI_H
 
@@ -6,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/options.h"
 
 enum {
     EXIT_FAILED = 1,
@@ -14,128 +16,120 @@ enum {
     EXIT_INTERRUPTED = 75, /* EX_TEMPFAIL: saved, and can be resumed */
 };
 
+/* What a flag takes, and the C type of its field. A field stays zero if its flag is left out, and a
+ * 0 that is typed becomes SN_NONE or SN_ZERO. */
 typedef enum flag_type {
-    HEADING, /* no flag: it starts a group in the help */
-    SWITCH,
-    POSITIVE, /* an integer from 1 */
-    NATURAL,  /* an integer from 0 */
-    REAL,     /* finite, from 0 */
-    FRACTION, /* from 0 and below 1 */
-    DURATION,
-    BYTES,
-    CHOICE, /* one of the words of `value`, which "|" separates */
-    TEXT,
+    HEADING,  /* no flag: it starts a group in the help */
+    SWITCH,   /* bool */
+    POSITIVE, /* int64_t, from 1 */
+    NATURAL,  /* int64_t, from 0 */
+    REAL,     /* double, finite and from 0 */
+    FRACTION, /* double, from 0 and below 1 */
+    DURATION, /* double, in seconds */
+    BYTES,    /* double */
+    CHOICE,   /* an enum: 1 for the first of the words that "|" separates in `value`, and so on */
+    ARCH,     /* const char *: the name of an architecture */
+    TEXT,     /* const char * */
+    PATH,     /* const char *; ranks on different hosts need not agree on it */
 } flag_type;
 
-/* What becomes of a flag of `train` when a run is resumed. */
-typedef enum flag_role {
-    ONCE,     /* it concerns this invocation alone */
-    MODEL,    /* it must agree with the model's config, under the same name */
-    FIXED,    /* inherited, and may not change */
-    FLEXIBLE, /* inherited, and may change */
-} flag_role;
-
 typedef struct flag {
-    const char *name;
+    const char *name; /* without the dashes */
     flag_type type;
-    flag_role role;
-    const char *value;    /* how the help calls it */
-    const char *fallback; /* the default, as it would be typed, or NULL */
+    size_t offset;     /* of its field in the command's options */
+    const char *value; /* what the help calls its value */
     const char *help;
 } flag;
+
+/* Rows of a table of flags. Its file defines OPTIONS as the type that they fill. */
+/* clang-format off */
+#define GROUP(title) {.name = (title), .type = HEADING}
+#define FLAG(flag_name, field, flag_type, value_name, text) \
+    {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
+#define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
+#define RECORD_FLAGS(within) \
+    GROUP("records, in a .jsonl or .json file"), \
+    FLAG("text-field", within.text_field, TEXT, "NAME", "in place of \"text\""), \
+    FLAG("prompt-field", within.prompt_field, TEXT, "NAME", "in place of \"prompt\""), \
+    FLAG("completion-field", within.completion_field, TEXT, "NAME", "in place of \"completion\""), \
+    FLAG("messages-field", within.messages_field, TEXT, "NAME", "in place of \"messages\"")
+/* clang-format on */
 
 typedef struct args args;
 
 typedef struct command {
     const char *name, *operands, *summary, *example;
-    int least_operands, most_operands;
-    bool ranked;       /* all ranks of a launch take part; otherwise rank 0 runs it alone */
-    const flag *flags; /* they end with one that has no name */
-    int (*run)(sn_ctx *cx, args *a);
+    int min_operands, max_operands;
+    bool ranked;         /* all ranks of a launch take part; otherwise rank 0 runs it alone */
+    const flag *flags;   /* they end with {0}; NULL if it has none of its own */
+    size_t options_size; /* of the struct that they fill */
+    int (*run)(sn_ctx *cx, args *call); /* returns the exit status, which an error overrides */
 } command;
 
 extern const command train_command, eval_command, generate_command, tokenize_command,
     export_command, causality_command, inspect_command, report_command;
 
+/* One invocation. Its strings are those of argv. */
 struct args {
     const command *command;
     const char *operands[2];
-    sn_dict *given;  /* the flags that were typed, by name without the dashes */
-    sn_dict *values; /* those, over what was inherited, over the defaults */
-    bool resuming;   /* values that were left out come from a checkpoint */
-    bool misused;    /* the error that is held is one of usage */
+    void *options; /* the command's own struct */
+
+    /* The flags that every command has */
+    bool json, help;
+    int64_t threads, tensor_parallel;
+    const char *kernels;
+
+    bool misused; /* the error that is held is one of usage */
 };
 
 /* args.c */
 
-bool parse_args(sn_ctx *cx, args *a, int count, char **words);
-void print_help(const command *c);
+/* Fills `call`, whose command is set. The options live in the current scope. */
+void parse_args(sn_ctx *cx, args *call, int count, char **words);
+void print_help(sn_ctx *cx, const command *which);
+
+/* The flags that the ranks of a launch must agree on, as text. */
+const char *flags_text(sn_ctx *cx, const args *call);
 
 /* Raises an error of usage, and returns EXIT_USAGE. */
-int misuse(sn_ctx *cx, args *a, const char *format, ...) SN_PRINTF(3, 4);
+int misuse(sn_ctx *cx, args *call, const char *format, ...) SN_PRINTF(3, 4);
 
-/* Refuses two flags together. */
-void exclude(sn_ctx *cx, args *a, const char *one, const char *const *others);
+/* Refuses the flag `one` together with any of the others. */
+void exclude(sn_ctx *cx, args *call, const char *one, const char *const *others);
 
-bool is_given(const args *a, const char *name);
-bool has_value(const args *a, const char *name);
+/* After a call whose SN_ERR_ARGUMENT means that the flags were wrong. */
+void blame_flags(sn_ctx *cx, args *call);
 
-/* A flag without a value reads as 0 or NULL. */
-int64_t int_of(sn_ctx *cx, const args *a, const char *name);
-double real_of(sn_ctx *cx, const args *a, const char *name);
-const char *text_of(sn_ctx *cx, const args *a, const char *name);
-bool text_is(sn_ctx *cx, const args *a, const char *name, const char *text);
+/* values.c */
+
+/* Parses the value of a flag that takes one, into its field. */
+void parse_value(sn_ctx *cx, args *call, const flag *which, const char *text, void *field);
+
+/* A field as text, or NULL if its flag was left out. */
+const char *field_text(sn_ctx *cx, const flag *which, const void *field);
+
+/* What the help calls a flag's value. */
+const char *value_name(sn_ctx *cx, const flag *which);
 
 /* output.c */
 
-/* One line on stderr, made safe for a terminal. Silent under an error. */
-void tell(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3);
-
+/* An entry of a dictionary, safe for a terminal; "not set" if it is absent. */
 const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name);
 
-/* Builds one line of JSON, and prints it unless there is an error. */
-sn_buffer *begin_json(sn_ctx *cx);
-void put_real(sn_ctx *cx, sn_buffer *out, const char *key, double value);
-void put_raw(sn_ctx *cx, sn_buffer *out, const char *key, const char *json);
-void put_text(sn_ctx *cx, sn_buffer *out, const char *key, const char *text);
-void put_values(sn_ctx *cx, sn_buffer *out, const sn_dict *dict); /* all but its tensors */
-void print_json(sn_ctx *cx, sn_buffer *out);
+/* An entry that is a number, or NaN if it is absent. */
+double number_or_nan(sn_ctx *cx, const sn_dict *dict, const char *name);
+
+/* A result for --json: a new object, its fields, and its one line, unless there is an error. */
+json_t *new_result(sn_ctx *cx);
+void put_number(sn_ctx *cx, json_t *object, const char *key, double value);
+void put_text(sn_ctx *cx, json_t *object, const char *key, const char *text);
+void print_json(sn_ctx *cx, const json_t *result);
 
 /* The result of a command that writes one thing. */
-void print_path(sn_ctx *cx, const args *a, const char *key, const char *path);
+void print_path(sn_ctx *cx, const args *call, const char *key, const char *path);
 
-/* Refuses a destination, if one is given, that is not empty, unless --force is given too. */
-void check_destination(sn_ctx *cx, const args *a, const char *path);
-
-/* model.c */
-
-/* What MODEL holds, as a checkpoint has it. Of a run's folder, it tells which file and step that
- * is. */
-sn_dict *open_checkpoint(sn_ctx *cx, const char *path);
-sn_module *open_model(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts);
-
-int64_t setting_of(sn_ctx *cx, sn_module *model, const char *name);
-void tell_notice(sn_ctx *cx, sn_module *model);
-
-/* --seq, or the model's length, which it may not exceed. */
-int64_t window_length(sn_ctx *cx, args *a, sn_module *model);
-
-/* clang-format off */
-#define PROFILE_FLAG {"profile", SWITCH, ONCE, NULL, NULL, "tell where the time went, op by op"}
-#define RECORD_FLAGS(role) \
-    {"records, in a .jsonl or .json file", HEADING, ONCE, NULL, NULL, NULL}, \
-    {"text-field", TEXT, role, "NAME", NULL, "in place of \"text\""}, \
-    {"prompt-field", TEXT, role, "NAME", NULL, "in place of \"prompt\""}, \
-    {"completion-field", TEXT, role, "NAME", NULL, "in place of \"completion\""}, \
-    {"messages-field", TEXT, role, "NAME", NULL, "in place of \"messages\""}
-/* clang-format on */
-
-/* Says so if a text has marks of an editor that a model would learn. */
-void tell_oddities(sn_ctx *cx, const char *path);
-
-bool holds_records(const char *path); /* by its name */
-
-/* NULL, with no error, if the file is of another kind. */
-sn_records *open_records(sn_ctx *cx, args *a, sn_module *model, const char *path, int64_t seq);
+/* Refuses a destination that is not empty, unless `force`. */
+void check_destination(sn_ctx *cx, const char *path, bool force);
 
 #endif

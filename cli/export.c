@@ -1,39 +1,45 @@
+/* `sennit export`: a model as a Hugging Face folder, or its weights alone. */
 #include "base/temp_file.h"
 #include "cli/cli.h"
 
+typedef struct export_options {
+    int dtype; /* its place in `dtypes` */
+    bool adapter, force;
+} export_options;
+
+static const sn_dtype dtypes[] = {SN_F32 /* by default */, SN_F32, SN_F16, SN_BF16};
+
+#define OPTIONS export_options
 static const flag flags[] = {
-    {"output", HEADING, ONCE, NULL, NULL, NULL},
-    {"dtype", CHOICE, ONCE, "f32|f16|bf16", "f32", ""},
-    {"adapter", SWITCH, ONCE, NULL, NULL, "write the LoRA adapter alone, for PEFT"},
-    {"force", SWITCH, ONCE, NULL, NULL, "replace the model in a destination that is not empty"},
+    GROUP("output"),
+    FLAG("dtype", dtype, CHOICE, "f32|f16|bf16", "default f32"),
+    FLAG("adapter", adapter, SWITCH, NULL, "write the LoRA adapter alone, for PEFT"),
+    FLAG("force", force, SWITCH, NULL, "replace the model in a destination that is not empty"),
     {0},
 };
 
-static int run(sn_ctx *cx, args *a)
+static int run(sn_ctx *cx, args *call)
 {
-    const char *destination = a->operands[1];
+    const export_options *options = call->options;
+    const char *destination = call->operands[1];
+    sn_export_opts how = {
+        .dtype = dtypes[options->dtype], .force = options->force, .adapter = options->adapter};
     bool weights_alone = sn_has_extension(destination, ".ckpt");
-    sn_dtype dtype = text_is(cx, a, "dtype", "f16")    ? SN_F16
-                     : text_is(cx, a, "dtype", "bf16") ? SN_BF16
-                                                       : SN_F32;
-    if (weights_alone && dtype != SN_F32)
-        misuse(cx, a, "--dtype is for a folder; a checkpoint is in f32");
-    if (weights_alone && is_given(a, "adapter"))
-        misuse(cx, a, "--adapter is for a folder; a checkpoint holds the whole model");
+    if (weights_alone && how.dtype != SN_F32)
+        misuse(cx, call, "--dtype is for a folder; a checkpoint is in f32");
+    if (weights_alone && how.adapter)
+        misuse(cx, call, "--adapter is for a folder; a checkpoint holds the whole model");
     if (sn_is_folder(destination))
-        sn_sweep_temp_files(cx,
-                            destination); /* or what a killed export left would count as content */
-    check_destination(cx, a, destination);
+        sn_sweep_temp_files(cx, destination); /* or what a killed export left would count */
+    check_destination(cx, destination, how.force);
     sn_agree(cx); /* before rank 0 writes there */
-    sn_module *model = open_model(cx, a->operands[0], NULL);
+
+    sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
     if (weights_alone)
         sn_module_save(cx, model, destination);
     else
-        sn_lm_export(cx, model, destination,
-                     &(sn_export_opts){.dtype = dtype,
-                                       .force = is_given(a, "force"),
-                                       .adapter = is_given(a, "adapter")});
-    print_path(cx, a, "path", destination);
+        sn_lm_export(cx, model, destination, &how);
+    print_path(cx, call, "path", destination);
     return 0;
 }
 
@@ -42,9 +48,10 @@ const command export_command = {
     .operands = "MODEL (FOLDER | FILE.ckpt)",
     .summary = "Write a Hugging Face folder, or the weights alone as a checkpoint.",
     .example = "sennit export run tuned --dtype bf16",
-    .least_operands = 2,
-    .most_operands = 2,
+    .min_operands = 2,
+    .max_operands = 2,
     .flags = flags,
+    .options_size = sizeof(export_options),
     .ranked = true,
     .run = run,
 };

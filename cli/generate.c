@@ -1,147 +1,213 @@
+/* `sennit generate`: continuing a prompt, and printing the text as it comes. */
 #include "base/os.h"
+#include "base/split.h"
+#include "base/utf8.h"
 #include "cli/cli.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#define DEFAULT_TOKENS 200
+
+typedef struct generate_options {
+    const char *prompt, *ids, *system;
+    int64_t tokens, top_k, seed;
+    double temperature, top_p;
+    bool chat, slide, ignore_end, greedy, profile;
+} generate_options;
+
+#define OPTIONS generate_options
 static const flag flags[] = {
-    {"prompt", HEADING, ONCE, NULL, NULL, NULL},
-    {"prompt", TEXT, ONCE, "TEXT", NULL, "the text to continue"},
-    {"ids", TEXT, ONCE, "1,2,3", NULL, "or its ids"},
-    {"chat", SWITCH, ONCE, NULL, NULL, "the prompt is a user's message; print the answer alone"},
-    {"system", TEXT, ONCE, "TEXT", NULL, "the chat's system message; default: the model's"},
-    {"tokens", POSITIVE, ONCE, "N", "200", "the most new tokens"},
-    {"slide", SWITCH, ONCE, NULL, NULL, "go on past the model's length, by sliding its window"},
-    {"ignore-end", SWITCH, ONCE, NULL, NULL, "go on past the model's end token"},
+    GROUP("prompt"),
+    FLAG("prompt", prompt, TEXT, "TEXT", "the text to continue"),
+    FLAG("ids", ids, TEXT, "1,2,3", "or its ids"),
+    FLAG("chat", chat, SWITCH, NULL, "the prompt is a user's message; print the answer alone"),
+    FLAG("system", system, TEXT, "TEXT", "the chat's system message; default: the model's"),
+    FLAG("tokens", tokens, POSITIVE, "N", "the most new tokens; default 200"),
+    FLAG("slide", slide, SWITCH, NULL, "go on past the model's length, by sliding its window"),
+    FLAG("ignore-end", ignore_end, SWITCH, NULL, "go on past the model's end token"),
     PROFILE_FLAG,
-    {"sampling", HEADING, ONCE, NULL, NULL, NULL},
-    {"greedy", SWITCH, ONCE, NULL, NULL, "always take the likeliest token"},
-    {"temperature", REAL, ONCE, "T", NULL, "default 1; 0 is greedy"},
-    {"top-k", POSITIVE, ONCE, "K", NULL, "sample among the K likeliest"},
-    {"top-p", REAL, ONCE, "P", NULL, "and among the fewest that hold probability P"},
-    {"seed", NATURAL, ONCE, "N", "0", ""},
+    GROUP("sampling"),
+    FLAG("greedy", greedy, SWITCH, NULL, "always take the likeliest token"),
+    FLAG("temperature", temperature, REAL, "T", "default 1; 0 is greedy"),
+    FLAG("top-k", top_k, POSITIVE, "K", "sample among the K likeliest"),
+    FLAG("top-p", top_p, REAL, "P", "and among the fewest that hold probability P"),
+    FLAG("seed", seed, NATURAL, "N", "default 0"),
     {0},
 };
 
-static sn_tensor *parse_ids(sn_ctx *cx, args *a, const char *list)
+/* The prompt */
+
+static void check_flags(sn_ctx *cx, args *call)
 {
+    const generate_options *options = call->options;
+    exclude(cx, call, "prompt", SN_NAMES("ids"));
+    exclude(cx, call, "chat", SN_NAMES("ids"));
+    if (options->system && !options->chat)
+        misuse(cx, call, "--system needs --chat");
+    exclude(cx, call, "greedy", SN_NAMES("temperature", "top-k", "top-p"));
+    if (options->top_p == SN_ZERO || options->top_p > 1)
+        misuse(cx, call, "--top-p must be above 0, and at most 1");
+    const char *text = options->ids ? options->ids : options->prompt;
+    if (!text || *text == '\0')
+        misuse(cx, call, "give a prompt that is not empty, with --prompt TEXT or --ids 1,2,3");
+}
+
+/* A comma may follow the last. */
+static sn_tensor *parse_ids(sn_ctx *cx, args *call, const char *list)
+{
+    const char *const *words = sn_split_names(cx, list, ',');
     int32_t *ids = sn_array(cx, (int64_t)strlen(list), sizeof *ids);
     int64_t count = 0;
-    for (const char *at = list; ids && *at && sn_ok(cx);) {
-        char *end;
-        long id = strtol(at, &end, 10);
-        if (end == at || id < 0 || id > INT32_MAX || (*end && *end != ','))
-            misuse(cx, a, "--ids takes whole numbers from 0 with commas between, not \"%s\"", list);
-        ids[count++] = (int32_t)id;
-        at = end + (*end == ',');
+    for (const char *const *word = words; *word && sn_ok(cx); word++) {
+        if (**word == '\0' && !word[1])
+            break;
+        int64_t id;
+        if (sn_parse_int(*word, &id) && id >= 0 && id <= INT32_MAX)
+            ids[count++] = (int32_t)id;
+        else
+            misuse(cx, call, "--ids takes whole numbers from 0 with commas between, not \"%s\"",
+                   list);
     }
     return sn_tensor_new(cx, SN_I32, SN_DIMS(count), ids);
 }
 
+static sn_tensor *encode_prompt(sn_ctx *cx, const generate_options *options, sn_module *model)
+{
+    const char *text = options->prompt;
+    if (options->chat && options->system)
+        text = sn_chat_prompt(cx, model, SN_NAMES("system", options->system, "user", text));
+    else if (options->chat)
+        text = sn_chat_prompt(cx, model, SN_NAMES("user", text));
+    return sn_encode(cx, sn_lm_tokenizer(cx, model), text, (int64_t)strlen(text), NULL);
+}
+
+/* The new text */
+
 typedef struct printer {
+    sn_tokenizer *tokenizer;
     sn_decoder *decoder;
-    int64_t known;      /* ids from here on have no text */
-    sn_tensor *end_ids; /* which are not shown */
-    sn_buffer *text;    /* gathers the text, which is otherwise printed at once */
-    bool ended;
+    sn_tensor *end_ids;  /* which are not shown */
+    sn_buffer *gathered; /* the text so far, for --json; NULL if it is printed at once */
+    bool met_end;
 } printer;
 
-/* A model's words must not steer a terminal. */
-static bool emit(sn_ctx *cx, const printer *p, const char *text, int64_t count)
+/* A model's words must not steer a terminal. Is false if nobody reads any more. */
+static bool emit(sn_ctx *cx, const printer *out, const char *text, int64_t count)
 {
-    bool terminal = sn_terminal_width(stdout);
-    for (int64_t i = 0; i < count && !p->text; i++) {
-        unsigned char c = (unsigned char)text[i];
-        bool control = (c < ' ' && c != '\n' && c != '\t') || c == 0x7f ||
-                       (c == 0xc2 && (unsigned char)text[i + 1] < 0xa0);
-        putchar(terminal && control ? '?' : c);
-    }
-    sn_append_bytes(cx, p->text, text, count);
+    if (out->gathered)
+        sn_append_bytes(cx, out->gathered, text, count);
+    else if (sn_terminal_width(stdout) > 0)
+        fputs(sn_printable_prose(cx, text, count), stdout);
+    else
+        fwrite(text, 1, (size_t)count, stdout);
     return fflush(stdout) == 0;
 }
 
-static bool emit_token(sn_ctx *cx, void *state, int64_t row, int32_t id)
+static bool emit_decoded(sn_ctx *cx, const printer *out, int32_t id)
+{
+    int64_t count;
+    const char *text = sn_decoder_push(cx, out->decoder, id, &count);
+    return emit(cx, out, text, count);
+}
+
+static bool is_end_token(sn_ctx *cx, const printer *out, int32_t id)
+{
+    for (int64_t i = 0; i < sn_tensor_count(out->end_ids); i++)
+        if (sn_item(cx, sn_select(cx, out->end_ids, 0, i)) == id)
+            return true;
+    return false;
+}
+
+static bool on_token(sn_ctx *cx, void *state, int64_t row, int32_t id)
 {
     (void)row;
-    printer *p = state;
-    for (int64_t i = 0; i < sn_tensor_count(p->end_ids); i++)
-        p->ended |= sn_item(cx, sn_select(cx, p->end_ids, 0, i)) == id;
-    if (p->ended && id != SN_DECODER_FLUSH)
+    printer *out = state;
+    if (is_end_token(cx, out, id)) {
+        out->met_end = true;
         return false;
-    int64_t count;
-    const char *text = id < p->known ? sn_decoder_push(cx, p->decoder, id, &count)
-                                     : sn_format(cx, "<%" PRId32 ">", id);
-    return emit(cx, p, text, id < p->known ? count : (int64_t)strlen(text));
+    }
+    if (id < sn_tokenizer_size(out->tokenizer))
+        return emit_decoded(cx, out, id);
+    const char *number = sn_format(cx, "<%" PRId32 ">", id); /* it has no text */
+    return emit(cx, out, number, (int64_t)strlen(number));
+}
+
+static printer new_printer(sn_ctx *cx, const args *call, sn_module *model)
+{
+    const generate_options *options = call->options;
+    const sn_dict *config = sn_module_config(cx, model);
+    printer out = {.tokenizer = sn_lm_tokenizer(cx, model), .end_ids = sn_arange(cx, SN_I32, 0)};
+    out.decoder = sn_decoder_new(cx, out.tokenizer);
+    if (sn_dict_kind(config, "extra.end_ids") && !options->ignore_end)
+        out.end_ids = sn_dict_tensor(cx, config, "extra.end_ids");
+    if (call->json)
+        out.gathered = sn_buffer_new(cx);
+    return out;
 }
 
 static void print_result(sn_ctx *cx, sn_tensor *ids, const sn_buffer *text)
 {
-    sn_buffer *out = begin_json(cx);
-    put_raw(cx, out, "ids", "[");
-    for (int64_t i = 0; i < sn_tensor_count(ids); i++)
-        sn_append(cx, out, "%s%.0f", i ? "," : "", sn_item(cx, sn_select(cx, ids, 0, i)));
-    sn_append(cx, out, "]");
-    sn_append_json_key(cx, out, "text");
-    sn_append_json_bytes(cx, out, text->text, text->length);
-    print_json(cx, out);
+    int64_t count = sn_tensor_count(ids);
+    int32_t *values = sn_array(cx, count, sizeof *values);
+    if (sn_tensor_read(cx, ids, SN_I32, values, count) != SN_OK)
+        return;
+    json_t *result = new_result(cx);
+    json_t *list = sn_json_set(cx, result, "ids", json_array());
+    for (int64_t i = 0; i < count; i++)
+        sn_json_append(cx, list, json_integer(values[i]));
+    sn_json_set(cx, result, "text", sn_json_bytes(cx, text->text, text->length));
+    print_json(cx, result);
 }
 
-static int run(sn_ctx *cx, args *a)
+static sn_generate_opts generate_opts(const generate_options *options, printer *out)
 {
-    exclude(cx, a, "prompt", SN_NAMES("ids"));
-    exclude(cx, a, "chat", SN_NAMES("ids"));
-    if (is_given(a, "system") && !is_given(a, "chat"))
-        misuse(cx, a, "--system needs --chat");
-    exclude(cx, a, "greedy", SN_NAMES("temperature", "top-k", "top-p"));
-    if (is_given(a, "top-p") && (real_of(cx, a, "top-p") == 0 || real_of(cx, a, "top-p") > 1))
-        misuse(cx, a, "--top-p must be above 0, and at most 1");
-    const char *text = text_of(cx, a, is_given(a, "ids") ? "ids" : "prompt");
-    if (!text || !*text)
-        return misuse(cx, a, "give a prompt that is not empty, with --prompt TEXT or --ids 1,2,3");
-    sn_tensor *prompt = is_given(a, "ids") ? parse_ids(cx, a, text) : NULL, *result;
-    sn_module *model = open_model(cx, a->operands[0], NULL);
-    sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
-    const sn_dict *config = sn_module_config(cx, model);
-    bool ends = sn_dict_kind(config, "extra.end_ids") && !is_given(a, "ignore-end");
-    printer p = {sn_decoder_new(cx, tokenizer), sn_tokenizer_size(tokenizer),
-                 ends ? sn_dict_tensor(cx, config, "extra.end_ids") : sn_arange(cx, SN_I32, 0),
-                 is_given(a, "json") ? sn_buffer_new(cx) : NULL, false};
-    sn_generate_opts opts = {
-        .tokens = int_of(cx, a, "tokens"),
-        .temperature = real_of(cx, a, "temperature"),
-        .top_k = int_of(cx, a, "top-k"),
-        .top_p = real_of(cx, a, "top-p"),
-        .end_ids = p.end_ids,
-        .on_token = emit_token,
-        .state = &p,
-        .slide = is_given(a, "slide"),
-        .greedy = is_given(a, "greedy") ||
-                  (is_given(a, "temperature") && real_of(cx, a, "temperature") == 0),
+    return (sn_generate_opts){
+        .tokens = sn_int_or(options->tokens, DEFAULT_TOKENS),
+        .temperature = sn_real_value(options->temperature),
+        .top_k = options->top_k,
+        .top_p = options->top_p,
+        .end_ids = out->end_ids,
+        .on_token = on_token,
+        .state = out,
+        .slide = options->slide,
+        .greedy = options->greedy || options->temperature == SN_ZERO,
     };
-    if (is_given(a, "chat"))
-        text = sn_chat_prompt(cx, model,
-                              is_given(a, "system")
-                                  ? SN_NAMES("system", text_of(cx, a, "system"), "user", text)
-                                  : SN_NAMES("user", text));
-    prompt = prompt ? prompt : sn_encode(cx, tokenizer, text, (int64_t)strlen(text), NULL);
-    if (!prompt || !sn_ok(cx))
+}
+
+static int run(sn_ctx *cx, args *call)
+{
+    const generate_options *options = call->options;
+    check_flags(cx, call);
+    if (!sn_ok(cx))
+        return EXIT_USAGE;
+    sn_tensor *prompt = options->ids ? parse_ids(cx, call, options->ids) : NULL;
+    sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
+    if (options->prompt)
+        prompt = encode_prompt(cx, options, model);
+    printer out = new_printer(cx, call, model);
+    if (!sn_ok(cx))
         return EXIT_FAILED;
-    if (!p.text && is_given(a, "prompt") && !is_given(a, "chat"))
-        emit(cx, &p, text, (int64_t)strlen(text));
-    sn_set_seed(cx, (uint64_t)int_of(cx, a, "seed"));
-    if (is_given(a, "profile"))
+    if (options->prompt && !options->chat && !call->json)
+        emit(cx, &out, options->prompt, (int64_t)strlen(options->prompt));
+
+    sn_set_seed(cx, (uint64_t)sn_int_value(options->seed));
+    if (options->profile)
         sn_profile_begin(cx);
-    sn_generate(cx, model, SN_TENSORS(prompt), &result, &opts);
-    emit_token(cx, &p, 0, SN_DECODER_FLUSH);
-    if (p.text)
-        print_result(cx, result, p.text);
+    sn_generate_opts opts = generate_opts(options, &out);
+    sn_tensor *new_ids;
+    sn_generate(cx, model, SN_TENSORS(prompt), &new_ids, &opts);
+    emit_decoded(cx, &out, SN_DECODER_FLUSH);
+    if (call->json)
+        print_result(cx, new_ids, out.gathered);
     else
         putchar('\n');
-    if (sn_tensor_count(result) < opts.tokens && !p.ended)
-        tell(cx,
-             "stopped after %" PRId64 " tokens, at the model's length of %" PRId64
-             "; --slide goes on",
-             sn_tensor_count(result), setting_of(cx, model, "seq"));
+
+    if (sn_tensor_count(new_ids) < opts.tokens && !out.met_end)
+        sn_notice(cx,
+                  "stopped after %" PRId64 " tokens, at the model's length of %s; --slide goes on",
+                  sn_tensor_count(new_ids), value_text(cx, sn_module_config(cx, model), "seq"));
+    if (options->profile)
+        sn_profile_end(cx, stderr);
     return 0;
 }
 
@@ -150,9 +216,10 @@ const command generate_command = {
     .operands = "MODEL (--prompt TEXT | --ids 1,2,3)",
     .summary = "Continue a prompt.",
     .example = "sennit generate run --prompt 'ROMEO:' --tokens 400 --slide --temperature 0.8",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .flags = flags,
+    .options_size = sizeof(generate_options),
     .ranked = true,
     .run = run,
 };

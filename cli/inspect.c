@@ -1,15 +1,26 @@
+/* `sennit inspect`: verifying a checkpoint, and showing what it holds. */
 #include "base/utf8.h"
 #include "cli/cli.h"
 
-#include <math.h>
-
-static const char *shape_text(sn_ctx *cx, const sn_tensor *t)
+/* What MODEL holds, under the names that a checkpoint has for it. */
+static sn_dict *read_content(sn_ctx *cx, const char *path)
 {
-    sn_dims shape = sn_tensor_shape(t);
-    sn_buffer *text = sn_buffer_new(cx);
-    for (int64_t i = 0; i < shape.rank; i++)
-        sn_append(cx, text, "%s%" PRId64, i ? "," : "", shape.at[i]);
-    return sn_format(cx, "[%s]", text ? text->text : "");
+    const char *file = sn_checkpoint_find(cx, path);
+    if (file)
+        return sn_checkpoint_read(cx, file);
+    sn_module *model = sn_lm_open(cx, path, NULL);
+    sn_dict *content = sn_dict_new(cx);
+    sn_dict_merge(cx, content, "config.", sn_module_config(cx, model));
+    sn_dict_merge(cx, content, "model.", sn_module_params(cx, model));
+    return content;
+}
+
+static json_t *shape_list(sn_ctx *cx, json_t *list, const sn_tensor *tensor)
+{
+    sn_dims shape = sn_tensor_shape(tensor);
+    for (int64_t axis = 0; axis < shape.rank; axis++)
+        sn_json_append(cx, list, json_integer(shape.at[axis]));
+    return list;
 }
 
 static int64_t count_elements(const sn_dict *tensors)
@@ -20,64 +31,99 @@ static int64_t count_elements(const sn_dict *tensors)
     return count;
 }
 
-static void print_values(sn_ctx *cx, const char *title, const sn_dict *dict)
+static const char *crc_text(sn_ctx *cx, const sn_dict *weights)
 {
-    for (int64_t i = 0, shown = 0; i < sn_dict_count(dict); i++) {
-        const char *name = sn_dict_name(dict, i);
-        if (sn_dict_tensor_at(dict, i) || sn_starts_with(name, "grad_norm.") ||
-            (sn_starts_with(name, "stats/") && !sn_ends_with(name, "_max")))
+    return sn_format(cx, "%08" PRIx32, sn_dict_crc32(cx, weights));
+}
+
+/* Metrics that come for every parameter or position would bury the rest. */
+static bool is_detail(const char *name)
+{
+    bool is_of_position = sn_starts_with(name, "stats/") && !sn_ends_with(name, "_max");
+    return is_of_position || sn_starts_with(name, "grad_norm.");
+}
+
+static void print_section(sn_ctx *cx, const char *title, const sn_dict *values)
+{
+    bool has_title = false;
+    for (int64_t i = 0; i < sn_dict_count(values); i++) {
+        const char *name = sn_dict_name(values, i);
+        if (sn_dict_tensor_at(values, i) || is_detail(name))
             continue;
-        if (shown++ == 0)
+        if (!has_title)
             printf("\n%s\n", title);
-        printf("  %-28s %s\n", sn_printable(cx, name), value_text(cx, dict, name));
+        has_title = true;
+        printf("  %-28s %s\n", sn_printable(cx, name), value_text(cx, values, name));
+    }
+}
+
+static void print_tensors(sn_ctx *cx, const sn_dict *weights)
+{
+    printf("\ntensors\n");
+    for (int64_t i = 0; i < sn_dict_count(weights); i++) {
+        const sn_tensor *tensor = sn_dict_tensor_at(weights, i);
+        if (!tensor)
+            continue;
+        const json_t *shape = shape_list(cx, sn_json_root(cx, json_array()), tensor);
+        printf("  %-40s %-4s %s\n", sn_printable(cx, sn_dict_name(weights, i)),
+               sn_dtype_name(sn_tensor_dtype(tensor)), sn_json_line(cx, shape));
     }
 }
 
 static void print_text(sn_ctx *cx, const sn_dict *content, const sn_dict *weights)
 {
-    printf("step           %s\n",
-           sn_dict_kind(content, "trainer.step")
-               ? sn_format(cx, "%s of %s", value_text(cx, content, "trainer.step"),
-                           value_text(cx, content, "trainer.steps"))
-               : "none: it holds weights alone");
+    if (sn_dict_kind(content, "trainer.step"))
+        printf("step           %s of %s\n", value_text(cx, content, "trainer.step"),
+               value_text(cx, content, "trainer.steps"));
+    else
+        printf("step           none: it holds weights alone\n");
     printf("parameters     %s\n", sn_count_text(cx, count_elements(weights)));
-    printf("weights_crc32  %08" PRIx32 "\n", sn_dict_crc32(cx, weights));
-    print_values(cx, "config", sn_dict_under(cx, content, "config."));
-    print_values(cx, "optimizer", sn_dict_under(cx, content, "optim."));
-    print_values(cx, "latest metrics", sn_dict_under(cx, content, "metric."));
-    printf("\ntensors\n");
-    for (int64_t i = 0; i < sn_dict_count(weights); i++) {
-        const sn_tensor *t = sn_dict_tensor_at(weights, i);
-        if (t)
-            printf("  %-40s %-4s %s\n", sn_printable(cx, sn_dict_name(weights, i)),
-                   sn_dtype_name(sn_tensor_dtype(t)), shape_text(cx, t));
+    printf("weights_crc32  %s\n", crc_text(cx, weights));
+    print_section(cx, "config", sn_dict_under(cx, content, "config."));
+    print_section(cx, "optimizer", sn_dict_under(cx, content, "optim."));
+    print_section(cx, "latest metrics", sn_dict_under(cx, content, "metric."));
+    print_tensors(cx, weights);
+}
+
+/* All but the tensors. */
+static void put_values(sn_ctx *cx, json_t *object, const sn_dict *values)
+{
+    for (int64_t i = 0; i < sn_dict_count(values); i++) {
+        const char *name = sn_dict_name(values, i);
+        sn_kind kind = sn_dict_kind(values, name);
+        if (kind == SN_KIND_TEXT)
+            put_text(cx, object, name, sn_dict_text(cx, values, name));
+        else if (kind != SN_KIND_TENSOR)
+            put_number(cx, object, name, sn_dict_real(cx, values, name));
     }
 }
 
 static void print_as_json(sn_ctx *cx, const sn_dict *content, const sn_dict *weights)
 {
-    sn_buffer *out = begin_json(cx);
-    put_real(cx, out, "step",
-             sn_dict_kind(content, "trainer.step") ? sn_dict_real(cx, content, "trainer.step")
-                                                   : NAN);
-    put_real(cx, out, "parameters", (double)count_elements(weights));
-    put_text(cx, out, "weights_crc32", sn_format(cx, "%08" PRIx32, sn_dict_crc32(cx, weights)));
-    put_raw(cx, out, "config", "{");
-    put_values(cx, out, sn_dict_under(cx, content, "config."));
-    sn_append(cx, out, "}");
-    put_raw(cx, out, "tensors", "{");
-    for (int64_t i = 0; i < sn_dict_count(weights); i++)
-        put_raw(cx, out, sn_dict_name(weights, i), shape_text(cx, sn_dict_tensor_at(weights, i)));
-    sn_append(cx, out, "}");
-    print_json(cx, out);
+    json_t *result = new_result(cx);
+    put_number(cx, result, "step", number_or_nan(cx, content, "trainer.step"));
+    put_number(cx, result, "parameters", (double)count_elements(weights));
+    put_text(cx, result, "weights_crc32", crc_text(cx, weights));
+    json_t *config = sn_json_set(cx, result, "config", json_object());
+    put_values(cx, config, sn_dict_under(cx, content, "config."));
+    json_t *tensors = sn_json_set(cx, result, "tensors", json_object());
+    for (int64_t i = 0; i < sn_dict_count(weights); i++) {
+        json_t *list = sn_json_set(cx, tensors, sn_dict_name(weights, i), json_array());
+        shape_list(cx, list, sn_dict_tensor_at(weights, i));
+    }
+    print_json(cx, result);
 }
 
-static int run(sn_ctx *cx, args *a)
+static int run(sn_ctx *cx, args *call)
 {
-    const sn_dict *content = open_checkpoint(cx, a->operands[0]),
-                  *weights = sn_dict_under(cx, content, "model.");
-    if (sn_ok(cx))
-        (is_given(a, "json") ? print_as_json : print_text)(cx, content, weights);
+    const sn_dict *content = read_content(cx, call->operands[0]);
+    const sn_dict *weights = sn_dict_under(cx, content, "model.");
+    if (!sn_ok(cx))
+        return EXIT_FAILED;
+    if (call->json)
+        print_as_json(cx, content, weights);
+    else
+        print_text(cx, content, weights);
     return 0;
 }
 
@@ -86,8 +132,7 @@ const command inspect_command = {
     .operands = "MODEL",
     .summary = "Verify a checkpoint, and print its config, step and tensors.",
     .example = "sennit inspect run/last.ckpt",
-    .least_operands = 1,
-    .most_operands = 1,
-    .flags = (const flag[]){{0}},
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

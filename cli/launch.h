@@ -4,23 +4,31 @@
 
 #include <sennit/sennit.h>
 
+#include "base/strings.h"
+
 #include <stdlib.h>
 
-/* The number in the first of these variables that is set, or 0. */
+/* The number in the first of these environment variables that is set, or 0. */
 static inline long launcher_says(const char *const *names)
 {
-    while (*names && !getenv(*names))
-        names++;
-    const char *value = *names ? getenv(*names) : NULL;
-    return value ? strtol(value, NULL, 10) : 0;
+    for (const char *const *name = names; *name; name++) {
+        const char *value = getenv(*name);
+        if (value)
+            return strtol(value, NULL, 10);
+    }
+    return 0;
 }
 
-#define LAUNCHED_RANKS \
-    launcher_says(SN_NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"))
-#define LAUNCHED_HERE \
-    launcher_says(    \
-        SN_NAMES("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"))
-#define LAUNCHED_RANK launcher_says(SN_NAMES("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"))
+/* How many processes were started together, and which of them this is. */
+static inline long launched_ranks(void)
+{
+    return launcher_says(SN_NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"));
+}
+
+static inline long launched_rank(void)
+{
+    return launcher_says(SN_NAMES("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"));
+}
 
 const char *mpi_version(void);
 

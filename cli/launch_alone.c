@@ -1,6 +1,5 @@
+/* The launch in a build without MPI. */
 #include "cli/launch.h"
-
-#include "base/strings.h"
 
 #include <unistd.h>
 
@@ -19,6 +18,6 @@ sn_comm *start_ranks(sn_ctx *cx)
 /* A launcher ends all ranks when one fails, so the others give rank 0 the time to speak. */
 void end_ranks(void)
 {
-    if (LAUNCHED_RANK > 0)
+    if (launched_rank() > 0)
         sleep(2);
 }

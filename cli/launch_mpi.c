@@ -1,3 +1,4 @@
+/* The launch over MPI. */
 #include "cli/launch.h"
 
 #include <sennit/mpi.h>

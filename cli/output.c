@@ -2,17 +2,7 @@
 #include "base/utf8.h"
 #include "cli/cli.h"
 
-void tell(sn_ctx *cx, const char *format, ...)
-{
-    char line[2048];
-    va_list rest;
-    va_start(rest, format);
-    sn_vprint(line, sizeof line, format, rest);
-    va_end(rest);
-    sn_make_printable(line);
-    if (sn_ok(cx))
-        fprintf(stderr, "%s\n", line);
-}
+#include <math.h>
 
 const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name)
 {
@@ -27,60 +17,46 @@ const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name)
     return "not set";
 }
 
-sn_buffer *begin_json(sn_ctx *cx)
+double number_or_nan(sn_ctx *cx, const sn_dict *dict, const char *name)
 {
-    sn_buffer *out = sn_buffer_new(cx);
-    sn_append(cx, out, "{");
-    return out;
+    return sn_dict_kind(dict, name) ? sn_dict_real(cx, dict, name) : NAN;
 }
 
-void put_real(sn_ctx *cx, sn_buffer *out, const char *key, double value)
+json_t *new_result(sn_ctx *cx)
 {
-    sn_append_json_key(cx, out, key);
-    sn_append_json_real(cx, out, value);
+    return sn_json_root(cx, json_object());
 }
 
-void put_raw(sn_ctx *cx, sn_buffer *out, const char *key, const char *json)
+void put_number(sn_ctx *cx, json_t *object, const char *key, double value)
 {
-    sn_append_json_key(cx, out, key);
-    sn_append(cx, out, "%s", json);
+    sn_json_set(cx, object, key, sn_json_number(value));
 }
 
-void put_text(sn_ctx *cx, sn_buffer *out, const char *key, const char *text)
+void put_text(sn_ctx *cx, json_t *object, const char *key, const char *text)
 {
-    sn_append_json_key(cx, out, key);
-    sn_append_json_text(cx, out, text);
+    sn_json_set(cx, object, key, sn_json_string(cx, text));
 }
 
-void put_values(sn_ctx *cx, sn_buffer *out, const sn_dict *dict)
+void print_json(sn_ctx *cx, const json_t *result)
 {
-    for (int64_t i = 0; i < sn_dict_count(dict); i++) {
-        const char *name = sn_dict_name(dict, i);
-        if (sn_dict_kind(dict, name) == SN_KIND_TEXT)
-            put_text(cx, out, name, sn_dict_text(cx, dict, name));
-        else if (sn_dict_kind(dict, name) != SN_KIND_TENSOR)
-            put_real(cx, out, name, sn_dict_real(cx, dict, name));
+    const char *line = sn_json_line(cx, result);
+    if (sn_ok(cx))
+        puts(line);
+}
+
+void print_path(sn_ctx *cx, const args *call, const char *key, const char *path)
+{
+    if (call->json) {
+        json_t *result = new_result(cx);
+        put_text(cx, result, key, path);
+        print_json(cx, result);
+    } else if (sn_ok(cx)) {
+        puts(sn_printable(cx, path));
     }
 }
 
-void print_json(sn_ctx *cx, sn_buffer *out)
+void check_destination(sn_ctx *cx, const char *path, bool force)
 {
-    if (sn_ok(cx))
-        printf("%s}\n", out->text);
-}
-
-void print_path(sn_ctx *cx, const args *a, const char *key, const char *path)
-{
-    sn_buffer *json = begin_json(cx);
-    put_text(cx, json, key, path);
-    if (is_given(a, "json"))
-        print_json(cx, json);
-    else if (sn_ok(cx))
-        puts(sn_printable(cx, path));
-}
-
-void check_destination(sn_ctx *cx, const args *a, const char *path)
-{
-    if (path && !is_given(a, "force") && sn_is_occupied(cx, path))
+    if (!force && sn_is_occupied(cx, path))
         sn_fail(cx, SN_ERR_STATE, "%s exists and is not empty; add --force to replace it", path);
 }

@@ -1,58 +1,98 @@
+/* `sennit tokenize`: a text as a model's ids. */
 #include "base/utf8.h"
 #include "cli/cli.h"
 
-#define PIECE 65536
+#define PIECE_IDS 65536
 
+typedef struct tokenize_options {
+    const char *out;
+    bool force;
+} tokenize_options;
+
+#define OPTIONS tokenize_options
 static const flag flags[] = {
-    {"output", HEADING, ONCE, NULL, NULL, NULL},
-    {"out", TEXT, ONCE, "F.npy", NULL, "write the ids to this file, and not to stdout"},
-    {"force", SWITCH, ONCE, NULL, NULL, "replace it if it exists"},
+    GROUP("output"),
+    FLAG("out", out, PATH, "F.npy", "write the ids to this file, and not to stdout"),
+    FLAG("force", force, SWITCH, NULL, "replace it if it exists"),
     {0},
 };
 
+/* A tokenizer's own files need no weights beside them. */
+static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path)
+{
+    bool has_own_files = sn_ends_with(path, ".json") ||
+                         sn_exists(sn_path(cx, path, "tokenizer.json")) ||
+                         sn_exists(sn_path(cx, path, "vocab.json"));
+    if (has_own_files)
+        return sn_tokenizer_open(cx, path);
+    return sn_lm_tokenizer(cx, sn_lm_open(cx, path, NULL));
+}
+
+/* A piece at a time, for there may be more ids than memory. */
 static void print_ids(sn_ctx *cx, sn_tensor *ids, const char *separator)
 {
-    int32_t *piece = sn_array(cx, PIECE, sizeof *piece);
-    sn_scope scope = sn_scope_open(cx);
-    for (int64_t first = 0; first < sn_tensor_count(ids);
-         first += PIECE, sn_scope_close(cx, scope)) {
-        sn_tensor *part = sn_slice(cx, ids, 0, first, first + PIECE, 1);
-        sn_tensor_read(cx, part, SN_I32, piece, sn_tensor_count(part));
-        for (int64_t i = 0; i < sn_tensor_count(part) && sn_ok(cx); i++)
-            printf("%s%" PRId32, first + i ? separator : "", piece[i]);
+    int32_t *values = sn_array(cx, PIECE_IDS, sizeof *values);
+    const char *before = "";
+    for (int64_t first = 0; first < sn_tensor_count(ids); first += PIECE_IDS) {
+        sn_scope scope = sn_scope_open(cx);
+        sn_tensor *piece = sn_slice(cx, ids, 0, first, first + PIECE_IDS, 1);
+        int64_t count = sn_tensor_count(piece);
+        sn_tensor_read(cx, piece, SN_I32, values, count);
+        sn_scope_close(cx, scope);
+        if (!sn_ok(cx))
+            return;
+        for (int64_t i = 0; i < count; i++) {
+            printf("%s%" PRId32, before, values[i]);
+            before = separator;
+        }
     }
 }
 
-static int run(sn_ctx *cx, args *a)
+static void print_to_stdout(sn_ctx *cx, const args *call, sn_tensor *ids)
 {
-    const char *source = a->operands[0], *out = text_of(cx, a, "out");
-    if (out && !sn_has_extension(out, ".npy"))
-        misuse(cx, a, "--out must end in .npy, by which a file of ids is known");
-    if (!out && is_given(a, "force"))
-        misuse(cx, a, "--force needs --out");
-    check_destination(cx, a, out);
-    bool alone = sn_ends_with(source, ".json") ||
-                 sn_exists(sn_path(cx, source, "tokenizer.json")) ||
-                 sn_exists(sn_path(cx, source, "vocab.json"));
-    const sn_tokenizer *tokenizer =
-        alone ? sn_tokenizer_open(cx, source) : sn_lm_tokenizer(cx, open_model(cx, source, NULL));
-    tell_oddities(cx, a->operands[1]);
-    sn_tensor *ids = sn_ids_open(cx, a->operands[1], tokenizer);
-    if (out)
-        sn_ids_write(cx, out, ids, tokenizer);
-    if (!sn_ok(cx))
-        return EXIT_FAILED;
-
-    if (is_given(a, "json")) {
-        printf("{\"tokens\":%" PRId64 ",\"ids\":%s", sn_tensor_count(ids), out ? "null" : "[");
-        print_ids(cx, out ? NULL : ids, ",");
-        puts(out ? "}" : "]}");
-    } else if (out) {
-        printf("%s ids in %s\n", sn_count_text(cx, sn_tensor_count(ids)), sn_printable(cx, out));
+    if (call->json) { /* streamed, and so not through a tree */
+        printf("{\"tokens\":%" PRId64 ",\"ids\":[", sn_tensor_count(ids));
+        print_ids(cx, ids, ",");
+        puts("]}");
     } else {
         print_ids(cx, ids, " ");
         putchar('\n');
     }
+}
+
+static void print_count(sn_ctx *cx, const args *call, int64_t count, const char *out)
+{
+    if (call->json) {
+        json_t *result = new_result(cx);
+        put_number(cx, result, "tokens", (double)count);
+        sn_json_set(cx, result, "ids", json_null());
+        print_json(cx, result);
+    } else {
+        printf("%s ids in %s\n", sn_count_text(cx, count), sn_printable(cx, out));
+    }
+}
+
+static int run(sn_ctx *cx, args *call)
+{
+    const tokenize_options *options = call->options;
+    const char *out = options->out;
+    if (out && !sn_has_extension(out, ".npy"))
+        misuse(cx, call, "--out must end in .npy, by which a file of ids is known");
+    if (!out && options->force)
+        misuse(cx, call, "--force needs --out");
+    if (out)
+        check_destination(cx, out, options->force);
+
+    const sn_tokenizer *tokenizer = open_tokenizer(cx, call->operands[0]);
+    sn_tensor *ids = sn_ids_open(cx, call->operands[1], tokenizer);
+    if (out)
+        sn_ids_write(cx, out, ids, tokenizer);
+    if (!sn_ok(cx))
+        return EXIT_FAILED;
+    if (out)
+        print_count(cx, call, sn_tensor_count(ids), out);
+    else
+        print_to_stdout(cx, call, ids);
     return 0;
 }
 
@@ -61,8 +101,9 @@ const command tokenize_command = {
     .operands = "MODEL FILE",
     .summary = "Turn a text into a model's ids.",
     .example = "sennit tokenize gpt2 corpus.txt --out corpus.npy",
-    .least_operands = 2,
-    .most_operands = 2,
+    .min_operands = 2,
+    .max_operands = 2,
     .flags = flags,
+    .options_size = sizeof(tokenize_options),
     .run = run,
 };

@@ -68,9 +68,9 @@ static bool first_line_ends_in_crlf(sn_ctx *cx, sn_tensor *text)
 
 static void require_utf8(sn_ctx *cx, sn_tensor *text)
 {
-    int64_t size = sn_tensor_count(text);
-    if (utf8_span(cx, text) < size)
-        sn_check_utf8(cx, text->data, size);
+    int64_t span = utf8_span(cx, text);
+    if (span < sn_tensor_count(text))
+        sn_refuse_encoding(cx, line_number(cx, text, span));
 }
 
 static void notice_other_encoding(sn_ctx *cx, const char *path, sn_tensor *text)

@@ -1,176 +1,259 @@
+/* Generation: several prompts are continued together, a token at a time, through a KV cache. */
 #include <sennit/generate.h>
 
 #include "base/hash.h"
 #include "models/lm.h"
 #include "models/sample.h"
-#include "nn/cache.h"
+#include "nn/kv_cache.h"
 
 #include <math.h>
 
-typedef struct row {
-    int32_t *ids; /* the prompt and what has been added */
-    int64_t given, length, capacity;
-    int64_t fed; /* the cache has seen the ids before this one */
+#define WHAT "generate"
+
+typedef struct sequence {
+    int32_t *ids; /* the prompt, and what has been added to it */
+    int64_t prompt_length, length, capacity;
+    int64_t cached; /* the cache has seen the ids before this one */
     bool ended;
-} row;
+} sequence;
 
 typedef struct generation {
     sn_generate_opts opts;
     sn_module *model;
-    int64_t seq, known_ids;
+    int64_t seq;       /* the most positions that the model takes */
+    int64_t known_ids; /* those from here on have no text, and are never chosen */
     sn_cache *cache;
-    uint64_t key;
+    uint64_t key; /* of its random numbers */
     int64_t count;
-    row rows[];
+    sequence sequences[];
 } generation;
 
 static void destroy_generation(void *object)
 {
-    generation *g = object;
-    for (int64_t i = 0; i < g->count; i++)
-        sn_release(g->rows[i].ids);
+    generation *gen = object;
+    for (int64_t row = 0; row < gen->count; row++)
+        sn_release(gen->sequences[row].ids);
+}
+
+/* Running the model */
+
+static int64_t count_unseen(const sequence *seq)
+{
+    return seq->ended ? 0 : seq->length - seq->cached;
+}
+
+/* If a row would outgrow the model, its cache starts over: from as much of a prompt as fits, or
+ * later from half a window, so that this does not happen again with the next token. */
+static void slide_if_full(generation *gen, int64_t row)
+{
+    sequence *seq = &gen->sequences[row];
+    if (gen->cache->lengths[row] + count_unseen(seq) <= gen->seq)
+        return;
+    int64_t kept = seq->cached == 0 ? gen->seq : sn_ceil_div(gen->seq, 2);
+    seq->cached = seq->length - kept;
+    sn_cache_forget(gen->cache, row);
+}
+
+/* Moves the tokens that the cache has not seen into one row of the batch. ids, mask: [longest] */
+static void take_unseen(sequence *seq, int32_t *ids, int32_t *mask)
+{
+    int64_t unseen = count_unseen(seq);
+    for (int64_t t = 0; t < unseen; t++) {
+        ids[t] = seq->ids[seq->cached + t];
+        mask[t] = 1;
+    }
+    seq->cached += unseen;
 }
 
 /* Gives the model what it has not seen of each row, and returns the next logits [rows, vocab]. */
-static sn_tensor *feed(sn_ctx *cx, generation *g)
+static sn_tensor *next_logits(sn_ctx *cx, generation *gen)
 {
     int64_t longest = 0;
-    for (int64_t i = 0; i < g->count; i++) {
-        row *r = &g->rows[i];
-        if (!r->ended && g->cache->lengths[i] + r->length - r->fed > g->seq) {
-            r->fed = r->length - (r->fed ? sn_ceil_div(g->seq, 2) : g->seq);
-            sn_cache_forget(g->cache, i);
-        }
-        longest = sn_imax(longest, r->ended ? 0 : r->length - r->fed);
+    for (int64_t row = 0; row < gen->count; row++) {
+        slide_if_full(gen, row);
+        longest = sn_imax(longest, count_unseen(&gen->sequences[row]));
     }
-    if (longest == 0)
+    sn_tensor *ids = sn_tensor_new(cx, SN_I32, SN_DIMS(gen->count, longest), NULL);
+    sn_tensor *mask = sn_tensor_new(cx, SN_I32, SN_DIMS(gen->count, longest), NULL);
+    if (!mask)
         return NULL;
-    sn_tensor *ids = sn_tensor_new(cx, SN_I32, SN_DIMS(g->count, longest), NULL),
-              *mask = sn_clone(cx, ids);
-    for (int64_t i = 0; mask && i < g->count; i++)
-        for (row *r = &g->rows[i], was = *r; !r->ended && r->fed < r->length; r->fed++) {
-            ((int32_t *)ids->data)[i * longest + r->fed - was.fed] = r->ids[r->fed];
-            ((int32_t *)mask->data)[i * longest + r->fed - was.fed] = 1;
-        }
-    sn_tensor *logits = mask
-                            ? sn_lm_next_logits(cx, g->model, ids,
-                                                &(sn_forward_opts){.mask = mask, .cache = g->cache})
-                            : NULL;
-    return g->opts.greedy ? logits : sn_unshard(cx, logits); /* sampling needs them all */
+    for (int64_t row = 0; row < gen->count; row++)
+        take_unseen(&gen->sequences[row], (int32_t *)ids->data + row * longest,
+                    (int32_t *)mask->data + row * longest);
+
+    sn_forward_opts opts = {.mask = mask, .cache = gen->cache};
+    sn_tensor *logits = sn_lm_next_logits(cx, gen->model, ids, &opts);
+    return gen->opts.greedy ? logits : sn_unshard(cx, logits); /* sampling needs them all */
 }
 
-static bool is_end(const sn_tensor *end_ids, int32_t id)
+/* Choosing tokens */
+
+typedef struct scored_id {
+    float logit;
+    int32_t id;
+} scored_id;
+
+/* Each rank offers the best of its own ids, and the first of the best wins. */
+static int32_t argmax_over_ranks(sn_ctx *cx, const generation *gen, const sn_tensor *logits,
+                                 int64_t row)
 {
+    const float *own_logits = sn_floats(logits) + row * logits->shape.at[1];
+    int64_t own_ids = sn_imin(logits->shape.at[1], gen->known_ids - logits->shard.first);
+    int32_t local = sn_sample(cx, own_logits, own_ids, &gen->opts, 0);
+    scored_id offer = {.logit = own_ids > 0 ? own_logits[local] : -INFINITY,
+                       .id = (int32_t)logits->shard.first + local};
+
+    const scored_id *offers = sn_all_gather(cx, SN_GROUP_TENSOR, &offer, sizeof offer);
+    if (!offers)
+        return 0;
+    scored_id best = offers[0];
+    for (int64_t rank = 1; rank < sn_ranks(cx, SN_GROUP_TENSOR); rank++)
+        if (offers[rank].logit > best.logit)
+            best = offers[rank];
+    return best.id;
+}
+
+static int32_t choose_token(sn_ctx *cx, const generation *gen, const sn_tensor *logits, int64_t row)
+{
+    if (sn_is_shard(logits))
+        return argmax_over_ranks(cx, gen, logits, row);
+    int64_t vocab = logits->shape.at[1];
+    uint64_t row_key = sn_hash(gen->key, (uint64_t)row);
+    uint64_t random = sn_hash(row_key, (uint64_t)gen->sequences[row].length);
+    return sn_sample(cx, sn_floats(logits) + row * vocab, sn_imin(vocab, gen->known_ids),
+                     &gen->opts, random);
+}
+
+static bool is_end_token(const generation *gen, int32_t id)
+{
+    const sn_tensor *end_ids = gen->opts.end_ids;
     for (int64_t i = 0; i < sn_tensor_count(end_ids); i++)
         if (((const int32_t *)end_ids->data)[i] == id)
             return true;
     return false;
 }
 
-typedef struct champion {
-    float logit;
-    int32_t id;
-} champion;
-
-/* Each rank puts up the best of its own ids, and the first of the best wins. */
-static int32_t greedy_over_ranks(sn_ctx *cx, const generation *g, const sn_tensor *logits,
-                                 int64_t index)
+/* Tells the caller of a token. Is true if the caller, on any tensor rank, wants no more. */
+static bool caller_stops(sn_ctx *cx, const generation *gen, int64_t row, int32_t id)
 {
-    const float *own = sn_floats(logits) + index * logits->shape.at[1];
-    int64_t count = sn_imin(logits->shape.at[1], g->known_ids - logits->shard.first);
-    int32_t local = sn_sample(cx, own, count, &g->opts, 0);
-    champion mine = {count > 0 ? own[local] : -INFINITY, (int32_t)logits->shard.first + local};
-    const champion *all = sn_all_gather(cx, SN_GROUP_TENSOR, &mine, sizeof mine), *best = all;
-    for (int64_t i = 1; all && i < sn_ranks(cx, SN_GROUP_TENSOR); i++)
-        best = all[i].logit > best->logit ? &all[i] : best;
-    return best ? best->id : 0;
+    int32_t stops = 0;
+    if (gen->opts.on_token && !gen->opts.on_token(cx, gen->opts.state, row, id))
+        stops = 1;
+    sn_all_reduce(cx, SN_GROUP_TENSOR, &stops, 1, SN_I32, SN_COMBINE_MAX);
+    return stops != 0;
 }
 
-static void extend(sn_ctx *cx, generation *g, int64_t index, const sn_tensor *logits)
+static void extend(sn_ctx *cx, generation *gen, const sn_tensor *logits, int64_t row)
 {
-    const sn_generate_opts *o = &g->opts;
-    row *r = &g->rows[index];
-    int64_t vocab = logits->shape.at[1];
-    uint64_t random = sn_hash(sn_hash(g->key, (uint64_t)index), (uint64_t)r->length);
-    int32_t id = sn_is_shard(logits) ? greedy_over_ranks(cx, g, logits, index)
-                                     : sn_sample(cx, sn_floats(logits) + index * vocab,
-                                                 sn_imin(vocab, g->known_ids), o, random);
-    if (!sn_ok(cx) || !sn_reserve(cx, &r->ids, &r->capacity, r->length + 1, sizeof id))
+    sequence *seq = &gen->sequences[row];
+    int32_t id = choose_token(cx, gen, logits, row);
+    if (!sn_ok(cx) || !sn_reserve(cx, &seq->ids, &seq->capacity, seq->length + 1, sizeof id))
         return;
-    r->ids[r->length++] = id;
-    int32_t stopped = o->on_token && !o->on_token(cx, o->state, index, id);
-    sn_all_reduce(cx, SN_GROUP_TENSOR, &stopped, 1, SN_I32, SN_COMBINE_MAX);
-    r->ended = stopped || is_end(o->end_ids, id) || r->length - r->given == o->tokens ||
-               (!o->slide && r->length > g->seq);
+    seq->ids[seq->length] = id;
+    seq->length++;
+
+    bool stopped = caller_stops(cx, gen, row, id);
+    bool has_enough = seq->length - seq->prompt_length == gen->opts.tokens;
+    bool is_full = !gen->opts.slide && seq->length > gen->seq;
+    seq->ended = stopped || has_enough || is_full || is_end_token(gen, id);
 }
 
-static void take_prompt(sn_ctx *cx, generation *g, sn_tensor *prompt)
+static bool all_ended(const generation *gen)
 {
-    row *r = &g->rows[g->count++];
-    r->given = r->length = sn_tensor_count(prompt);
-    r->ended = true;
-    if (SN_SHAPED(cx, "generate", prompt, SN_I32, SN_DIMS(r->given)) &&
-        SN_CHECK(cx, r->given > 0, SN_ERR_ARGUMENT, "generate: a prompt is empty") &&
-        SN_CHECK(cx, g->opts.slide || r->given <= g->seq, SN_ERR_SHAPE,
-                 "generate: the prompt has %" PRId64 " tokens, but the model takes at most %" PRId64
-                 " unless its window slides",
-                 r->given, g->seq) &&
-        sn_reserve(cx, &r->ids, &r->capacity, r->given, sizeof *r->ids) &&
-        sn_tensor_read(cx, prompt, SN_I32, r->ids, r->given) == SN_OK)
-        r->ended = false;
+    for (int64_t row = 0; row < gen->count; row++)
+        if (!gen->sequences[row].ended)
+            return false;
+    return true;
 }
 
-static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts o)
+static void run_to_end(sn_ctx *cx, generation *gen)
+{
+    bool was_recording = sn_set_recording(cx, false);
+    bool was_training = sn_set_training(cx, false);
+    while (sn_ok(cx) && !all_ended(gen)) {
+        sn_scope scope = sn_scope_open(cx);
+        const sn_tensor *logits = next_logits(cx, gen);
+        for (int64_t row = 0; logits && row < gen->count; row++)
+            if (!gen->sequences[row].ended)
+                extend(cx, gen, logits, row);
+        sn_scope_close(cx, scope);
+    }
+    sn_set_recording(cx, was_recording);
+    sn_set_training(cx, was_training);
+}
+
+/* Starting and ending */
+
+static void take_prompt(sn_ctx *cx, const generation *gen, sequence *seq, sn_tensor *prompt)
+{
+    int64_t length = sn_tensor_count(prompt);
+    if (!SN_SHAPED(cx, WHAT, prompt, SN_I32, SN_DIMS(length)))
+        return;
+    if (length == 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": a prompt is empty");
+    if (length > gen->seq && !gen->opts.slide)
+        sn_fail(cx, SN_ERR_SHAPE,
+                WHAT ": the prompt has %" PRId64 " tokens, but the model takes at most %" PRId64
+                     " unless its window slides",
+                length, gen->seq);
+    sn_reserve(cx, &seq->ids, &seq->capacity, length, sizeof *seq->ids);
+    sn_tensor_read(cx, prompt, SN_I32, seq->ids, length);
+    seq->prompt_length = length;
+    seq->length = length;
+}
+
+static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts opts)
 {
     const sn_dict *config = sn_module_config(cx, model);
-    sn_tensor *end_ids = o.end_ids                          ? o.end_ids
-                         : sn_dict_kind(config, SN_END_IDS) ? sn_dict_tensor(cx, config, SN_END_IDS)
-                                                            : NULL;
-    sn_cache *cache = !end_ids || SN_TYPED(cx, "generate", end_ids, SN_I32)
-                          ? sn_cache_new(cx, prompts.count)
-                          : NULL;
-    generation *g =
-        sn_alloc(cx, sizeof *g + (size_t)prompts.count * sizeof(row), destroy_generation);
-    if (!g)
+    sn_tensor *end_ids = opts.end_ids ? opts.end_ids : sn_end_ids(cx, config);
+    if (end_ids && !SN_TYPED(cx, WHAT, end_ids, SN_I32))
         return NULL;
-    o.end_ids = sn_packed(cx, end_ids);
-    *g = (generation){o, model, sn_dict_int(cx, config, "seq"), INT64_MAX, cache, sn_draw_key(cx),
-                      0};
+    size_t bytes = sizeof(generation) + (size_t)prompts.count * sizeof(sequence);
+    generation *gen = sn_alloc(cx, bytes, destroy_generation);
+    if (!gen)
+        return NULL;
+
+    gen->opts = opts;
+    gen->opts.end_ids = sn_packed(cx, end_ids);
+    gen->model = model;
+    gen->seq = sn_dict_int(cx, config, "seq");
+    gen->known_ids = INT64_MAX;
     if (sn_dict_kind(config, SN_KNOWN_IDS))
-        g->known_ids = sn_imax(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);
-    for (int64_t i = 0; i < prompts.count; i++)
-        take_prompt(cx, g, prompts.at[i]);
-    return sn_ok(cx) ? g : NULL;
+        gen->known_ids = sn_imax(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);
+    gen->cache = sn_cache_new(cx, prompts.count);
+    gen->key = sn_draw_key(cx);
+    gen->count = prompts.count;
+    for (int64_t row = 0; row < prompts.count; row++)
+        take_prompt(cx, gen, &gen->sequences[row], prompts.at[row]);
+    return sn_ok(cx) ? gen : NULL;
+}
+
+static sn_tensor *new_ids_of(sn_ctx *cx, const sequence *seq)
+{
+    sn_dims shape = SN_DIMS(seq->length - seq->prompt_length);
+    return sn_tensor_new(cx, SN_I32, shape, seq->ids + seq->prompt_length);
 }
 
 sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_tensor **results,
                             const sn_generate_opts *opts, size_t size)
 {
-    const char *what = "generate";
-    sn_generate_opts o;
-    for (int64_t i = 0; results && i < prompts.count; i++)
-        results[i] = NULL;
-    if (!SN_READ_OPTS(cx, what, o, opts, size) || !SN_GIVEN(cx, what, model) ||
-        !sn_check_sampling(cx, &o) || !sn_check_range(cx, what, "tokens", o.tokens, 1, INT64_MAX) ||
-        !sn_check_range(cx, what, "the number of prompts", prompts.count, 1, INT32_MAX))
+    for (int64_t row = 0; results && row < prompts.count; row++)
+        results[row] = NULL;
+    sn_generate_opts given;
+    if (!SN_READ_OPTS(cx, WHAT, given, opts, size) || !SN_GIVEN(cx, WHAT, model) ||
+        !sn_check_sampling(cx, &given) ||
+        !sn_check_range(cx, WHAT, "tokens", given.tokens, 1, INT64_MAX) ||
+        !sn_check_range(cx, WHAT, "the number of prompts", prompts.count, 1, INT32_MAX))
         return sn_agree(cx);
 
-    sn_scope outer = sn_scope_open(cx);
-    generation *g = begin(cx, model, prompts, o);
-    bool recording = sn_set_recording(cx, false), training = sn_set_training(cx, false);
+    /* The ids outlive this scope, and the cache does not. The results belong to the caller's. */
     sn_scope scope = sn_scope_open(cx);
-    for (const sn_tensor *logits; g && (logits = feed(cx, g)); sn_scope_close(cx, scope))
-        for (int64_t i = 0; i < g->count; i++)
-            if (!g->rows[i].ended)
-                extend(cx, g, i, logits);
-    sn_set_recording(cx, recording);
-    sn_set_training(cx, training);
-
-    sn_retain(g);
-    sn_scope_close(cx, outer);
-    for (int64_t i = 0; results && g && i < g->count; i++)
-        results[i] = sn_tensor_new(cx, SN_I32, SN_DIMS(g->rows[i].length - g->rows[i].given),
-                                   g->rows[i].ids + g->rows[i].given);
-    sn_release(g);
+    generation *gen = sn_retain(begin(cx, model, prompts, given));
+    if (gen)
+        run_to_end(cx, gen);
+    sn_scope_close(cx, scope);
+    for (int64_t row = 0; results && gen && row < gen->count; row++)
+        results[row] = new_ids_of(cx, &gen->sequences[row]);
+    sn_release(gen);
     return sn_agree(cx);
 }

@@ -1,68 +1,94 @@
+/* The language model as a module: its logits, its loss, and building it from a blueprint. */
 #include "models/lm.h"
 
-#include "nn/cache.h"
-#include "nn/layers.h"
-#include "text/tokenizer.h"
+#include "models/sizes.h"
+#include "nn/kv_cache.h"
+#include "nn/lora.h"
 
 #include <math.h>
 
-static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *m, sn_tensor *hidden)
+#define HEAD_DEVIATION 0.02
+
+/* hidden: [..., width] */
+static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden)
 {
-    hidden = sn_forward(cx, m->norm, hidden, NULL);
-    return sn_linear(cx, sn_is_shard(m->head) ? sn_enter_split(cx, hidden) : hidden, m->head,
-                     m->bias, NULL);
+    hidden = sn_forward(cx, lm->norm, hidden, NULL);
+    if (sn_is_shard(lm->head))
+        hidden = sn_enter_split(cx, hidden);
+    return sn_linear(cx, hidden, lm->head, lm->bias, NULL);
 }
 
 static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
                              const sn_forward_opts *opts)
 {
     (void)self;
-    const sn_lm *m = state;
-    return logits_of(cx, m, sn_body_forward(cx, &m->body, x, opts));
+    const sn_lm *lm = state;
+    return logits_of(cx, lm, sn_body_forward(cx, &lm->body, x, opts));
+}
+
+const sn_lm *sn_lm_state(const sn_module *model)
+{
+    return model && model->type.forward == lm_forward ? model->state : NULL;
 }
 
 const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model)
 {
-    return SN_CHECK(cx, model && model->type.forward == lm_forward, SN_ERR_ARGUMENT,
-                    "the module is not a language model")
-               ? model->state
-               : NULL;
+    const sn_lm *lm = sn_lm_state(model);
+    if (!SN_CHECK(cx, lm, SN_ERR_ARGUMENT, "the module is not a language model"))
+        return NULL;
+    return lm;
+}
+
+/* Where each row's last new position lies among all rows * length of them, as i32 [rows]. */
+static sn_tensor *last_positions(sn_ctx *cx, const sn_cache *cache, int64_t length)
+{
+    sn_tensor *positions = sn_empty(cx, SN_I32, SN_DIMS(cache->rows));
+    if (!positions)
+        return NULL;
+    int32_t *position = positions->data;
+    for (int64_t row = 0; row < cache->rows; row++)
+        position[row] = (int32_t)(row * length + sn_imax(cache->adding[row] - 1, 0));
+    return positions;
 }
 
 sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
                              const sn_forward_opts *opts)
 {
-    const sn_lm *m = sn_as_lm(cx, model);
-    if (!m)
+    const sn_lm *lm = sn_as_lm(cx, model);
+    if (!lm)
         return NULL;
-    sn_tensor *hidden = sn_view_rows(cx, sn_body_forward(cx, &m->body, ids, opts));
-    sn_tensor *lasts = sn_empty(cx, SN_I32, SN_DIMS(ids->shape.at[0]));
-    for (int64_t row = 0; row < sn_tensor_count(lasts); row++)
-        ((int32_t *)lasts->data)[row] =
-            (int32_t)(row * ids->shape.at[1] + sn_imax(opts->cache->taking[row] - 1, 0));
-    sn_tensor *logits = logits_of(cx, m, sn_embedding(cx, hidden, lasts));
-    if (logits && sn_is_shard(m->head))
-        logits->shard = (sn_shard){1, m->head->shard.first, m->head->shard.whole};
+    sn_tensor *hidden = sn_body_forward(cx, &lm->body, ids, opts); /* [B, T, width] */
+    sn_tensor *positions = last_positions(cx, opts->cache, ids->shape.at[1]);
+    sn_tensor *last = sn_embedding(cx, sn_view_rows(cx, hidden), positions); /* [B, width] */
+    sn_tensor *logits = logits_of(cx, lm, last);
+    if (logits && sn_is_shard(lm->head)) {
+        logits->shard = lm->head->shard;
+        logits->shard.axis = 1;
+    }
     return logits;
 }
 
+/* The cross entropy of a batch, summed over its scored tokens. The fused head never holds all the
+ * logits at once. */
 static sn_tensor *lm_loss(sn_ctx *cx, void *state, sn_module *self, sn_dict *batch, double *weight,
                           sn_dict *sums)
 {
     (void)self;
-    const sn_lm *m = state;
-    sn_tensor *inputs = sn_dict_tensor(cx, batch, "inputs"),
-              *targets = sn_dict_tensor(cx, batch, "targets");
+    const sn_lm *lm = state;
+    sn_tensor *inputs = sn_dict_tensor(cx, batch, "inputs");   /* i32 [B, T] */
+    sn_tensor *targets = sn_dict_tensor(cx, batch, "targets"); /* i32 [B, T], or SN_IGNORE */
     if (!sn_ok(cx)) {
         sn_error_within(cx, "the batch of a language model");
         return NULL;
     }
     sn_scope scope = sn_scope_open(cx);
-    sn_tensor *hidden = sn_forward(cx, m->norm, sn_body_forward(cx, &m->body, inputs, NULL), NULL);
-    int64_t scored = 0, correct = 0;
-    sn_tensor *loss = sn_head_loss(
-        cx, hidden, m->head, m->bias, targets,
-        &(sn_loss_opts){.scored = &scored, .correct = &correct, .reduction = SN_REDUCE_SUM});
+    sn_tensor *hidden = sn_body_forward(cx, &lm->body, inputs, NULL); /* [B, T, width] */
+    hidden = sn_forward(cx, lm->norm, hidden, NULL);
+
+    int64_t scored = 0;
+    int64_t correct = 0;
+    sn_loss_opts opts = {.scored = &scored, .correct = &correct, .reduction = SN_REDUCE_SUM};
+    sn_tensor *loss = sn_head_loss(cx, hidden, lm->head, lm->bias, targets, &opts);
     *weight = (double)scored;
     sn_dict_set_real(cx, sums, "accuracy", (double)correct);
     return sn_scope_keep(cx, scope, loss);
@@ -74,37 +100,85 @@ static void lm_derive(sn_ctx *cx, void *state, sn_dict *means)
     sn_dict_set_real(cx, means, "perplexity", exp(sn_dict_real(cx, means, "loss")));
 }
 
-sn_module *sn_lm_build(sn_ctx *cx, sn_plans stacks, sn_head_plan head, bool blank)
+/* Building */
+
+static void destroy_lm(void *object)
 {
-    static const sn_module_class type = {
-        .forward = lm_forward, .loss = lm_loss, .derive = lm_derive};
-    sn_module *model = sn_check_stacks(cx, stacks) && sn_check_room(cx, stacks)
-                           ? sn_layer_new(cx, NULL, NULL, &type, &(sn_lm){0}, sizeof(sn_lm))
-                           : NULL;
-    if (!model)
-        return NULL;
-    sn_lm *m = model->state;
-    m->plan = *stacks.at;
-    model->blank = blank;
-    model->split = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
-    sn_body_build(cx, &m->body, model, stacks.at, stacks.count);
-    head.norm.width = m->body.width;
-    m->norm = sn_norm_layer_new(cx, model, "norm", &head.norm);
-    int64_t vocab = stacks.at->opts.vocab;
-    sn_module *own = head.untied || head.bias ? sn_module_new(cx, model, "head", NULL, NULL) : NULL;
-    m->head = head.untied ? sn_weight_new(cx, own, vocab, m->body.width, 0.02, SN_BY_ROWS)
-                          : sn_module_param(cx, m->body.tokens, "weight");
-    m->bias = head.bias
-                  ? sn_param_new(cx, own, "bias", SN_DIMS(vocab), &(sn_param_opts){.split = true})
-                  : NULL;
-    return sn_ok(cx) ? model : NULL;
+    sn_lm *lm = object;
+    sn_release(lm->spec);
+    sn_release(lm->codec.tokenizer);
+    sn_release(lm->codec.chat);
 }
 
-sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model)
+/* A root with no children yet. */
+static sn_module *new_root(sn_ctx *cx, const sn_blueprint *blueprint)
 {
-    const sn_dict *config = sn_module_config(cx, model);
-    if (!sn_dict_kind(config, SN_FILES "tokenizer.json"))
-        return sn_tokenizer_open(cx, NULL);
-    const sn_tensor *json = sn_packed(cx, sn_dict_tensor(cx, config, SN_FILES "tokenizer.json"));
-    return json ? sn_tokenizer_parse(cx, json->data, sn_bytes_of(json)) : NULL;
+    static const sn_module_class type = {
+        .forward = lm_forward, .loss = lm_loss, .derive = lm_derive, .destroy = sn_release};
+    sn_lm *lm = sn_alloc(cx, sizeof *lm, destroy_lm);
+    if (!lm)
+        return NULL;
+    lm->spec = sn_retain(blueprint->spec);
+    lm->codec.tokenizer = sn_retain(blueprint->codec.tokenizer);
+    lm->codec.chat = sn_retain(blueprint->codec.chat);
+    sn_module *model = sn_module_new(cx, NULL, NULL, &type, sn_retain(lm));
+    if (model)
+        model->sharded = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
+    return model;
+}
+
+static void build_head(sn_ctx *cx, sn_source source, sn_module *model)
+{
+    sn_lm *lm = model->state;
+    const sn_head_spec *head = &lm->spec->head;
+    int64_t vocab = lm->body.embedding.vocab;
+    int64_t width = lm->body.width;
+    lm->norm = sn_norm_build(cx, source, model, "norm", width, head->norm);
+
+    sn_module *holder = NULL;
+    if (head->untied || head->bias)
+        holder = sn_module_new(cx, model, "head", NULL, NULL);
+    if (head->untied)
+        lm->head =
+            sn_weight_from(cx, source, holder, SN_DIMS(vocab, width), HEAD_DEVIATION, SN_BY_ROWS);
+    else
+        lm->head = sn_module_param(cx, lm->body.tokens, "weight");
+    if (head->bias)
+        lm->bias = sn_param_from(cx, source, holder, "bias", SN_DIMS(vocab),
+                                 (sn_param_opts){.split = true});
+}
+
+static sn_module *build(sn_ctx *cx, sn_source source, const sn_blueprint *blueprint)
+{
+    if (!sn_check_room(cx, blueprint->spec))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    sn_module *model = new_root(cx, blueprint);
+    if (!model)
+        return sn_scope_keep(cx, scope, NULL);
+    sn_lm *lm = model->state;
+    lm->body = sn_body_build(cx, source, model, &blueprint->spec->body);
+    build_head(cx, source, model);
+
+    sn_dict *config = sn_module_config(cx, model);
+    sn_dict_merge(cx, config, "", blueprint->config);
+    sn_dict_remove_under(config, SN_LORA_PREFIX); /* the adapters note these as they are added */
+    sn_lora_opts lora = sn_lora_of_config(cx, blueprint->config);
+    if (lora.rank != 0)
+        sn_lora_build(cx, source, model, lora);
+    return sn_scope_keep(cx, scope, model);
+}
+
+sn_module *sn_lm_outline(sn_ctx *cx, const sn_blueprint *blueprint)
+{
+    return blueprint ? build(cx, sn_outline_source(), blueprint) : NULL;
+}
+
+sn_module *sn_lm_build(sn_ctx *cx, const sn_blueprint *blueprint)
+{
+    if (!blueprint)
+        return NULL;
+    sn_source source =
+        blueprint->weights ? sn_stored_source(blueprint->weights) : sn_fresh_source();
+    return build(cx, source, blueprint);
 }

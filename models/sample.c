@@ -1,87 +1,110 @@
+/* Sampling: temperature, then top-k, then top-p. */
 #include "models/sample.h"
 
 #include "base/common.h"
 #include "base/hash.h"
+#include "base/heap.h"
 
 #include <math.h>
 
-bool sn_check_sampling(sn_ctx *cx, const sn_generate_opts *o)
+bool sn_check_sampling(sn_ctx *cx, const sn_generate_opts *opts)
 {
-    return sn_check_magnitude(cx, "generate", "temperature", o->temperature) &&
-           sn_check_range(cx, "generate", "top_k", o->top_k, 0, INT64_MAX) &&
-           SN_CHECK(cx, o->top_p >= 0 && o->top_p <= 1, SN_ERR_ARGUMENT,
-                    "generate: top_p is %g, but must be between 0 and 1", o->top_p) &&
-           SN_CHECK(cx, !o->greedy || (o->temperature == 0 && o->top_k == 0 && o->top_p == 0),
-                    SN_ERR_ARGUMENT,
-                    "generate: greedy leaves nothing for temperature, top_k and top_p to do");
+    sn_check_magnitude(cx, "generate", "temperature", opts->temperature);
+    sn_check_range(cx, "generate", "top_k", opts->top_k, 0, INT64_MAX);
+    bool is_probability = opts->top_p >= 0 && opts->top_p <= 1;
+    if (!is_probability)
+        sn_fail(cx, SN_ERR_ARGUMENT, "generate: top_p is %g, but must be between 0 and 1",
+                opts->top_p);
+    bool shapes_sampling = opts->temperature != 0 || opts->top_k != 0 || opts->top_p != 0;
+    if (opts->greedy && shapes_sampling)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "generate: greedy leaves nothing for temperature, top_k and top_p to do");
+    return sn_ok(cx);
 }
 
 typedef struct candidate {
-    float weight;
+    float weight; /* its probability, not normalised */
     int32_t id;
 } candidate;
 
-static bool is_likelier(candidate a, candidate b)
+typedef struct candidates {
+    candidate *at;
+    int64_t count;
+    double weight; /* of them all */
+} candidates;
+
+static bool is_likelier(const void *first, const void *second)
 {
-    return a.weight > b.weight || (a.weight == b.weight && a.id < b.id);
+    const candidate *a = first;
+    const candidate *b = second;
+    if (a->weight != b->weight)
+        return a->weight > b->weight;
+    return a->id < b->id;
 }
 
-static void sift_down(candidate *heap, int64_t count, int64_t i)
+static const sn_heap_type by_likelihood = {.size = sizeof(candidate), .precedes = is_likelier};
+
+/* The likeliest, until there are `max_count` of them or they weigh `enough`. Each goes from the
+ * heap into the place that this frees, so they end up at the end of the array. */
+static candidates keep_likeliest(candidates all, int64_t max_count, double enough)
 {
-    candidate moved = heap[i];
-    for (int64_t child; (child = 2 * i + 1) < count; i = child) {
-        child += child + 1 < count && is_likelier(heap[child + 1], heap[child]);
-        if (!is_likelier(heap[child], moved))
-            break;
-        heap[i] = heap[child];
+    sn_heap_make(by_likelihood, all.at, all.count);
+    int64_t in_heap = all.count;
+    candidates kept = {.at = all.at + all.count};
+    while (in_heap > 0 && kept.count < max_count && kept.weight < enough) {
+        candidate likeliest;
+        sn_heap_pop(by_likelihood, all.at, &in_heap, &likeliest);
+        kept.at--;
+        kept.at[0] = likeliest;
+        kept.count++;
+        kept.weight += likeliest.weight;
     }
-    heap[i] = moved;
+    return kept;
 }
 
-/* Moves the likeliest to the end of the array, one by one, until there are `most` of them or they
- * weigh `enough`. Returns how many, and their weight in `total`. */
-static int64_t take_likeliest(candidate *all, int64_t count, int64_t most, double enough,
-                              double *total)
-{
-    for (int64_t i = count / 2 - 1; i >= 0; i--)
-        sift_down(all, count, i);
-    int64_t left = count;
-    for (*total = 0; left > 0 && count - left < most && *total < enough; sift_down(all, left, 0)) {
-        candidate top = all[0];
-        all[0] = all[--left];
-        all[left] = top;
-        *total += top.weight;
-    }
-    return count - left;
-}
-
-int32_t sn_sample(sn_ctx *cx, const float *logits, int64_t count, const sn_generate_opts *o,
-                  uint64_t random)
+/* The first of the largest. */
+static int32_t argmax(sn_ctx *cx, const float *logits, int64_t count)
 {
     int32_t best = 0;
-    for (int32_t i = 0; i < count && sn_ok(cx); i++) {
-        if (!(logits[i] < INFINITY))
-            sn_fail(cx, SN_ERR_NUMERIC, "generate: the model gave a logit of %g", logits[i]);
-        best = logits[i] > logits[best] ? i : best;
+    for (int32_t id = 0; id < count; id++) {
+        if (isnan(logits[id]) || logits[id] == INFINITY) {
+            sn_fail(cx, SN_ERR_NUMERIC, "generate: the model gave a logit of %g", logits[id]);
+            return 0;
+        }
+        if (logits[id] > logits[best])
+            best = id;
     }
-    candidate *all = o->greedy ? NULL : sn_array(cx, count, sizeof *all);
-    if (!all)
+    return best;
+}
+
+int32_t sn_sample(sn_ctx *cx, const float *logits, int64_t count, const sn_generate_opts *opts,
+                  uint64_t random)
+{
+    if (!sn_ok(cx))
+        return 0;
+    int32_t best = argmax(cx, logits, count);
+    if (opts->greedy)
         return best;
+    candidates pool = {.at = sn_array(cx, count, sizeof(candidate)), .count = count};
+    if (!pool.at)
+        return 0;
 
-    double total = 0, temperature = sn_real_or(o->temperature, 1);
-    for (int32_t i = 0; i < count; i++) {
-        all[i] = (candidate){expf((float)((logits[i] - logits[best]) / temperature)), i};
-        total += all[i].weight;
+    double temperature = sn_real_or(opts->temperature, 1);
+    for (int32_t id = 0; id < count; id++) {
+        float weight = expf((float)((logits[id] - logits[best]) / temperature));
+        pool.at[id] = (candidate){.weight = weight, .id = id};
+        pool.weight += weight;
     }
-    const candidate *end = all + count;
-    if (o->top_k > 0)
-        all += count - take_likeliest(all, count, o->top_k, INFINITY, &total);
-    if (o->top_p > 0)
-        all += (end - all) - take_likeliest(all, end - all, INT64_MAX, o->top_p * total, &total);
+    if (opts->top_k > 0)
+        pool = keep_likeliest(pool, opts->top_k, INFINITY);
+    if (opts->top_p > 0)
+        pool = keep_likeliest(pool, INT64_MAX, opts->top_p * pool.weight);
 
-    double left = total * sn_unit_interval(random);
-    for (; all < end; all++)
-        if ((left -= all->weight) < 0)
-            return all->id;
+    double left = pool.weight * sn_unit_interval(random);
+    for (int64_t i = 0; i < pool.count; i++) {
+        left -= pool.at[i].weight;
+        if (left < 0)
+            return pool.at[i].id;
+    }
     return best; /* rounding left a sliver */
 }

@@ -1,6 +1,6 @@
 /* Choosing one token from its logits. */
-#ifndef SN_NN_MODELS_SAMPLE_H
-#define SN_NN_MODELS_SAMPLE_H
+#ifndef SN_MODELS_SAMPLE_H
+#define SN_MODELS_SAMPLE_H
 
 #include <sennit/generate.h>
 

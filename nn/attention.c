@@ -1,195 +1,301 @@
-/* The multi-head attention layer, of every kind. */
-#include "nn/cache.h"
+/* The multi-head attention layer, of every kind. In the shapes, H counts the heads, G the key heads
+ * (fewer in grouped-query attention), d a head's channels, T the queries and S the keys. */
+#include "nn/kv_cache.h"
 #include "nn/layers.h"
 
-typedef struct attention {
-    sn_attention_layer_opts opts; /* with the defaults filled in */
-    sn_branch branch;
+#define WHAT "attention"
+
+typedef struct attention_layer {
+    sn_attention_spec spec;
+    sn_branch branch; /* its last layer is "out" */
     sn_module *q, *k, *v;
-    sn_tensor *e, *f;
-} attention;
+    sn_tensor *e, *f; /* [slots, seq]: the Linformer's projections of keys and values, or NULL */
+} attention_layer;
+
+static int64_t head_size(const sn_attention_spec *spec)
+{
+    return spec->width / spec->heads;
+}
 
 /* [B, T, width] through a linear layer to [B, heads, T, d]. */
-static sn_tensor *project(sn_ctx *cx, const attention *a, sn_module *linear, sn_tensor *x)
+static sn_tensor *project(sn_ctx *cx, const attention_layer *layer, sn_module *linear, sn_tensor *x)
 {
     sn_tensor *y = sn_forward(cx, linear, x, NULL);
-    int64_t width = a->opts.width / a->opts.heads;
-    sn_dims shape =
-        SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), sn_tensor_dim(y, 2) / width, width);
-    return sn_transpose(cx, sn_reshape(cx, y, shape), 1, 2);
+    int64_t size = head_size(&layer->spec);
+    int64_t heads = sn_tensor_dim(y, 2) / size;
+    y = sn_reshape(cx, y, SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), heads, size));
+    return sn_transpose(cx, y, 1, 2);
 }
 
-/* The classic Linformer's [B, H, S, d] to [B, H, rank, d], by the first S columns. */
+/* [B, H, T, d] to [B, T, H * d]. */
+static sn_tensor *join_heads(sn_ctx *cx, sn_tensor *heads)
+{
+    sn_dims shape = sn_tensor_shape(heads);
+    sn_dims joined = SN_DIMS(shape.at[0], shape.at[2], shape.at[1] * shape.at[3]);
+    return sn_reshape(cx, sn_transpose(cx, heads, 1, 2), joined);
+}
+
+/* [B, G, S, d] to [B, G, slots, d], by the first S columns of a projection. */
 static sn_tensor *compress(sn_ctx *cx, sn_tensor *projection, sn_tensor *x, sn_tensor *mask)
 {
-    return sn_matmul(cx, sn_slice(cx, projection, 1, 0, sn_tensor_dim(x, 2), 1),
-                     sn_zero_padding(cx, x, mask));
+    sn_tensor *real = sn_zero_padding(cx, x, mask);
+    sn_tensor *columns = sn_slice(cx, projection, 1, 0, sn_tensor_dim(x, 2), 1);
+    return sn_matmul(cx, columns, real);
 }
 
-/* Every rank has all of E and F, and its heads' part of their gradients. */
-static sn_tensor *shared(sn_ctx *cx, const attention *a, sn_tensor *projection)
+static sn_tensor *classic_linformer(sn_ctx *cx, const attention_layer *layer, sn_qkv x,
+                                    sn_tensor *mask)
 {
-    return a->q->split ? sn_enter_split(cx, projection) : projection;
+    sn_check_right_padded(cx, "linformer", mask);
+    sn_tensor *keys = compress(cx, layer->e, x.k, mask);
+    sn_tensor *values = compress(cx, layer->f, x.v, mask);
+    return sn_attention(cx, x.q, keys, values,
+                        &(sn_attention_opts){.dropout = layer->spec.dropout});
 }
 
-static sn_tensor *mix(sn_ctx *cx, const attention *a, sn_tensor *q, sn_tensor *k, sn_tensor *v,
-                      sn_tensor *mask, sn_cache *cache)
+static sn_tensor *causal_linformer(sn_ctx *cx, const attention_layer *layer, sn_qkv x,
+                                   sn_tensor *mask)
 {
-    const sn_attention_layer_opts *o = &a->opts;
-    sn_rotary_opts turn = {
-        .channels = o->rotary, .base = o->rotary_base, .halves = o->rotary_halves};
-    if (cache && (!o->causal || o->cross || !cache->busy))
+    sn_tensor *e = layer->e;
+    sn_tensor *f = layer->f;
+    if (layer->spec.slots == 0) {
+        e = sn_empty(cx, SN_F32, SN_DIMS(0, sn_tensor_dim(x.k, 2)));
+        f = e;
+    } else if (layer->q->sharded) {
+        /* Every rank has all of E and F, but only its own heads' part of their gradients. */
+        e = sn_enter_split(cx, e);
+        f = sn_enter_split(cx, f);
+    }
+    sn_linformer_opts opts = {
+        .window = layer->spec.window, .mask = mask, .dropout = layer->spec.dropout};
+    return sn_causal_linformer(cx, x.q, x.k, x.v, e, f, &opts);
+}
+
+static sn_tensor *attend_with_cache(sn_ctx *cx, const attention_layer *layer, sn_qkv x,
+                                    sn_cache *cache)
+{
+    const sn_attention_spec *spec = &layer->spec;
+    if (!spec->causal || spec->cross || !cache->busy)
         return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
-                         "attention: a cache is for whole models with causal self-attention alone");
-    if (cache)
-        return sn_cached_attention(
-            cx, cache, &(sn_cached_layer){o->window, {a->e, a->f}, o->rotary ? &turn : NULL}, q, k,
-            v);
-    if (o->rotary) {
-        q = sn_rotary(cx, q, &turn);
-        k = sn_rotary(cx, k, &turn);
-    }
-    if (o->kind == SN_ATTENTION_SOFTMAX)
-        return sn_attention(
-            cx, q, k, v,
-            &(sn_attention_opts){.mask = mask, .dropout = o->dropout, .causal = o->causal});
-    if (!o->causal) {
-        sn_check_right_padded(cx, "linformer", mask);
-        k = compress(cx, a->e, k, mask);
-        v = compress(cx, a->f, v, mask);
-        return sn_attention(cx, q, k, v, &(sn_attention_opts){.dropout = o->dropout});
-    }
-    sn_tensor *no_slots = a->e ? NULL : sn_empty(cx, SN_F32, SN_DIMS(0, sn_tensor_dim(k, 2)));
-    return sn_causal_linformer(
-        cx, q, k, v, a->e ? shared(cx, a, a->e) : no_slots, a->f ? shared(cx, a, a->f) : no_slots,
-        &(sn_linformer_opts){.window = o->window, .mask = mask, .dropout = o->dropout});
+                         WHAT ": a cache is for whole models with causal self-attention alone");
+    sn_cached_layer cached = {
+        .window = spec->window, .e = layer->e, .f = layer->f, .rotary = spec->rotary};
+    return sn_cached_attention(cx, cache, &cached, x);
 }
 
-static bool check_inputs(sn_ctx *cx, const sn_attention_layer_opts *o, const sn_tensor *x,
+/* Returns [B, H, T, d]. */
+static sn_tensor *attend(sn_ctx *cx, const attention_layer *layer, sn_qkv x, sn_tensor *mask)
+{
+    const sn_attention_spec *spec = &layer->spec;
+    if (spec->rotary.channels > 0) {
+        x.q = sn_rotary(cx, x.q, &spec->rotary);
+        x.k = sn_rotary(cx, x.k, &spec->rotary);
+    }
+    if (spec->kind == SN_ATTENTION_SOFTMAX) {
+        sn_attention_opts opts = {.mask = mask, .dropout = spec->dropout, .causal = spec->causal};
+        return sn_attention(cx, x.q, x.k, x.v, &opts);
+    }
+    if (spec->causal)
+        return causal_linformer(cx, layer, x, mask);
+    return classic_linformer(cx, layer, x, mask);
+}
+
+/* x: [B, T, width]. memory: [B, S, width], which is x in self-attention. mask: [B, S] or NULL. */
+static bool check_inputs(sn_ctx *cx, const sn_attention_spec *spec, const sn_tensor *x,
                          const sn_tensor *memory, const sn_tensor *mask)
 {
-    int64_t batch = sn_tensor_dim(x, 0), queries = sn_tensor_dim(x, 1),
-            keys = sn_tensor_dim(memory, 1);
-    return SN_CHECK(cx, x->shape.rank == 3 && x->shape.at[2] == o->width, SN_ERR_SHAPE,
-                    "attention: x is %s, but must be [B,T,%" PRId64 "]", SN_SHOW(x->shape),
-                    o->width) &&
-           SN_SHAPED(cx, "attention", memory, SN_F32, SN_DIMS(batch, keys, o->width)) &&
-           (!mask || SN_SHAPED(cx, "attention", mask, SN_I32, SN_DIMS(batch, keys))) &&
-           SN_CHECK(cx, !o->seq || keys <= o->seq, SN_ERR_SHAPE,
-                    "attention: the input has %" PRId64
-                    " positions, but the layer takes at most %" PRId64,
-                    keys, o->seq) &&
-           SN_CHECK(cx, !o->causal || keys == queries, SN_ERR_SHAPE,
-                    "attention: causal cross attention needs equal lengths, not %" PRId64
-                    " and %" PRId64,
-                    queries, keys);
+    int64_t batch = sn_tensor_dim(x, 0);
+    int64_t queries = sn_tensor_dim(x, 1);
+    int64_t keys = sn_tensor_dim(memory, 1);
+    if (x->shape.rank != 3 || x->shape.at[2] != spec->width)
+        sn_fail(cx, SN_ERR_SHAPE, WHAT ": x is %s, but must be [B,T,%" PRId64 "]",
+                SN_SHOW(x->shape), spec->width);
+    if (!SN_SHAPED(cx, WHAT, memory, SN_F32, SN_DIMS(batch, keys, spec->width)))
+        return false;
+    if (mask && !SN_SHAPED(cx, WHAT, mask, SN_I32, SN_DIMS(batch, keys)))
+        return false;
+    if (spec->seq > 0 && keys > spec->seq)
+        sn_fail(cx, SN_ERR_SHAPE,
+                WHAT ": the input has %" PRId64 " positions, but the layer takes at most %" PRId64,
+                keys, spec->seq);
+    if (spec->causal && keys != queries)
+        sn_fail(cx, SN_ERR_SHAPE,
+                WHAT ": causal cross attention needs equal lengths, not %" PRId64 " and %" PRId64,
+                queries, keys);
+    return sn_ok(cx);
 }
 
 static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
                                     const sn_forward_opts *opts)
 {
     (void)self;
-    const attention *a = state;
-    sn_tensor *mask = a->opts.cross ? opts->memory_mask : opts->mask;
-    if (!check_inputs(cx, &a->opts, x, a->opts.cross ? opts->memory : x, mask))
+    const attention_layer *layer = state;
+    bool cross = layer->spec.cross;
+    sn_tensor *mask = cross ? opts->memory_mask : opts->mask;
+    if (!check_inputs(cx, &layer->spec, x, cross ? opts->memory : x, mask))
         return NULL;
+
     sn_scope scope = sn_scope_open(cx);
-    sn_tensor *h = sn_branch_enter(cx, &a->branch, x), *source = a->opts.cross ? opts->memory : h;
-    sn_tensor *q = project(cx, a, a->q, h);
-    sn_tensor *k = project(cx, a, a->k, source);
-    sn_tensor *v = project(cx, a, a->v, source);
-    cx->mode.shard_offset = sn_first_output(a->q) / (a->opts.width / a->opts.heads);
-    sn_tensor *heads = sn_transpose(cx, mix(cx, a, q, k, v, mask, opts->cache), 1, 2);
+    sn_tensor *input = sn_branch_enter(cx, &layer->branch, x);
+    sn_tensor *memory = cross ? opts->memory : input;
+    sn_qkv qkv;
+    qkv.q = project(cx, layer, layer->q, input);
+    qkv.k = project(cx, layer, layer->k, memory);
+    qkv.v = project(cx, layer, layer->v, memory);
+
+    /* Dropout must know this rank's first head, to drop what a single process would. */
+    cx->mode.shard_offset = sn_first_output(layer->q) / head_size(&layer->spec);
+    sn_tensor *heads =
+        opts->cache ? attend_with_cache(cx, layer, qkv, opts->cache) : attend(cx, layer, qkv, mask);
     cx->mode.shard_offset = 0;
-    sn_tensor *joined = sn_reshape(
-        cx, heads, sn_with_axis(x->shape, 2, sn_tensor_dim(heads, 2) * sn_tensor_dim(heads, 3)));
-    return sn_branch_leave(cx, &a->branch, x, sn_scope_keep(cx, scope, joined));
+
+    sn_tensor *joined = sn_scope_keep(cx, scope, join_heads(cx, heads));
+    return sn_branch_leave(cx, &layer->branch, x, joined);
 }
 
-static const sn_module_class attention_class = {.forward = attention_forward};
+/* Making one */
 
-static bool settle_options(sn_ctx *cx, const char *what, sn_attention_layer_opts *o)
+static bool has_window(const sn_attention_spec *spec)
 {
-    o->key_heads = sn_int_or(o->key_heads, o->heads);
-    o->kind = o->kind ? o->kind : SN_ATTENTION_SOFTMAX;
-    bool slots = o->kind == SN_ATTENTION_LINFORMER,
-         chunks = o->kind != SN_ATTENTION_SOFTMAX && o->causal;
-    if (!sn_check_range(cx, what, "kind", o->kind, 0, SN_ATTENTION_CHUNKED) ||
-        !sn_check_range(cx, what, "width", o->width, 1, SN_MAX_WIDTH) ||
-        !sn_check_range(cx, what, "heads", o->heads, 1, SN_MAX_WIDTH) ||
-        !SN_CHECK(cx, o->width % o->heads == 0, SN_ERR_ARGUMENT,
-                  "%s: %" PRId64 " heads do not divide the width, %" PRId64, what, o->heads,
-                  o->width) ||
-        !SN_CHECK(cx, o->key_heads > 0 && o->heads % o->key_heads == 0, SN_ERR_ARGUMENT,
-                  "%s: %" PRId64 " key heads do not divide the %" PRId64 " heads", what,
-                  o->key_heads, o->heads) ||
-        !sn_check_magnitude(cx, what, "rotary_base", o->rotary_base) ||
-        !SN_CHECK(cx, o->rotary || (o->rotary_base == 0 && !o->rotary_halves), SN_ERR_ARGUMENT,
-                  "%s: rotary_base and rotary_halves need rotary channels", what) ||
-        !sn_check_range(cx, what, "rotary", o->rotary, 0, o->width / o->heads) ||
-        !SN_CHECK(cx, o->rotary % 2 == 0, SN_ERR_ARGUMENT,
-                  "%s: rotary positions turn channels in pairs, but there are %" PRId64, what,
-                  o->rotary) ||
-        !sn_check_range(cx, what, "seq", o->seq, o->kind != SN_ATTENTION_SOFTMAX, SN_MAX_WIDTH) ||
-        !sn_check_range(cx, what, "window", o->window, 0, SN_MAX_WIDTH) ||
-        !sn_check_range(cx, what, "rank", o->rank, 0, SN_MAX_WIDTH) ||
-        !sn_check_fraction(cx, what, "dropout", o->dropout) ||
-        !SN_CHECK(cx, o->kind != SN_ATTENTION_CHUNKED || o->causal, SN_ERR_ARGUMENT,
-                  "%s: chunked attention must be causal", what) ||
-        !SN_CHECK(cx, chunks || !o->window, SN_ERR_ARGUMENT,
-                  "%s: only the causal Linformer has a window", what) ||
-        !SN_CHECK(cx, slots || !(o->rank || o->projections), SN_ERR_ARGUMENT,
-                  "%s: only the Linformer has a rank, and projections to share", what))
+    return spec->causal && spec->kind != SN_ATTENTION_SOFTMAX;
+}
+
+sn_attention_spec sn_attention_spec_of(const sn_attention_layer_opts *opts)
+{
+    sn_attention_spec spec = {
+        .branch = {.norm_place = opts->norm,
+                   .norm = {.eps = opts->eps, .rms = opts->rms},
+                   .dropout = opts->out_dropout,
+                   .residual = opts->residual},
+        .kind = opts->kind == SN_ATTENTION_DEFAULT ? SN_ATTENTION_SOFTMAX : opts->kind,
+        .width = opts->width,
+        .heads = opts->heads,
+        .key_heads = sn_int_or(opts->key_heads, opts->heads),
+        .seq = opts->seq,
+        .window = opts->window,
+        .slots = opts->rank,
+        .rotary = {.channels = opts->rotary,
+                   .base = opts->rotary_base,
+                   .halves = opts->rotary_halves},
+        .dropout = opts->dropout,
+        .deviation = opts->deviation,
+        .out_deviation = opts->out_deviation,
+        .bias = !opts->no_bias,
+        .causal = opts->causal,
+        .cross = opts->cross,
+    };
+    if (has_window(&spec))
+        spec.window = sn_int_or(spec.window, sn_default_window(spec.seq));
+    if (spec.kind == SN_ATTENTION_LINFORMER)
+        spec.slots = sn_int_or(spec.slots, sn_imax(spec.seq / 4, 1));
+    return spec;
+}
+
+static bool check_heads(sn_ctx *cx, const sn_attention_spec *spec, int64_t tensor_ranks)
+{
+    if (!sn_check_range(cx, WHAT, "width", spec->width, 1, SN_MAX_WIDTH) ||
+        !sn_check_range(cx, WHAT, "heads", spec->heads, 1, SN_MAX_WIDTH))
         return false;
-    o->window = chunks ? sn_int_or(o->window, sn_default_window(o->seq)) : 0;
-    o->rank = slots ? sn_int_or(o->rank, sn_imax(o->seq / 4, 1)) : 0;
-    return true;
+    if (spec->width % spec->heads != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": %" PRId64 " heads do not divide the width, %" PRId64,
+                spec->heads, spec->width);
+    else if (spec->key_heads <= 0 || spec->heads % spec->key_heads != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                WHAT ": %" PRId64 " key heads do not divide the %" PRId64 " heads", spec->key_heads,
+                spec->heads);
+    else if (spec->key_heads % tensor_ranks != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                WHAT ": %" PRId64 " tensor ranks do not divide the %" PRId64 " %s", tensor_ranks,
+                spec->key_heads, spec->key_heads < spec->heads ? "key heads" : "heads");
+    return sn_ok(cx);
 }
 
-static sn_tensor *add_projection(sn_ctx *cx, sn_module *layer, const sn_attention_layer_opts *o,
-                                 const char *name)
+static void check_rotary(sn_ctx *cx, const sn_attention_spec *spec)
 {
-    sn_module *holder = sn_module_new(cx, layer, name, NULL, NULL);
-    if (!o->projections)
-        return sn_weight_new(cx, holder, o->rank, o->seq, 0, SN_UNCUT);
-    sn_tensor *weight = sn_module_param(cx, sn_module_child(cx, o->projections, name), "weight");
-    if (SN_SHAPED(cx, "projections", weight, SN_F32, SN_DIMS(o->rank, o->seq)))
-        sn_module_add_param(cx, holder, "weight", weight);
+    const sn_rotary_opts *rotary = &spec->rotary;
+    sn_check_magnitude(cx, WHAT, "rotary_base", rotary->base);
+    if (rotary->channels == 0 && (rotary->base != 0 || rotary->halves))
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": rotary_base and rotary_halves need rotary channels");
+    sn_check_range(cx, WHAT, "rotary", rotary->channels, 0, head_size(spec));
+    if (rotary->channels % 2 != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                WHAT ": rotary positions turn channels in pairs, but there are %" PRId64,
+                rotary->channels);
+}
+
+static void check_kind(sn_ctx *cx, const sn_attention_spec *spec, bool shares_projections)
+{
+    int64_t shortest = spec->kind == SN_ATTENTION_SOFTMAX ? 0 : 1;
+    sn_check_range(cx, WHAT, "kind", spec->kind, 0, SN_ATTENTION_CHUNKED);
+    sn_check_range(cx, WHAT, "seq", spec->seq, shortest, SN_MAX_WIDTH);
+    sn_check_range(cx, WHAT, "window", spec->window, 0, SN_MAX_WIDTH);
+    sn_check_range(cx, WHAT, "rank", spec->slots, 0, SN_MAX_WIDTH);
+    sn_check_fraction(cx, WHAT, "dropout", spec->dropout);
+    if (spec->kind == SN_ATTENTION_CHUNKED && !spec->causal)
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": chunked attention must be causal");
+    if (spec->window != 0 && !has_window(spec))
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": only the causal Linformer has a window");
+    if (spec->kind != SN_ATTENTION_LINFORMER && (spec->slots != 0 || shares_projections))
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                WHAT ": only the Linformer has a rank, and projections to share");
+}
+
+/* Adds "<name>.weight" [slots, seq], of its own or tied to that of the layer `shared`. */
+static sn_tensor *add_projection(sn_ctx *cx, sn_source source, sn_module *module, const char *name,
+                                 sn_dims shape, sn_module *shared)
+{
+    sn_module *holder = sn_module_new(cx, module, name, NULL, NULL);
+    if (!shared)
+        return sn_weight_from(cx, source, holder, shape, 0, SN_UNSHARDED);
+    sn_tensor *weight = sn_module_param(cx, sn_module_child(cx, shared, name), "weight");
+    if (SN_SHAPED(cx, "projections", weight, SN_F32, shape))
+        sn_set_param(cx, holder, "weight", weight);
     return weight;
+}
+
+sn_module *sn_attention_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,
+                              const sn_attention_spec *spec, sn_module *projections)
+{
+    static const sn_module_class type = {.forward = attention_forward};
+    int64_t tensor_ranks = parent && parent->sharded ? sn_ranks(cx, SN_GROUP_TENSOR) : 1;
+    if (!check_heads(cx, spec, tensor_ranks))
+        return NULL;
+    check_rotary(cx, spec);
+    check_kind(cx, spec, projections != NULL);
+    attention_layer initial = {.spec = *spec};
+    sn_module *module = sn_layer_new(cx, parent, name, &type, &initial, sizeof initial);
+    if (!module)
+        return NULL;
+
+    sn_linear_layer_opts query = {.in = spec->width,
+                                  .out = spec->width,
+                                  .deviation = spec->deviation,
+                                  .no_bias = !spec->bias};
+    sn_linear_layer_opts key = query;
+    key.out = spec->key_heads * head_size(spec);
+    sn_linear_layer_opts out = query;
+    out.deviation = spec->out_deviation;
+
+    attention_layer *layer = module->state;
+    layer->branch = sn_branch_build(cx, source, WHAT, module, spec->width, spec->branch);
+    layer->q = sn_linear_build(cx, source, module, "q", query, SN_BY_ROWS);
+    layer->k = sn_linear_build(cx, source, module, "k", key, SN_BY_ROWS);
+    layer->v = sn_linear_build(cx, source, module, "v", key, SN_BY_ROWS);
+    layer->branch.last = sn_linear_build(cx, source, module, "out", out, SN_BY_COLUMNS);
+    if (spec->slots > 0) {
+        sn_dims shape = SN_DIMS(spec->slots, spec->seq);
+        layer->e = add_projection(cx, source, module, "E", shape, projections);
+        layer->f = add_projection(cx, source, module, "F", shape, projections);
+    }
+    return sn_ok(cx) ? module : NULL;
 }
 
 sn_module *sn_attention_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
                                         const sn_attention_layer_opts *opts, size_t size)
 {
-    const char *what = "attention";
-    sn_attention_layer_opts o;
-    if (!SN_READ_OPTS(cx, what, o, opts, size) || !settle_options(cx, what, &o))
+    sn_attention_layer_opts given;
+    if (!SN_READ_OPTS(cx, WHAT, given, opts, size))
         return NULL;
-    attention draft = {
-        .opts = o, .branch = {.place = o.norm, .residual = o.residual, .dropout = o.out_dropout}};
-    sn_module *layer = sn_layer_new(cx, parent, name, &attention_class, &draft, sizeof draft);
-    if (!layer)
-        return NULL;
-
-    int64_t ranks = layer->split ? sn_ranks(cx, SN_GROUP_TENSOR) : 1;
-    if (o.key_heads % ranks != 0)
-        return SN_REFUSE(cx, SN_ERR_ARGUMENT,
-                         "%s: %" PRId64 " tensor ranks do not divide the %" PRId64 " %sheads", what,
-                         ranks, o.key_heads, o.key_heads < o.heads ? "key " : "");
-    attention *a = layer->state;
-    sn_linear_layer_opts square = {
-        .in = o.width, .out = o.width, .deviation = o.deviation, .no_bias = o.no_bias};
-    sn_branch_build(cx, what, &a->branch, layer, (sn_norm_layer_opts){o.width, o.eps, o.rms});
-    a->q = sn_cut_linear_new(cx, layer, "q", square, SN_BY_ROWS);
-    sn_linear_layer_opts narrow = square;
-    narrow.out = o.width / o.heads * o.key_heads;
-    a->k = sn_cut_linear_new(cx, layer, "k", narrow, SN_BY_ROWS);
-    a->v = sn_cut_linear_new(cx, layer, "v", narrow, SN_BY_ROWS);
-    square.deviation = o.out_deviation;
-    a->branch.last = sn_cut_linear_new(cx, layer, "out", square, SN_BY_COLUMNS);
-    if (o.rank) {
-        a->e = add_projection(cx, layer, &o, "E");
-        a->f = add_projection(cx, layer, &o, "F");
-    }
-    return sn_ok(cx) ? layer : NULL;
+    sn_attention_spec spec = sn_attention_spec_of(&given);
+    return sn_attention_build(cx, sn_fresh_source(), parent, name, &spec, given.projections);
 }

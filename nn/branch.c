@@ -1,30 +1,41 @@
+/* What attention and the MLP have around them: a norm, a dropout and a residual sum. */
 #include "nn/layers.h"
 
-void sn_branch_build(sn_ctx *cx, const char *what, sn_branch *branch, sn_module *layer,
-                     sn_norm_layer_opts norm)
+sn_branch sn_branch_build(sn_ctx *cx, sn_source source, const char *what, sn_module *layer,
+                          int64_t width, sn_branch_spec spec)
 {
-    if (sn_check_range(cx, what, "norm", branch->place, 0, SN_NORM_AFTER) &&
-        sn_check_fraction(cx, what, "out_dropout", branch->dropout) &&
-        SN_CHECK(cx, branch->place || (norm.eps == 0 && !norm.rms), SN_ERR_ARGUMENT,
-                 "%s: eps or rms is set, but there is no norm", what) &&
-        branch->place)
-        branch->norm = sn_norm_layer_new(cx, layer, "norm", &norm);
+    sn_check_range(cx, what, "norm", spec.norm_place, 0, SN_NORM_AFTER);
+    sn_check_fraction(cx, what, "out_dropout", spec.dropout);
+    sn_branch branch = {.spec = spec};
+    if (spec.norm_place != SN_NORM_NONE)
+        branch.norm = sn_norm_build(cx, source, layer, "norm", width, spec.norm);
+    else if (spec.norm.eps != 0 || spec.norm.rms)
+        sn_fail(cx, SN_ERR_ARGUMENT, "%s: eps or rms is set, but there is no norm", what);
+    return branch;
 }
 
 sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x)
 {
-    x = branch->place == SN_NORM_BEFORE ? sn_forward(cx, branch->norm, x, NULL) : x;
-    return branch->last->split ? sn_enter_split(cx, x) : x;
+    if (branch->spec.norm_place == SN_NORM_BEFORE)
+        x = sn_forward(cx, branch->norm, x, NULL);
+    if (branch->last->sharded)
+        x = sn_enter_split(cx, x);
+    return x;
 }
 
 sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden)
 {
-    bool drops = branch->dropout > 0 && cx->mode.training;
-    sn_tensor *y =
-        sn_linear_layer_add(cx, branch->last, hidden, branch->residual && !drops ? x : NULL);
-    if (drops)
-        y = sn_dropout(cx, y, branch->dropout);
-    if (drops && branch->residual)
-        y = sn_add(cx, x, y);
-    return branch->place == SN_NORM_AFTER ? sn_forward(cx, branch->norm, y, NULL) : y;
+    sn_tensor *residual = branch->spec.residual ? x : NULL;
+    sn_tensor *y;
+    if (branch->spec.dropout > 0 && cx->mode.training) {
+        y = sn_linear_layer_add(cx, branch->last, hidden, NULL);
+        y = sn_dropout(cx, y, branch->spec.dropout);
+        if (residual)
+            y = sn_add(cx, residual, y);
+    } else {
+        y = sn_linear_layer_add(cx, branch->last, hidden, residual);
+    }
+    if (branch->spec.norm_place == SN_NORM_AFTER)
+        y = sn_forward(cx, branch->norm, y, NULL);
+    return y;
 }

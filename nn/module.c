@@ -25,48 +25,56 @@ static void destroy_module(void *object)
     sn_release(module->config);
 }
 
+/* `name` has `length` bytes, and need not end there. */
 static sn_module *find_child(const sn_module *module, const char *name, size_t length)
 {
-    for (int64_t i = 0; i < module->child_count; i++)
-        if (strncmp(module->children[i].name, name, length) == 0 &&
-            !module->children[i].name[length])
-            return module->children[i].module;
+    for (int64_t i = 0; i < module->child_count; i++) {
+        const sn_child *child = &module->children[i];
+        if (strncmp(child->name, name, length) == 0 && child->name[length] == '\0')
+            return child->module;
+    }
     return NULL;
 }
 
-static bool check_name(sn_ctx *cx, const sn_module *module, const char *name)
+bool sn_check_new_name(sn_ctx *cx, const sn_module *module, const char *name)
 {
-    return SN_GIVEN(cx, "module", module) && SN_GIVEN(cx, "module", name) &&
-           SN_CHECK(cx, *name && !strchr(name, '.'), SN_ERR_ARGUMENT,
-                    "module: the name \"%s\" is empty or has a dot", name) &&
-           SN_CHECK(cx,
-                    !find_child(module, name, strlen(name)) && !sn_dict_kind(module->params, name),
-                    SN_ERR_ARGUMENT, "module: the name \"%s\" is taken", name);
+    if (!SN_GIVEN(cx, "module", module) || !SN_GIVEN(cx, "module", name))
+        return false;
+    if (*name == '\0' || strchr(name, '.'))
+        sn_fail(cx, SN_ERR_ARGUMENT, "module: the name \"%s\" is empty or has a dot", name);
+    else if (find_child(module, name, strlen(name)) || sn_dict_kind(module->params, name))
+        sn_fail(cx, SN_ERR_ARGUMENT, "module: the name \"%s\" is taken", name);
+    return sn_ok(cx);
 }
 
 static bool contains(const sn_module *tree, const sn_module *module)
 {
-    bool found = tree == module;
-    for (int64_t i = 0; !found && i < tree->child_count; i++)
-        found = contains(tree->children[i].module, module);
-    return found;
+    if (tree == module)
+        return true;
+    for (int64_t i = 0; i < tree->child_count; i++)
+        if (contains(tree->children[i].module, module))
+            return true;
+    return false;
 }
 
 sn_status sn_module_add_child(sn_ctx *cx, sn_module *module, const char *name, sn_module *child)
 {
-    if (!check_name(cx, module, name) || !SN_GIVEN(cx, "module", child) ||
-        !SN_CHECK(cx, !contains(child, module), SN_ERR_ARGUMENT,
-                  "module: \"%s\" would contain itself", name) ||
-        !sn_reserve(cx, &module->children, &module->child_capacity, module->child_count + 1,
-                    sizeof(sn_child)))
+    if (!sn_check_new_name(cx, module, name) || !SN_GIVEN(cx, "module", child))
         return sn_error(cx);
-    char *kept = sn_keep_text(cx, name);
-    if (!kept)
+    if (contains(child, module))
+        return sn_fail(cx, SN_ERR_ARGUMENT, "module: \"%s\" would contain itself", name);
+    int64_t count = module->child_count;
+    if (!sn_reserve(cx, &module->children, &module->child_capacity, count + 1, sizeof(sn_child)))
         return sn_error(cx);
-    module->children[module->child_count++] = (sn_child){kept, sn_retain(child)};
+    char *kept_name = sn_keep_text(cx, name);
+    if (!kept_name)
+        return sn_error(cx);
+
+    module->children[count] = (sn_child){.name = kept_name, .module = sn_retain(child)};
+    module->child_count++;
     if (!child->parent) {
         child->parent = module;
-        child->name = kept;
+        child->name = kept_name;
     }
     return SN_OK;
 }
@@ -82,48 +90,65 @@ void sn_remove_child(sn_module *module, const char *name)
     module->child_count = kept;
 }
 
-sn_status sn_module_add_param(sn_ctx *cx, sn_module *module, const char *name, sn_tensor *param)
+sn_status sn_set_param(sn_ctx *cx, sn_module *module, const char *name, sn_tensor *param)
 {
-    if (!check_name(cx, module, name) || !SN_FLOAT(cx, "module", param) ||
-        !SN_CHECK(cx, sn_is_contiguous(param) && (!param->node || param->port == SN_LEAF_PORT),
-                  SN_ERR_ARGUMENT,
-                  "module: the parameter \"%s\" must be contiguous, and no tracked result", name))
-        return sn_error(cx);
     if (!module->params)
         module->params = sn_retain(sn_dict_new(cx));
     return sn_dict_set_tensor(cx, module->params, name, param);
 }
 
+sn_status sn_module_add_param(sn_ctx *cx, sn_module *module, const char *name, sn_tensor *param)
+{
+    if (!sn_check_new_name(cx, module, name) || !SN_FLOAT(cx, "module", param))
+        return sn_error(cx);
+    bool is_result = param->node && param->port != SN_LEAF_PORT;
+    if (is_result || !sn_is_contiguous(param))
+        return sn_fail(cx, SN_ERR_ARGUMENT,
+                       "module: the parameter \"%s\" must be contiguous, and no tracked result",
+                       name);
+    return sn_set_param(cx, module, name, param);
+}
+
 sn_module *sn_module_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
                                const sn_module_class *type, size_t size, void *state)
 {
-    sn_module draft = {
-        .state = state, .blank = parent && parent->blank, .split = parent && parent->split};
-    SN_READ_OPTS(cx, "module", draft.type, type, size);
+    sn_module fields = {.state = state, .sharded = parent && parent->sharded};
+    SN_READ_OPTS(cx, "module", fields.type, type, size);
     sn_module *module = sn_alloc(cx, sizeof *module, destroy_module);
     if (!module) {
-        destroy_module(&draft);
+        destroy_module(&fields);
         return NULL;
     }
-    *module = draft;
-    module->key = sn_hash_text(sn_hash(parent ? parent->key : cx->seed, '.'), name ? name : "");
-    return !parent || sn_module_add_child(cx, parent, name, module) == SN_OK ? module : NULL;
+    *module = fields;
+    uint64_t parent_key = parent ? parent->key : cx->seed;
+    module->key = sn_hash_text(sn_hash(parent_key, '.'), name ? name : "");
+    if (parent && sn_module_add_child(cx, parent, name, module) != SN_OK)
+        return NULL;
+    return module;
 }
 
 sn_module *sn_layer_new(sn_ctx *cx, sn_module *parent, const char *name,
                         const sn_module_class *type, const void *state, size_t size)
 {
     void *copy = sn_object_new(cx, size, NULL);
+    if (copy)
+        memcpy(copy, state, size);
     sn_module_class owning = *type;
     owning.destroy = sn_release;
-    return sn_module_new(cx, parent, name, &owning, copy ? memcpy(copy, state, size) : NULL);
+    return sn_module_new(cx, parent, name, &owning, copy);
 }
 
-/* Follows the path up to its last dot, and leaves `path` at what comes after. */
-static sn_module *descend(sn_module *module, const char **path)
+/* Follows a path up to its last dot, and sets `last_name` to what comes after. NULL if there is no
+ * such module. */
+static sn_module *descend(sn_module *module, const char *path, const char **last_name)
 {
-    for (const char *dot; module && (dot = strchr(*path, '.')); *path = dot + 1)
-        module = find_child(module, *path, (size_t)(dot - *path));
+    const char *dot = strchr(path, '.');
+    while (module && dot) {
+        module = find_child(module, path, (size_t)(dot - path));
+        path = dot + 1;
+        dot = strchr(path, '.');
+    }
+    *last_name = path;
     return module;
 }
 
@@ -131,21 +156,31 @@ sn_module *sn_module_child(sn_ctx *cx, sn_module *module, const char *path)
 {
     if (!SN_GIVEN(cx, "module", module) || !SN_GIVEN(cx, "module", path))
         return NULL;
-    const char *name = path;
-    module = descend(module, &name);
-    module = module ? find_child(module, name, strlen(name)) : NULL;
-    return module ? module : SN_REFUSE(cx, SN_ERR_ARGUMENT, "there is no module \"%s\"", path);
+    const char *name;
+    sn_module *parent = descend(module, path, &name);
+    sn_module *child = parent ? find_child(parent, name, strlen(name)) : NULL;
+    if (!child)
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT, "there is no module \"%s\"", path);
+    return child;
 }
 
 sn_tensor *sn_module_param(sn_ctx *cx, sn_module *module, const char *path)
 {
     if (!SN_GIVEN(cx, "module", module) || !SN_GIVEN(cx, "module", path))
         return NULL;
-    const char *name = path;
-    module = descend(module, &name);
-    if (!module || !sn_dict_kind(module->params, name))
+    const char *name;
+    sn_module *owner = descend(module, path, &name);
+    if (!owner || !sn_dict_kind(owner->params, name))
         return SN_REFUSE(cx, SN_ERR_ARGUMENT, "there is no parameter \"%s\"", path);
-    return sn_dict_tensor(cx, module->params, name);
+    return sn_dict_tensor(cx, owner->params, name);
+}
+
+const char *sn_param_path(sn_ctx *cx, const sn_module *module, const char *name)
+{
+    const char *path = name;
+    for (const sn_module *step = module; step->parent; step = step->parent)
+        path = sn_format(cx, "%s.%s", step->name, path);
+    return path;
 }
 
 sn_dict *sn_module_config(sn_ctx *cx, sn_module *module)
@@ -159,22 +194,25 @@ sn_dict *sn_module_config(sn_ctx *cx, sn_module *module)
     return module->config;
 }
 
-/* Allocates nothing, so it works under an error. */
+/* Returns the length of what fitted. It allocates nothing, so it works under an error. */
 static int print_path(char *text, int size, const sn_module *module)
 {
-    if (!module->parent)
-        return sn_print(text, (size_t)size, "%s", "");
+    if (!module->parent) {
+        text[0] = '\0';
+        return 0;
+    }
     int length = print_path(text, size, module->parent);
-    length +=
-        sn_print(text + length, (size_t)(size - length), "%s%s", length ? "." : "", module->name);
+    const char *separator = length > 0 ? "." : "";
+    length += sn_print(text + length, (size_t)(size - length), "%s%s", separator, module->name);
     return length < size ? length : size - 1;
 }
 
 void sn_locate_error(sn_ctx *cx, const sn_module *module)
 {
-    char path[256];
-    if (!cx || sn_ok(cx) || cx->located || !module || print_path(path, sizeof path, module) == 0)
+    if (!cx || sn_ok(cx) || cx->located || !module || !module->parent)
         return;
+    char path[256];
+    print_path(path, sizeof path, module);
     sn_error_within(cx, path);
     cx->located = true;
 }
@@ -182,15 +220,16 @@ void sn_locate_error(sn_ctx *cx, const sn_module *module)
 sn_tensor *sn_forward_sized(sn_ctx *cx, sn_module *module, sn_tensor *x,
                             const sn_forward_opts *opts, size_t size)
 {
-    sn_forward_opts o;
-    if (!SN_READ_OPTS(cx, "forward", o, opts, size) || !SN_GIVEN(cx, "forward", module) ||
+    sn_forward_opts passed;
+    if (!SN_READ_OPTS(cx, "forward", passed, opts, size) || !SN_GIVEN(cx, "forward", module) ||
         !SN_GIVEN(cx, "forward", x))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *y = NULL;
-    if (SN_CHECK(cx, module->type.forward, SN_ERR_UNSUPPORTED,
-                 "the module has no forward function"))
-        y = module->type.forward(cx, module->state, module, x, &o);
+    if (module->type.forward)
+        y = module->type.forward(cx, module->state, module, x, &passed);
+    else
+        sn_fail(cx, SN_ERR_UNSUPPORTED, "the module has no forward function");
     if (!y)
         sn_fail(cx, SN_ERR_STATE, "the forward function returned NULL");
     sn_locate_error(cx, module);

@@ -15,6 +15,7 @@ typedef struct sn_child {
     sn_module *module;
 } sn_child;
 
+/* In order of what they can do: a plain stack can recompute, and a reversible one also rebuild. */
 typedef enum sn_stack_kind {
     SN_NO_STACK,
     SN_PLAIN_STACK,
@@ -32,27 +33,33 @@ struct sn_module {
     sn_dict *params, *config; /* NULL until they are needed */
 
     uint64_t key; /* of its initial values */
-    bool blank;   /* it gets none, because its weights are about to be loaded */
-
-    bool split; /* its layers are split over the tensor ranks */
+    bool sharded; /* its layers are sharded over the tensor ranks; children inherit this */
 
     sn_stack_kind stack;
     sn_memory_mode activations;
 };
 
+/* The tree, in module.c */
+
 /* A module whose state is a copy of `state`, kept as long as the module. */
 sn_module *sn_layer_new(sn_ctx *cx, sn_module *parent, const char *name,
                         const sn_module_class *type, const void *state, size_t size);
 
-static inline void *sn_state_of(const sn_module *module)
-{
-    return module ? module->state : NULL;
-}
+/* Checks that a module can take a child or a parameter of this name. */
+bool sn_check_new_name(sn_ctx *cx, const sn_module *module, const char *name);
+
+/* Adds a parameter whose name has been checked. */
+sn_status sn_set_param(sn_ctx *cx, sn_module *module, const char *name, sn_tensor *param);
 
 void sn_remove_child(sn_module *module, const char *name);
 
+/* The path from the root to a module's parameter, in the current scope. */
+const char *sn_param_path(sn_ctx *cx, const sn_module *module, const char *name);
+
 /* Puts the module's path before the error, if there is one and it has no path yet. */
 void sn_locate_error(sn_ctx *cx, const sn_module *module);
+
+/* Stacks, in stack.c */
 
 /* A module with the options that it is to be run with, as an object that a graph can keep. */
 typedef struct sn_bound {
@@ -69,13 +76,15 @@ sn_tensor *sn_call_bound(sn_ctx *cx, void *bound, sn_tensor *const *inputs);
 sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
                         const sn_forward_opts *opts);
 
-/* A module's config and weights under the names that they have in a checkpoint. */
+/* Checkpoints, in params.c */
+
 #define SN_CONFIG_PREFIX "config."
 #define SN_WEIGHTS_PREFIX "model."
 
+/* A module's config and weights, under the names that they have in a checkpoint. */
+sn_dict *sn_module_state(sn_ctx *cx, sn_module *module);
+
 /* Writes a state that is the same in every copy of the model, once, and agrees on the outcome. */
 void sn_save_once(sn_ctx *cx, const char *path, const sn_dict *state);
-
-sn_dict *sn_module_state(sn_ctx *cx, sn_module *module);
 
 #endif

@@ -1,56 +1,53 @@
-/* Parameters: their first values, the walk over them, and their way to and from files. */
+/* Parameters: making one, the walk over them, and their way to and from files. */
 #include <sennit/checkpoint.h>
 
-#include "base/hash.h"
 #include "ckpt/restore.h"
 #include "ckpt/safetensors.h"
 #include "nn/module.h"
+#include "nn/source.h"
+
+static bool check_param_opts(sn_ctx *cx, const sn_param_opts *init)
+{
+    sn_check_magnitude(cx, "parameter", "normal", init->normal);
+    sn_check_magnitude(cx, "parameter", "uniform", init->uniform);
+    bool normal = init->normal != 0;
+    bool uniform = init->uniform != 0;
+    bool constant = init->constant != 0;
+    if ((normal && uniform) || (constant && (normal || uniform)))
+        sn_fail(cx, SN_ERR_ARGUMENT, "parameter: set only one of normal, uniform and constant");
+    if (init->split_axis != 0 && !init->split)
+        sn_fail(cx, SN_ERR_ARGUMENT, "parameter: split_axis needs split");
+    return sn_ok(cx);
+}
 
 sn_tensor *sn_param_new_sized(sn_ctx *cx, sn_module *module, const char *name, sn_dims shape,
                               const sn_param_opts *opts, size_t size)
 {
-    sn_param_opts o;
-    if (!SN_READ_OPTS(cx, "parameter", o, opts, size) ||
-        !sn_check_magnitude(cx, "parameter", "normal", o.normal) ||
-        !sn_check_magnitude(cx, "parameter", "uniform", o.uniform) ||
-        !SN_CHECK(cx, (o.normal != 0) + (o.uniform != 0) + (o.constant != 0) <= 1, SN_ERR_ARGUMENT,
-                  "parameter: set only one of normal, uniform and constant") ||
-        !SN_CHECK(cx, o.split || !o.split_axis, SN_ERR_ARGUMENT,
-                  "parameter: split_axis needs split"))
+    sn_param_opts init;
+    if (!SN_READ_OPTS(cx, "parameter", init, opts, size) || !check_param_opts(cx, &init))
         return NULL;
-    sn_tensor *param = sn_require_grad(
-        cx, o.split ? sn_empty_shard(cx, shape, o.split_axis) : sn_empty(cx, SN_F32, shape), true);
-    if (sn_module_add_param(cx, module, name, param) != SN_OK)
-        return NULL;
-    if (module->blank)
-        return param;
-
-    uint64_t key = sn_hash_text(sn_hash(module->key, '.'), name);
-    if (o.normal > SN_ZERO)
-        sn_fill_normal(cx, param, key, o.normal);
-    else if (o.uniform > SN_ZERO)
-        sn_fill_uniform(cx, param, key, -o.uniform, o.uniform);
-    else
-        sn_fill(cx, param, o.constant);
-    return sn_ok(cx) ? param : NULL;
+    return sn_param_from(cx, sn_fresh_source(), module, name, shape, init);
 }
 
-/* `seen` is a set of addresses. */
+/* Adds a tree's parameters to `params`. `seen` is the set of their addresses, so that a tied one
+ * is added once. */
 static void collect(sn_ctx *cx, const sn_module *module, const char *prefix, sn_dict *params,
                     sn_dict *seen)
 {
     sn_scope scope = sn_scope_open(cx);
     for (int64_t i = 0; i < sn_dict_count(module->params); i++) {
-        const char *name = sn_dict_name(module->params, i);
-        sn_tensor *param = sn_dict_tensor(cx, module->params, name);
+        sn_tensor *param = sn_dict_tensor_at(module->params, i);
         const char *address = sn_format(cx, "%p", (void *)param);
-        if (!sn_dict_kind(seen, address))
-            sn_dict_set_tensor(cx, params, sn_format(cx, "%s%s", prefix, name), param);
+        if (sn_dict_kind(seen, address))
+            continue;
+        const char *path = sn_format(cx, "%s%s", prefix, sn_dict_name(module->params, i));
+        sn_dict_set_tensor(cx, params, path, param);
         sn_dict_set_int(cx, seen, address, 1);
     }
-    for (int64_t i = 0; i < module->child_count; i++)
-        collect(cx, module->children[i].module,
-                sn_format(cx, "%s%s.", prefix, module->children[i].name), params, seen);
+    for (int64_t i = 0; i < module->child_count; i++) {
+        const sn_child *child = &module->children[i];
+        collect(cx, child->module, sn_format(cx, "%s%s.", prefix, child->name), params, seen);
+    }
     sn_scope_close(cx, scope);
 }
 
@@ -103,8 +100,9 @@ sn_dict *sn_module_state(sn_ctx *cx, sn_module *module)
 
 void sn_save_once(sn_ctx *cx, const char *path, const sn_dict *state)
 {
-    bool lends_slices = sn_rank(cx, SN_GROUP_DATA) == 0 && !sn_own_path(cx, path, state);
-    if (sn_rank(cx, SN_GROUP_WORLD) == 0 || lends_slices)
+    bool writes = sn_rank(cx, SN_GROUP_WORLD) == 0;
+    bool lends_shards = sn_rank(cx, SN_GROUP_DATA) == 0 && !sn_own_path(cx, path, state);
+    if (writes || lends_shards)
         sn_checkpoint_write(cx, path, state);
     sn_agree(cx);
 }

@@ -1,15 +1,14 @@
 /* The plain stack, and the choice of what stacks keep for the backward pass. */
 #include "nn/module.h"
 
-#define BOUND_TENSORS(opts) \
-    (opts).mask, (opts).memory, (opts).memory_mask, (opts).target, (opts).target_mask
-
 static void destroy_bound(void *object)
 {
     sn_bound *bound = object;
-    sn_tensors held = SN_TENSORS(BOUND_TENSORS(bound->opts));
-    for (int64_t i = 0; i < held.count; i++)
-        sn_release(held.at[i]);
+    sn_release(bound->opts.mask);
+    sn_release(bound->opts.memory);
+    sn_release(bound->opts.memory_mask);
+    sn_release(bound->opts.target);
+    sn_release(bound->opts.target_mask);
     sn_release(bound->opts.extras);
     sn_release(bound->module);
 }
@@ -19,18 +18,20 @@ sn_bound *sn_bind(sn_ctx *cx, sn_module *module, const sn_forward_opts *opts)
     sn_bound *bound = sn_alloc(cx, sizeof *bound, destroy_bound);
     if (!bound)
         return NULL;
-    *bound = (sn_bound){sn_retain(module), *opts};
+    *bound = (sn_bound){.module = sn_retain(module), .opts = *opts};
+    sn_retain(opts->mask);
+    sn_retain(opts->memory);
+    sn_retain(opts->memory_mask);
+    sn_retain(opts->target);
+    sn_retain(opts->target_mask);
     sn_retain(opts->extras);
-    sn_tensors held = SN_TENSORS(BOUND_TENSORS(*opts));
-    for (int64_t i = 0; i < held.count; i++)
-        sn_retain(held.at[i]);
     return bound;
 }
 
 sn_tensor *sn_call_bound(sn_ctx *cx, void *bound, sn_tensor *const *inputs)
 {
-    const sn_bound *b = bound;
-    return sn_forward(cx, b->module, inputs[0], &b->opts);
+    const sn_bound *call = bound;
+    return sn_forward(cx, call->module, inputs[0], &call->opts);
 }
 
 sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
@@ -48,8 +49,10 @@ static sn_tensor *sequential_forward(sn_ctx *cx, void *state, sn_module *self, s
 {
     (void)state;
     sn_scope scope = sn_scope_open(cx);
-    for (int64_t i = 0; i < self->child_count; i++)
-        x = sn_scope_keep(cx, scope, sn_run_layer(cx, self, self->children[i].module, x, opts));
+    for (int64_t i = 0; i < self->child_count; i++) {
+        sn_tensor *y = sn_run_layer(cx, self, self->children[i].module, x, opts);
+        x = sn_scope_keep(cx, scope, y); /* which frees the layer's input, unless it is saved */
+    }
     return x;
 }
 
@@ -67,7 +70,8 @@ static sn_stack_kind ablest_stack(const sn_module *module)
     sn_stack_kind kind = module->stack;
     for (int64_t i = 0; i < module->child_count; i++) {
         sn_stack_kind inner = ablest_stack(module->children[i].module);
-        kind = inner > kind ? inner : kind;
+        if (inner > kind)
+            kind = inner;
     }
     return kind;
 }
@@ -91,7 +95,7 @@ sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mod
         return sn_fail(cx, SN_ERR_ARGUMENT,
                        "activations: only a reversible model can rebuild them; this one can store "
                        "or recompute");
-    if (mode == SN_MEMORY_RECOMPUTE && !kind)
+    if (mode == SN_MEMORY_RECOMPUTE && kind == SN_NO_STACK)
         return sn_fail(cx, SN_ERR_ARGUMENT,
                        "activations: the model has no stack of layers to recompute");
     set_mode(module, mode);

@@ -2,11 +2,12 @@
 #include "cli/cli.h"
 #include "cli/report/page.h"
 
-static int run(sn_ctx *cx, args *a)
+static int run(sn_ctx *cx, args *call)
 {
-    const char *folder = a->operands[0], *path = sn_path(cx, folder, "report.html");
+    const char *folder = call->operands[0];
+    const char *path = sn_path(cx, folder, "report.html");
     write_report(cx, folder, path);
-    print_path(cx, a, "report", path);
+    print_path(cx, call, "report", path);
     return 0;
 }
 
@@ -15,8 +16,7 @@ const command report_command = {
     .operands = "RUN",
     .summary = "Write RUN/report.html, with the run's curves and checkpoints.",
     .example = "sennit report run",
-    .least_operands = 1,
-    .most_operands = 1,
-    .flags = (const flag[]){{0}},
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

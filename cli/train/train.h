@@ -1,55 +1,23 @@
-/* The parts of `sennit train`. */
+/* The parts of `sennit train`. The run itself is the library's: see sennit/run.h. */
 #ifndef SENNIT_CLI_TRAIN_H
 #define SENNIT_CLI_TRAIN_H
 
 #include "cli/cli.h"
 
+typedef struct train_options {
+    sn_run_opts run;
+    bool dry_run, quiet, profile;
+} train_options;
+
 extern const flag train_flags[];
 
-/* Refuses flags that contradict each other. */
-void check_train_flags(sn_ctx *cx, args *a);
+/* dry_run.c: prints the result of sn_run_forecast(). */
+void print_dry_run(sn_ctx *cx, const args *call, const sn_dict *forecast);
 
-/* Takes the options that were left out from a checkpoint, reports those that changed, and refuses
- * those that may not. */
-void inherit_flags(sn_ctx *cx, args *a, const char *path, const sn_dict *checkpoint);
+/* signals.c: from here on, a signal that asks the process to end does so with EXIT_INTERRUPTED. */
+void catch_signals(void);
 
-/* The values of the flags that a resume inherits, for the trainer's notes. */
-sn_dict *flags_to_save(sn_ctx *cx, const args *a);
-
-/* The model flags that have a value, as a model's config. */
-sn_dict *config_of_flags(sn_ctx *cx, const args *a);
-
-/* What a run will need, in bytes. */
-typedef struct needs {
-    double memory, memory_room, disk, disk_room;
-} needs;
-
-/* The options have all but the optimizer, which is yet to take its memory. */
-needs forecast_needs(sn_ctx *cx, const args *a, const sn_trainer_opts *o);
-/* Refuses a run that cannot fit, and names flags with which it would. */
-void check_needs(sn_ctx *cx, const args *a, const sn_trainer_opts *o, needs n);
-
-/* Prints what --dry-run shows. It times a few steps, and so changes the model. */
-void rehearse(sn_ctx *cx, args *a, const sn_trainer_opts *o, needs n);
-
-/* The positions of a run's samples. */
-typedef struct lengths {
-    int64_t mean, longest;
-} lengths;
-
-lengths lengths_of(sn_ctx *cx, const args *a, const sn_data *data);
-
-/* Sets the values of the optimizer's flags that were left out. */
-void choose_rates(sn_ctx *cx, args *a, sn_module *model);
-sn_optim *make_optimizer(sn_ctx *cx, const args *a, sn_module *model);
-sn_schedule *make_schedule(sn_ctx *cx, const args *a);
-
-typedef struct baseline {
-    const sn_trainer_opts *run; /* which has data to validate on */
-    bool quiet;
-    double base, best; /* validation losses */
-} baseline;
-
-sn_callback *baseline_new(sn_ctx *cx, baseline *b);
+/* From here on, such a signal asks this trainer to save and stop; with NULL, it does nothing. */
+void stop_on_signals(sn_trainer *trainer);
 
 #endif

@@ -20,6 +20,9 @@ typedef enum sn_arch {
     SN_ARCH_LLAMA,     /* rotary over halves, RMS norm, a gated SiLU MLP, no biases */
 } sn_arch;
 
+/* An architecture's name, as --arch and a model's config spell it; NULL past the last. */
+SN_API const char *sn_arch_name(sn_arch arch);
+
 typedef enum sn_head {
     SN_HEAD_DEFAULT,
     SN_HEAD_TIED, /* its matrix is the embedding */
@@ -82,7 +85,8 @@ static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_op
     return sn_lm_open_sized(cx, path, opts, sizeof *opts);
 }
 
-/* A new tokenizer from the one that the model carries; or if it has none, the one of bytes. */
+/* The tokenizer that the model carries, or if it has none the one of bytes, in the current scope.
+ */
 SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
 
 typedef struct sn_forecast_opts {

@@ -17,6 +17,7 @@
 #include <sennit/optim.h>
 #include <sennit/parallel.h>
 #include <sennit/records.h>
+#include <sennit/run.h>
 #include <sennit/tensor.h>
 #include <sennit/tokenizer.h>
 #include <sennit/trainer.h>

@@ -1,71 +1,93 @@
-/* Hugging Face folders. names.c has what each family calls its tensors and settings, and import.c
- * and export.c read the same tables in the two directions. */
-#ifndef SN_NN_MODELS_HUB_H
-#define SN_NN_MODELS_HUB_H
+/* Hugging Face folders. Each family says what transformers calls its settings and its modules, and
+ * import and export use the same description in the two directions. */
+#ifndef SN_MODELS_FORMATS_HUB_H
+#define SN_MODELS_FORMATS_HUB_H
 
 #include "base/fields.h"
-#include "models/lm.h"
+#include "models/blueprint.h"
+#include "models/placement.h"
 
+#define SN_HUB_CONFIG "config.json"
 #define SN_HUB_WEIGHTS "model.safetensors"
 #define SN_HUB_INDEX "model.safetensors.index.json"
-#define SN_HUB_HEAD "lm_head.weight"
+#define SN_PEFT_CONFIG "adapter_config.json"
+#define SN_PEFT_WEIGHTS "adapter_model.safetensors"
 
 /* The files that travel with a model, beside its weights, config.json and tokenizer.json. */
 #define SN_HUB_COMPANIONS                                                         \
     "tokenizer_config.json", "special_tokens_map.json", "generation_config.json", \
         "chat_template.jinja"
 
-typedef struct sn_hub_name {
-    const char *ours, *theirs; /* of a module, within a block or outside them */
-    bool transposed;           /* their matrix is [in, out] */
-    int third;                 /* 1 to 3 if it is that part of their last axis */
-} sn_hub_name;
-
-typedef enum sn_hub_type {
-    SN_HUB_SIZE,
-    SN_HUB_REAL,
-    SN_HUB_RATE
-} sn_hub_type;
-
-typedef struct sn_hub_setting {
-    const char *key;
-    size_t offset; /* in sn_lm_opts */
-    sn_hub_type type;
-    double fallback; /* transformers' default; 0 leaves it to ours */
-} sn_hub_setting;
+/* One of our modules and theirs, whose parameters are called "weight" and "bias" on both sides.
+ * Rows of a table that name the same module of theirs are fused in it, in the table's order. */
+typedef struct sn_hub_module {
+    const char *ours, *theirs;
+    bool transposed; /* their matrix is [in, out] */
+    bool by_head;    /* the fused modules take turns, a key head at a time */
+} sn_hub_module;
 
 typedef struct sn_hub_family {
-    sn_arch arch;
-    bool tied; /* by default */
-    const char *model_type, *architecture;
-    const char *prefix, *blocks; /* of all names but the head's, and then of the blocks */
-    const char *activation_key;
-    const sn_hub_name *names;
-    const sn_hub_setting *settings;
-    const char *const *refused; /* keys that must be false, null or absent */
-    const char *const *buffers; /* within a block: tensors of old files that are no weights */
+    const char *model_type;   /* in config.json */
+    const char *architecture; /* the class that loads it */
+
+    /* Between config.json and the settings, whose `arch` is set. A setting that is left at zero
+     * gets the family's default. Export is refused if what was written reads back as another spec.
+     */
+    void (*read_config)(sn_fields config, sn_lm_opts *settings);
+    void (*write_config)(sn_fields config, const sn_lm_opts *settings);
+
+    const char *prefix; /* of all names but the head's; a file without a head may leave it out */
+    const char *blocks; /* their list of blocks, with the prefix */
+
+    /* Each table ends with {0}. */
+    const sn_hub_module *outer_modules; /* "tokens", "positions", "norm" and "head", in full */
+    const sn_hub_module *block_modules; /* by their names within a block */
+
+    const char *const *buffers; /* within a block, tensors of old files that are no weights */
 } sn_hub_family;
 
-extern const sn_hub_family sn_hub_families[]; /* the last has no type */
+/* hub_config.c: the kinds of value in config.json, for the families to read and write */
 
-/* Where one of our parameters lies among their tensors. The name has its prefix. */
-sn_hub_name sn_hub_name_of(sn_ctx *cx, const sn_hub_family *family, const char *path);
+int64_t sn_hub_size(sn_fields config, const char *key, int64_t fallback);
+sn_activation sn_hub_activation(sn_fields config, const char *key); /* NONE if it is absent */
+sn_head sn_hub_head(sn_fields config, sn_head fallback);            /* "tie_word_embeddings" */
 
-/* Their tensor's shape, for a parameter of this one. */
-sn_dims sn_hub_shape(sn_hub_name name, sn_dims ours);
+/* A rate that overrides settings->dropout, which must have been read. */
+double sn_hub_own_dropout(sn_fields config, const char *key, double fallback,
+                          const sn_lm_opts *settings);
 
-/* The part of their tensor that is our parameter, laid out as that is. */
-sn_tensor *sn_hub_view(sn_ctx *cx, sn_hub_name name, sn_tensor *theirs);
+void sn_hub_put_size(sn_fields config, const char *key, int64_t value);
+void sn_hub_put_real(sn_fields config, const char *key, double value);
+void sn_hub_put_activation(sn_fields config, const char *key, sn_activation activation);
+void sn_hub_put_head(sn_fields config, sn_head head);
+void sn_hub_put_own_dropout(sn_fields config, const char *key, double rate,
+                            const sn_lm_opts *settings);
 
-/* The options in a config.json, and the reverse, which sets keys in an object. */
-const sn_hub_family *sn_hub_read_config(sn_fields f, sn_lm_opts *o);
-void sn_hub_write_config(sn_ctx *cx, const sn_hub_family *family, const sn_lm_opts *opts,
-                         json_t *config);
+/* A whole config.json, through its family. Writing sets keys in an object that may have others. */
+sn_lm_opts sn_hub_read_config(sn_ctx *cx, json_t *config);
+void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_lm_opts *settings);
 
-/* `folder` is NULL for a rank that only lends its slices. */
-void sn_hub_write_adapter(sn_ctx *cx, const sn_hub_family *family, sn_module *model, sn_dtype dtype,
-                          const char *folder);
+/* hub_names.c */
 
-sn_module *sn_hub_import(sn_ctx *cx, const char *folder, const sn_lm_open_opts *opts);
+/* A model, or its outline, as its family lays it out in a file. */
+typedef struct sn_hub_layout {
+    const sn_hub_family *family;
+    const sn_spec *spec;
+    const sn_dict *params; /* without those of adapters */
+} sn_hub_layout;
+
+/* Where the parameter at a path lies. One that has no place there is an error. */
+sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *path);
+
+/* Their name for a module outside the blocks, such as "head"; "" if the family has none. */
+const char *sn_hub_outer_name(const sn_hub_family *family, const char *ours);
+
+/* hub_import.c and peft.c */
+
+sn_blueprint *sn_hub_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
+
+/* `folder` is NULL for a rank that only lends its shards. */
+void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_dtype dtype,
+                   const char *folder);
 
 #endif

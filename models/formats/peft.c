@@ -1,92 +1,113 @@
-/* Adapters alone, in the layout that PEFT loads. */
+/* LoRA adapters alone, in the layout that PEFT loads.
+ *
+ * Where they fuse n of our linear layers into one, our n adapters become one of n times the rank:
+ * their A stacks ours, and their B is block-diagonal. Its alpha grows alike, to keep the scale. */
 #include <sennit/checkpoint.h>
 
 #include "base/file.h"
 #include "models/formats/hub.h"
-#include "nn/tuning.h"
+#include "nn/lora.h"
 
 #include <string.h>
 
-#define OUR_A "." SN_LORA_PREFIX "a"
+typedef struct peft_adapter {
+    sn_lora_opts lora;
+    sn_dict *tensors;
+    json_t *config;
+} peft_adapter;
 
-/* Their tensor for one factor of a module, which starts as zeros. */
-static sn_tensor *their_factor(sn_ctx *cx, sn_dict *tensors, const char *module, char letter,
+/* Their tensor for the factor 'A' or 'B' of a module. It starts as zeros. */
+static sn_tensor *their_factor(sn_ctx *cx, sn_dict *tensors, const char *module, char factor,
                                sn_dims shape)
 {
-    const char *name = sn_format(cx, "base_model.model.%s.lora_%c.weight", module, letter);
+    const char *name = sn_format(cx, "base_model.model.%s.lora_%c.weight", module, factor);
     if (!sn_dict_kind(tensors, name))
         sn_dict_set_tensor(cx, tensors, name, sn_zeros(cx, shape));
     return sn_dict_tensor(cx, tensors, name);
 }
 
-static sn_tensor *part(sn_ctx *cx, sn_tensor *t, int64_t axis, int64_t index, int64_t size)
+/* `matrix` is the place of the layer's own matrix, [their out, in]. */
+static void add_factors(sn_ctx *cx, peft_adapter *adapter, const char *module,
+                        const sn_placement *matrix, const sn_linear_layer *linear)
 {
-    return sn_view_slice(cx, t, axis, index * size, size, 1);
+    int64_t rank = adapter->lora.rank;
+    int64_t fused_rank = matrix->parts * rank;
+    int64_t first = matrix->part * rank;
+    int64_t out = matrix->shape.at[0];
+    int64_t in = matrix->shape.at[1];
+
+    sn_tensor *a = their_factor(cx, adapter->tensors, module, 'A', SN_DIMS(fused_rank, in));
+    sn_copy(cx, sn_view_slice(cx, a, 0, first, rank, 1), sn_unshard(cx, linear->lora_a));
+
+    sn_tensor *b = their_factor(cx, adapter->tensors, module, 'B', SN_DIMS(out, fused_rank));
+    sn_tensor *our_columns = sn_view_slice(cx, b, 1, first, rank, 1);
+    sn_placement our_rows = *matrix; /* B's rows lie as the matrix's do, and are never last */
+    our_rows.shape = SN_DIMS(out, rank);
+    our_rows.transposed = false;
+    sn_placement_fill(cx, &our_rows, our_columns, sn_unshard(cx, linear->lora_b));
 }
 
-/* Where they have one matrix for three of ours, the three adapters become one of thrice the rank,
- * with a block-diagonal B. */
-static void add_adapter(sn_ctx *cx, sn_dict *tensors, sn_hub_name name, sn_tensor *a, sn_tensor *b)
+static json_t *new_config(sn_ctx *cx, sn_lora_opts lora)
 {
-    int64_t parts = name.third ? 3 : 1, index = name.third ? name.third - 1 : 0,
-            rank = sn_tensor_dim(a, 0), in = sn_tensor_dim(a, 1), out = sn_tensor_dim(b, 0);
-    sn_tensor *all_a = their_factor(cx, tensors, name.theirs, 'A', SN_DIMS(parts * rank, in)),
-              *all_b =
-                  their_factor(cx, tensors, name.theirs, 'B', SN_DIMS(parts * out, parts * rank));
-    sn_copy(cx, part(cx, all_a, 0, index, rank), a);
-    sn_copy(cx, part(cx, part(cx, all_b, 0, index, out), 1, index, rank), b);
-}
-
-static json_t *config_of(sn_ctx *cx, sn_lora_opts o, const sn_dict *modules, bool transposed)
-{
-    json_t *config = sn_json_parse(cx, "{}", 2), *targets = json_array(), *ranks = json_object(),
-           *alphas = json_object();
-    for (int64_t i = 0; i < sn_dict_count(modules); i++) {
-        const char *module = sn_dict_name(modules, i);
-        if (json_array_append_new(targets, json_string(module)) != 0)
-            sn_fail(cx, SN_ERR_MEMORY, "out of memory");
-        if (sn_dict_int(cx, modules, module)) {
-            sn_json_set(cx, ranks, module, json_integer(3 * o.rank));
-            sn_json_set(cx, alphas, module, json_real(3 * o.alpha));
-        }
-    }
+    json_t *config = sn_json_root(cx, json_object());
     sn_json_set(cx, config, "peft_type", json_string("LORA"));
     sn_json_set(cx, config, "task_type", json_string("CAUSAL_LM"));
-    sn_json_set(cx, config, "r", json_integer(o.rank));
-    sn_json_set(cx, config, "lora_alpha", json_real(o.alpha));
-    sn_json_set(cx, config, "fan_in_fan_out", json_boolean(transposed));
-    sn_json_set(cx, config, "target_modules", targets);
-    sn_json_set(cx, config, "rank_pattern", ranks);
-    sn_json_set(cx, config, "alpha_pattern", alphas);
+    sn_json_set(cx, config, "r", json_integer(lora.rank));
+    sn_json_set(cx, config, "lora_alpha", json_real(lora.alpha));
+    sn_json_set(cx, config, "target_modules", json_array());
+    sn_json_set(cx, config, "rank_pattern", json_object());
+    sn_json_set(cx, config, "alpha_pattern", json_object());
     return config;
 }
 
-void sn_hub_write_adapter(sn_ctx *cx, const sn_hub_family *family, sn_module *model, sn_dtype dtype,
-                          const char *folder)
+static void list_module(sn_ctx *cx, peft_adapter *adapter, const char *module,
+                        const sn_placement *matrix)
 {
-    const sn_dict *params = sn_module_params(cx, model);
-    sn_dict *tensors = sn_dict_new(cx), *modules = sn_dict_new(cx); /* whether each joins three */
-    bool transposed = false;
-    for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
-        const char *path = sn_dict_name(params, i);
-        if (!sn_ends_with(path, OUR_A))
-            continue;
-        sn_hub_name name = sn_hub_name_of(cx, family, path);
-        name.theirs =
-            sn_format(cx, "%.*s", (int)(strlen(name.theirs) - strlen(OUR_A)), name.theirs);
-        sn_tensor *a = sn_unshard(cx, sn_dict_tensor_at(params, i)),
-                  *b = sn_unshard(cx, sn_dict_tensor_at(params, i + 1));
-        add_adapter(cx, tensors, name, a, b);
-        sn_dict_set_int(cx, modules, name.theirs, name.third != 0);
-        transposed = name.transposed;
+    json_t *config = adapter->config;
+    json_t *ranks = json_object_get(config, "rank_pattern");
+    json_t *alphas = json_object_get(config, "alpha_pattern");
+    if (json_object_get(ranks, module))
+        return; /* another of its parts has listed it */
+    sn_json_append(cx, json_object_get(config, "target_modules"), sn_json_string(cx, module));
+    sn_json_set(cx, config, "fan_in_fan_out", json_boolean(matrix->transposed));
+    if (matrix->parts > 1) {
+        sn_json_set(cx, ranks, module, json_integer(matrix->parts * adapter->lora.rank));
+        sn_json_set(cx, alphas, module, json_real((double)matrix->parts * adapter->lora.alpha));
     }
-    if (!folder)
-        return;
-    for (int64_t i = 0; i < sn_dict_count(tensors); i++)
-        sn_dict_set_tensor(cx, tensors, sn_dict_name(tensors, i),
-                           sn_cast(cx, sn_dict_tensor_at(tensors, i), dtype));
-    sn_dict_set_text(cx, tensors, "format", "pt");
-    sn_safetensors_write(cx, sn_path(cx, folder, "adapter_model.safetensors"), tensors);
-    sn_json_write(cx, sn_path(cx, folder, "adapter_config.json"),
-                  config_of(cx, sn_lora_of_config(cx, model->config), modules, transposed));
+}
+
+static void write_files(sn_ctx *cx, const peft_adapter *adapter, sn_dtype dtype, const char *folder)
+{
+    sn_dict *content = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_dict_count(adapter->tensors); i++) {
+        sn_tensor *factor = sn_cast(cx, sn_dict_tensor_at(adapter->tensors, i), dtype);
+        sn_dict_set_tensor(cx, content, sn_dict_name(adapter->tensors, i), factor);
+    }
+    sn_dict_set_text(cx, content, "format", "pt");
+    sn_safetensors_write(cx, sn_path(cx, folder, SN_PEFT_WEIGHTS), content);
+    sn_json_write(cx, sn_path(cx, folder, SN_PEFT_CONFIG), adapter->config);
+}
+
+void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_dtype dtype,
+                   const char *folder)
+{
+    peft_adapter adapter = {.lora = sn_lora_of_config(cx, model->config),
+                            .tensors = sn_dict_new(cx)};
+    adapter.config = new_config(cx, adapter.lora);
+    const sn_dict *layers = sn_linear_layers(cx, model);
+    for (int64_t i = 0; i < sn_dict_count(layers); i++) {
+        const char *path = sn_dict_name(layers, i);
+        const sn_linear_layer *linear = sn_as_linear(sn_module_child(cx, model, path));
+        if (!linear || !linear->lora_a)
+            continue;
+        sn_placement matrix = sn_hub_place(cx, layout, sn_format(cx, "%s.weight", path));
+        if (!sn_ok(cx))
+            return;
+        int length = (int)(strlen(matrix.name) - strlen(".weight"));
+        const char *module = sn_format(cx, "%.*s", length, matrix.name);
+        add_factors(cx, &adapter, module, &matrix, linear);
+        list_module(cx, &adapter, module, &matrix);
+    }
+    if (folder)
+        write_files(cx, &adapter, dtype, folder);
 }

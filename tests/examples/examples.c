@@ -1,3 +1,4 @@
+/* Each example does what it says. */
 #include "tests/support/runs.h"
 
 #include <unistd.h>
@@ -10,13 +11,17 @@ static outcome example(const char *name, const char *arguments)
     return result;
 }
 
-TEST(the_c_program_trains_to_the_same_bits_as_the_command)
+static const char *weights_crc_of(const char *run)
+{
+    return field(sennit("inspect @%s/last.ckpt --json", run), "weights_crc32");
+}
+
+TEST(train_text_ends_on_the_weights_of_the_command)
 {
     write_corpus("text", 9000);
     example("train_text", "@text @program 3");
-    sennit("train @text --out @command --steps 3");
-    assert_string_equal(field(sennit("inspect @program/last.ckpt --json"), "weights_crc32"),
-                        field(sennit("inspect @command/last.ckpt --json"), "weights_crc32"));
+    expect_exit(sennit("train @text --out @command --steps 3"), 0);
+    expect_text_is(weights_crc_of("program"), weights_crc_of("command"));
 }
 
 TEST(an_encoder_decoder_reverses_held_out_sequences)
@@ -38,14 +43,31 @@ TEST(a_completion_streams_from_a_model_folder)
     expect(strlen(example("generate", "tests/fixtures/hub/gptj Hello").out) > 10);
 }
 
-TEST(a_short_program_tunes_a_model_on_records_and_exports_it)
+#define LLAMA "tests/fixtures/hub/llama"
+
+static void write_sums(void)
 {
-    write_text("pairs.jsonl", "{\"prompt\": \"2+2=\", \"completion\": \"four\"}");
-    example("fine_tune", "tests/fixtures/hub/llama @pairs.jsonl @tuned");
-    outcome before = sennit("eval tests/fixtures/hub/llama @pairs.jsonl --json"),
-            after = sennit("eval @tuned @pairs.jsonl --json");
-    expect(after.status == 0 &&
-           strtod(field(after, "loss"), NULL) < strtod(field(before, "loss"), NULL));
+    sn_buffer *text = sn_buffer_new(cx);
+    for (int i = 0; i < 60; i++)
+        sn_append(cx, text, "{\"prompt\": \"%d+2=\", \"completion\": \"%d\"}\n", i, i + 2);
+    write_text("pairs.jsonl", text->text);
+}
+
+TEST(fine_tune_ends_on_the_weights_of_the_command)
+{
+    write_sums();
+    example("fine_tune", LLAMA " @pairs.jsonl @tuned");
+    expect_exit(sennit("train @pairs.jsonl --init " LLAMA " --lora 8 --out @command"), 0);
+    expect_text_is(weights_crc_of("tuned-run"), weights_crc_of("command"));
+}
+
+TEST(fine_tune_exports_a_model_that_scores_better_than_its_base)
+{
+    write_sums();
+    example("fine_tune", LLAMA " @pairs.jsonl @tuned");
+    double before = numeric_field(sennit("eval " LLAMA " @pairs.jsonl --json"), "loss");
+    double after = numeric_field(sennit("eval @tuned @pairs.jsonl --json"), "loss");
+    expect(after < before);
 }
 
 static double number_after(const char *text, const char *label)
@@ -87,18 +109,25 @@ TEST(tuning_on_another_thread_is_cancelled_and_goes_on_from_there)
     write_text("pairs.jsonl", "{\"prompt\": \"2+2=\", \"completion\": \"four\"}");
     double reached = 0;
     for (int run = 0; run < 2; run++) {
-        int keys[2], kept = dup(0);
-        expect(pipe(keys) == 0 && dup2(keys[0], 0) == 0);
-        int process =
-            start_program("examples/background", "tests/fixtures/hub/llama @pairs.jsonl @run");
-        expect(dup2(kept, 0) == 0 && close(kept) == 0);
+        int keys[2];
+        int own_stdin = dup(0);
+        expect(pipe(keys) == 0);
+        expect(dup2(keys[0], 0) == 0);
+        int process = start_program("examples/background", LLAMA " @pairs.jsonl @run");
+        expect(dup2(own_stdin, 0) == 0);
+        close(own_stdin);
+
         for (int tries = 6000; tries > 0 && shown_step() <= reached; tries--)
             usleep(10000);
-        expect(write(keys[1], "\n", 1) == 1 && close(keys[0]) == 0 && close(keys[1]) == 0);
+        expect(write(keys[1], "\n", 1) == 1);
+        close(keys[0]);
+        close(keys[1]);
+
         double step = number_after(await_program(process).out, "stopped after step ");
-        expect(step > reached && step < 100000 &&
-               step == sn_dict_real(cx, sn_checkpoint_peek(cx, scratch("run/last.ckpt")),
-                                    "trainer.step"));
+        const sn_dict *saved = sn_checkpoint_peek(cx, scratch("run/last.ckpt"));
+        expect(step > reached);
+        expect(step < 100000);
+        expect(step == sn_dict_real(cx, saved, "trainer.step"));
         reached = step;
     }
 }

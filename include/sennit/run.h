@@ -1,0 +1,132 @@
+/* A whole run of a language model, as `sennit train` makes it and with the same result:
+ *
+ *     sn_run *run = sn_run_new(cx, &(sn_run_opts){.data = "corpus.txt", .out = "run"});
+ *     sn_trainer_fit(cx, sn_run_trainer(cx, run));
+ *
+ * A run opens its data by kind and holds a part out, fills in the default recipe, refuses what
+ * cannot fit in memory or on disk, applies the rules of a resume, scores the model that it tunes,
+ * and validates, logs and saves. trainer.h is the way to train anything else. */
+#ifndef SENNIT_RUN_H
+#define SENNIT_RUN_H
+
+#include <sennit/callbacks.h>
+#include <sennit/lm.h>
+
+SN_BEGIN_DECLS
+
+/* Says "really zero" in a whole-number option whose default is something else. */
+#define SN_NONE SN_KEEP_NONE
+
+typedef enum sn_run_optimizer {
+    SN_OPTIMIZER_DEFAULT, /* AdamW */
+    SN_OPTIMIZER_ADAMW,
+    SN_OPTIMIZER_MUON,
+    SN_OPTIMIZER_SGD,
+} sn_run_optimizer;
+
+typedef enum sn_run_schedule {
+    SN_SCHEDULE_DEFAULT, /* the trapezoid */
+    SN_SCHEDULE_TRAPEZOID,
+    SN_SCHEDULE_COSINE,
+    SN_SCHEDULE_LINEAR,
+    SN_SCHEDULE_CONSTANT,
+} sn_run_schedule;
+
+/* Each field is the flag of that name, and has its default: `val_every` is --val-every, which is
+ * also what messages call it. `sennit train --help` and docs/command.md describe them. Zero leaves
+ * a flag out, so that a resumed run inherits it; to give a flag the value 0, use SN_ZERO or
+ * SN_NONE. */
+typedef struct sn_run_opts {
+    const char *data; /* required, unless the run resumes */
+    const char *out;  /* required */
+    int64_t steps, batch, accumulate;
+    int64_t seed; /* default: the context's */
+    const char *resume_from;
+    double max_time;   /* in seconds, from sn_run_new() */
+    double max_memory; /* in bytes */
+    int64_t stop_after;
+
+    /* The model: these, or `config`, or `init` */
+    const char *arch; /* see sn_arch_name() */
+    int64_t layers, width, heads, key_heads, seq, vocab, hidden, window, rank;
+    double dropout;
+    sn_attention_kind attention;
+    sn_residual residual;
+    const char *config;
+    const char *init;
+
+    /* What trains */
+    const char *freeze;
+    int64_t lora;
+    double lora_alpha;
+    const char *lora_targets;
+
+    /* The fields of records */
+    const char *text_field, *prompt_field, *completion_field, *messages_field;
+
+    /* The recipe */
+    sn_run_optimizer optimizer;
+    sn_run_schedule schedule;
+    double lr, adamw_lr, momentum, weight_decay, clip, loss_scale;
+    int64_t warmup;
+
+    /* Validating, saving and watching */
+    const char *val;
+    double val_fraction;
+    int64_t val_every, val_tokens, patience;
+    int64_t save_every, keep, log_every, causality_every;
+    FILE *progress; /* for the progress bar; default: none, as with --quiet */
+
+    sn_memory_mode activations;
+    bool resume;
+    bool share_projections;
+    bool track_norms, fdiff;
+} sn_run_opts;
+
+typedef struct sn_run sn_run;
+
+/* Settles the options, opens the data, and checks the model and any checkpoint. It makes no weight
+ * and writes nothing. It sets the context's seed to the run's. An error is SN_ERR_ARGUMENT exactly
+ * when the options themselves are wrong. */
+SN_API sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size);
+static inline sn_run *sn_run_new(sn_ctx *cx, const sn_run_opts *opts)
+{
+    return sn_run_new_sized(cx, opts, sizeof *opts);
+}
+
+/* What --dry-run shows. If the run fits in memory, it times a few steps of a copy of the model.
+ *   "config.*", "settings.*"               the model's config, and the flags with their defaults
+ *   "parameters", "trained_parameters"
+ *   "train_samples", "val_samples", "mean_length", "longest_length"
+ *   "sample"                               the first, with what is scored between [[ and ]]
+ *   "memory_bytes", "memory_room_bytes"    the peak that is forecast, and what there is
+ *   "disk_bytes", "disk_room_bytes"
+ *   "seconds"                              NaN if it was not timed
+ *   "refusal"                              the error that sn_run_trainer() would raise, if any */
+SN_API sn_dict *sn_run_forecast(sn_ctx *cx, sn_run *run);
+
+/* Builds the model, the optimizer and the usual callbacks, once. A run that cannot fit is refused
+ * first, with flags that would make it fit. Add callbacks of your own, then call sn_trainer_fit().
+ * sn_trainer_model() has the result. */
+SN_API sn_trainer *sn_run_trainer(sn_ctx *cx, sn_run *run);
+
+/* Did its latest fit come to the end of the schedule, or of its patience? If not, it can resume. */
+SN_API bool sn_run_finished(const sn_run *run);
+
+typedef struct sn_lm_data_opts {
+    int64_t seq; /* the length of a window, and the most of a record; default: the model's */
+    const char *text_field, *prompt_field, *completion_field, *messages_field;
+} sn_lm_data_opts;
+
+/* All of a file in a model's ids, as `sennit eval` scores it. By its name the file holds records,
+ * ids or text. An error is SN_ERR_ARGUMENT exactly when the options are wrong. */
+SN_API sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+                                      const sn_lm_data_opts *opts, size_t size);
+static inline sn_data *sn_lm_data_open(sn_ctx *cx, sn_module *model, const char *path,
+                                       const sn_lm_data_opts *opts)
+{
+    return sn_lm_data_open_sized(cx, model, path, opts, sizeof *opts);
+}
+
+SN_END_DECLS
+#endif

@@ -1,0 +1,147 @@
+/* Blueprints from settings, configs and checkpoints. A language model's config holds either its
+ * settings, or under "stack" the xFormers-style JSON that it was made from. */
+#include "models/blueprint.h"
+
+#include "base/json.h"
+#include "base/mapping.h"
+#include "ckpt/restore.h"
+#include "models/formats/xformers.h"
+#include "models/settings.h"
+#include "nn/lora.h"
+
+#include <string.h>
+
+static void destroy_blueprint(void *object)
+{
+    sn_blueprint *blueprint = object;
+    sn_release(blueprint->spec);
+    sn_release(blueprint->config);
+    sn_release(blueprint->codec.tokenizer);
+    sn_release(blueprint->codec.chat);
+    sn_release(blueprint->weights);
+}
+
+/* Parses the tokenizer and the template that the config carries. */
+static sn_blueprint *new_blueprint(sn_ctx *cx, sn_spec *spec, sn_dict *config)
+{
+    sn_blueprint *blueprint = sn_alloc(cx, sizeof *blueprint, destroy_blueprint);
+    if (!blueprint)
+        return NULL;
+    blueprint->spec = sn_retain(spec);
+    blueprint->config = sn_retain(config);
+    blueprint->codec.tokenizer = sn_retain(sn_tokenizer_of_config(cx, config));
+    blueprint->codec.chat = sn_retain(sn_chat_of_config(cx, config));
+    return sn_ok(cx) ? blueprint : NULL;
+}
+
+sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_lm_opts settings, const sn_dict *extras)
+{
+    sn_spec *spec = sn_spec_of_settings(cx, &settings);
+    sn_dict *config = sn_config_of_settings(cx, &settings);
+    if (extras)
+        sn_dict_merge(cx, config, "", extras);
+    return new_blueprint(cx, spec, config);
+}
+
+/* xFormers configs */
+
+static void check_language_model(sn_ctx *cx, sn_stacks stacks)
+{
+    const sn_stack_plan *stack = stacks.at;
+    if (stacks.count != 1)
+        sn_fail(cx, SN_ERR_ARGUMENT, "a language model has one stack, but the config has %" PRId64,
+                stacks.count);
+    if (!stack->attention.causal)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "[0].multi_head_config%s.attention.causal: it must be true, or the model would see "
+                "the tokens that it is to predict",
+                stack->opts.decoder ? "_masked" : "");
+    if (stack->opts.vocab == 0 || stack->opts.seq == 0)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "[0].position_encoding_config: a language model needs its vocab_size and seq_len");
+}
+
+static sn_blueprint *of_stack_json(sn_ctx *cx, const char *text, int64_t length)
+{
+    json_t *json = sn_json_parse(cx, text, length);
+    sn_stacks stacks = sn_read_xformers(cx, json);
+    sn_spec *spec = sn_spec_of_stacks(cx, stacks);
+    if (!spec)
+        return NULL;
+    check_language_model(cx, stacks);
+    sn_dict *config = sn_dict_new(cx);
+    sn_summarise_stacks(cx, config, spec, stacks.notice);
+    sn_dict_set_text(cx, config, "stack", sn_json_canonical(cx, json));
+    return new_blueprint(cx, spec, config);
+}
+
+sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path)
+{
+    const sn_mapping *file = sn_map_path(cx, path);
+    if (!file)
+        return NULL;
+    sn_blueprint *blueprint = of_stack_json(cx, file->bytes, file->size);
+    sn_error_within(cx, path);
+    if (blueprint && sn_dict_kind(blueprint->config, "notice"))
+        sn_notice(cx, "note: %s", sn_dict_text(cx, blueprint->config, "notice"));
+    return blueprint;
+}
+
+/* Stored configs */
+
+/* Its tensors are copies, so that the model does not keep a whole file mapped for their sake. */
+static sn_dict *extras_of(sn_ctx *cx, const sn_dict *config)
+{
+    sn_dict *extras = sn_dict_new(cx);
+    sn_dict_merge(cx, extras, SN_EXTRAS, sn_dict_under(cx, config, SN_EXTRAS));
+    for (int64_t i = 0; i < sn_dict_count(extras); i++) {
+        sn_tensor *mapped = sn_dict_tensor_at(extras, i);
+        if (mapped)
+            sn_dict_set_tensor(cx, extras, sn_dict_name(extras, i), sn_clone(cx, mapped));
+    }
+    return extras;
+}
+
+static sn_blueprint *of_base_config(sn_ctx *cx, const sn_dict *config, sn_lm_open_opts opts)
+{
+    if (!sn_dict_kind(config, "stack")) {
+        sn_lm_opts settings = sn_settings_of_config(cx, config);
+        sn_apply_open_opts(&settings, opts);
+        return sn_blueprint_of_settings(cx, settings, extras_of(cx, config));
+    }
+    if (opts.dropout != 0)
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT,
+                         "the dropout of a model from an xFormers config cannot be changed");
+    const char *json = sn_dict_text(cx, config, "stack");
+    return json ? of_stack_json(cx, json, (int64_t)strlen(json)) : NULL;
+}
+
+static sn_blueprint *of_config(sn_ctx *cx, const sn_dict *config, sn_lm_open_opts opts)
+{
+    sn_blueprint *blueprint = of_base_config(cx, config, opts);
+    if (!blueprint)
+        return NULL;
+    sn_dict_merge(cx, blueprint->config, SN_LORA_PREFIX, sn_dict_under(cx, config, SN_LORA_PREFIX));
+    return sn_ok(cx) ? blueprint : NULL;
+}
+
+sn_blueprint *sn_blueprint_of_config(sn_ctx *cx, const sn_dict *config)
+{
+    return of_config(cx, config, (sn_lm_open_opts){0});
+}
+
+sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_lm_open_opts opts)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *config = sn_dict_under(cx, content, SN_CONFIG_PREFIX);
+    if (!sn_dict_kind(config, "arch") && !sn_dict_kind(config, "stack"))
+        sn_fail(cx, SN_ERR_FORMAT,
+                "it holds no language model; the program that wrote it can open it with "
+                "sn_module_load()");
+    sn_blueprint *blueprint = of_config(cx, config, opts);
+    sn_dict *weights = sn_dict_under(cx, content, SN_WEIGHTS_PREFIX);
+    const sn_dict *expected = sn_module_params(cx, sn_lm_outline(cx, blueprint));
+    if (sn_check_saved(cx, expected, weights, NULL))
+        blueprint->weights = sn_retain(weights);
+    return sn_scope_keep(cx, scope, blueprint);
+}

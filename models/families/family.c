@@ -1,0 +1,23 @@
+/* What several families do alike. */
+#include "models/families/family.h"
+
+#include <math.h>
+
+int64_t sn_rotary_channels(const sn_lm_opts *settings, int64_t divisor)
+{
+    int64_t head_size = settings->width / settings->heads;
+    int64_t pairs = head_size / divisor / 2;
+    return 2 * sn_imax(pairs, 1);
+}
+
+void sn_start_outputs_at_zero(sn_spec *spec)
+{
+    double deviation = 1 / sqrt((double)spec->body.width);
+    for (int64_t i = 0; i < spec->layer_count; i++) {
+        sn_layer_spec *layer = &spec->layers[i];
+        layer->attention.deviation = deviation;
+        layer->attention.out_deviation = SN_ZERO;
+        layer->mlp.deviation = deviation;
+        layer->mlp.out_deviation = SN_ZERO;
+    }
+}

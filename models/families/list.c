@@ -1,0 +1,44 @@
+/* The list of families. A family's place in it is its sn_arch, so new ones go at the end. */
+#include "models/families/family.h"
+
+extern const sn_family sn_linformer_family;
+extern const sn_family sn_gpt2_family;
+extern const sn_family sn_gptj_family;
+extern const sn_family sn_llama_family;
+
+static const sn_family *const families[] = {
+    [SN_ARCH_LINFORMER] = &sn_linformer_family,
+    [SN_ARCH_GPT2] = &sn_gpt2_family,
+    [SN_ARCH_GPTJ] = &sn_gptj_family,
+    [SN_ARCH_LLAMA] = &sn_llama_family,
+};
+
+int sn_family_count(void)
+{
+    return (int)SN_LENGTH(families);
+}
+
+const sn_family *sn_family_of(sn_arch arch)
+{
+    return (size_t)arch < SN_LENGTH(families) ? families[arch] : NULL;
+}
+
+const char *sn_arch_name(sn_arch arch)
+{
+    const sn_family *family = sn_family_of(arch);
+    return family ? family->name : NULL;
+}
+
+sn_arch sn_arch_named(sn_ctx *cx, const char *name)
+{
+    const char *names[SN_LENGTH(families) + 1] = {0};
+    for (int i = 0; i < SN_LENGTH(families); i++)
+        names[i] = families[i]->name;
+    int index = name ? sn_name_index(names, name) : 0;
+    if (index < 0) {
+        sn_fail(cx, SN_ERR_UNSUPPORTED, "arch is \"%s\", but must be %s", name,
+                sn_join_names(cx, names));
+        index = 0;
+    }
+    return (sn_arch)index;
+}

@@ -1,0 +1,197 @@
+/* What a forward and backward pass of a language model would cost. It reads the spec, and the
+ * shapes of the parameters and whether they train, so an outline will do for the model. */
+#include "models/lm.h"
+#include "models/sizes.h"
+
+#include <math.h>
+
+/* Floats for each token. */
+typedef struct activations {
+    double kept;    /* that wait for the backward pass */
+    double working; /* of the one layer that is at work */
+} activations;
+
+static double bytes_of_params(sn_ctx *cx, sn_module *module, bool trainable_only)
+{
+    if (!module)
+        return 0;
+    const sn_dict *params = sn_module_params(cx, module);
+    double bytes = 0;
+    for (int64_t i = 0; i < sn_dict_count(params); i++) {
+        const sn_tensor *param = sn_dict_tensor_at(params, i);
+        if (!trainable_only || sn_is_tracked(param))
+            bytes += (double)sn_bytes_of(param);
+    }
+    return bytes;
+}
+
+static bool trains(sn_ctx *cx, sn_module *module)
+{
+    return bytes_of_params(cx, module, true) > 0;
+}
+
+/* The backward pass goes down to the first layer that trains, or that has such a thing below it. */
+static int64_t lowest_reached_layer(sn_ctx *cx, const sn_body *body)
+{
+    if (trains(cx, body->tokens) || trains(cx, body->positions))
+        return 0;
+    int64_t layer = 0;
+    while (layer < body->blocks->child_count && !trains(cx, body->blocks->children[layer].module))
+        layer++;
+    return layer;
+}
+
+static sn_memory_mode mode_of(const sn_lm *lm)
+{
+    sn_memory_mode mode = lm->body.blocks->activations;
+    if (mode != SN_MEMORY_DEFAULT)
+        return mode;
+    return lm->spec->body.reversible ? SN_MEMORY_REBUILD : SN_MEMORY_STORE;
+}
+
+/* How many tensors of the hidden width an MLP saves. */
+static double saved_hiddens(const sn_mlp_spec *mlp)
+{
+    double count = mlp->activation == SN_ACTIVATION_RELU ? 1 : 2; /* ReLU needs only its output */
+    if (mlp->gated)
+        count += 2;
+    if (mlp->dropout > 0)
+        count += 1;
+    return count;
+}
+
+/* The two streams of a reversible stack, each in doubles and in floats. */
+static double stream_floats(const sn_body_spec *body)
+{
+    return body->reversible ? 6 * (double)body->width : 0;
+}
+
+static activations layer_activations(const sn_body_spec *body, const sn_layer_spec *layer,
+                                     sn_widths widths, sn_memory_mode mode)
+{
+    double attention = 2 * (widths.stream + widths.queries + widths.keys);
+    double mlp = saved_hiddens(&layer->mlp) * widths.hidden;
+    if (!layer->parallel)
+        mlp += 2 * widths.stream;
+    double hidden_grads = (layer->mlp.gated ? 2 : 1) * widths.hidden;
+    double grads = 2 * widths.stream + hidden_grads;
+    double one_branch = fmax(attention, mlp);
+
+    if (mode == SN_MEMORY_REBUILD)
+        return (activations){.working = grads + one_branch + widths.stream};
+    if (mode == SN_MEMORY_RECOMPUTE && body->reversible) /* it recomputes a branch at a time */
+        return (activations){.kept = 2 * widths.stream, .working = grads + one_branch};
+    if (mode == SN_MEMORY_RECOMPUTE)
+        return (activations){.kept = widths.stream, .working = grads + attention + mlp};
+    return (activations){.kept = attention + mlp,
+                         .working = fmax(hidden_grads, stream_floats(body))};
+}
+
+static activations body_activations(const sn_ctx *cx, const sn_body_spec *body, int64_t lowest,
+                                    sn_memory_mode mode)
+{
+    activations total = {.kept = mode == SN_MEMORY_REBUILD ? stream_floats(body) : 0};
+    for (int64_t i = 0; i < body->layer_count; i++) {
+        const sn_layer_spec *layer = &body->layers[i];
+        activations own = layer_activations(body, layer, sn_widths_of(cx, layer), mode);
+        if (i >= lowest)
+            total.kept += own.kept;
+        total.working = fmax(total.working, own.working);
+    }
+    return total;
+}
+
+/* Multiply-adds for each token, in the forward pass of the layers from `first` on. */
+static double forward_work(const sn_ctx *cx, const sn_body_spec *body, int64_t first, int64_t seq)
+{
+    double work = 0;
+    for (int64_t i = first; i < body->layer_count; i++) {
+        const sn_layer_spec *layer = &body->layers[i];
+        const sn_attention_spec *attention = &layer->attention;
+        sn_widths widths = sn_widths_of(cx, layer);
+        double keys_seen = (double)seq / 2; /* by the average query */
+        if (attention->window > 0)
+            keys_seen =
+                fmin(keys_seen, 1.5 * (double)attention->window + 2 * (double)attention->slots);
+        work += sn_matrix_weights(layer, widths) + 2 * keys_seen * widths.queries;
+    }
+    return work;
+}
+
+/* The head holds its input, that input's norm and gradient, and the logits of a block of rows. */
+static double head_floats(const sn_lm *lm, double tokens)
+{
+    double block_rows = (double)sn_head_rows(sn_tensor_whole_shape(lm->head).at[0]);
+    double vocab = (double)sn_tensor_dim(lm->head, 0);
+    return 3 * (double)lm->body.width * tokens + vocab * fmin(tokens, block_rows);
+}
+
+typedef struct pass {
+    const sn_lm *lm;
+    sn_forecast_opts opts;
+    sn_memory_mode mode;
+    double tokens;
+    int64_t lowest; /* of the layers that the backward pass reaches */
+    double weight_bytes, gradient_bytes;
+} pass;
+
+static void forecast_memory(sn_ctx *cx, const pass *p, sn_dict *costs)
+{
+    const sn_body_spec *body = &p->lm->spec->body;
+    activations floats = body_activations(cx, body, p->lowest, p->mode);
+    double kept = floats.kept * p->tokens * sizeof(float);
+    double working = floats.working * p->tokens * sizeof(float);
+    double head = head_floats(p->lm, p->tokens) * sizeof(float);
+
+    /* The head finds its gradient in the forward pass. The others appear as what was kept goes. */
+    double head_gradient = sn_is_tracked(p->lm->head) ? (double)sn_bytes_of(p->lm->head) : 0;
+    double reached = (double)sn_imax(body->layer_count - p->lowest, 1);
+    double kept_at_end = p->mode == SN_MEMORY_REBUILD ? kept : kept / reached;
+    double at_turn = head_gradient + kept + fmax(head, working);
+    double at_end = p->gradient_bytes + kept_at_end + working;
+    double peak = fmax(at_turn, at_end);
+    if (p->opts.accumulates)
+        peak = p->gradient_bytes + kept + fmax(head + head_gradient, working);
+
+    sn_dict_set_real(cx, costs, "activation_bytes", kept + fmax(head, working));
+    sn_dict_set_real(cx, costs, "peak_bytes", p->weight_bytes + peak);
+}
+
+/* Backwards, a product is done once for its input, again for its weight if that trains, and again
+ * if its activations were not stored. */
+static double forecast_flops(const sn_ctx *cx, const pass *p)
+{
+    const sn_body_spec *body = &p->lm->spec->body;
+    double backward_passes = 1 + p->gradient_bytes / p->weight_bytes;
+    if (p->mode != SN_MEMORY_STORE)
+        backward_passes += 1;
+    double layers = forward_work(cx, body, 0, p->opts.seq) +
+                    backward_passes * forward_work(cx, body, p->lowest, p->opts.seq);
+    double head_passes = sn_is_tracked(p->lm->head) ? 3 : 2;
+    double head = head_passes * (double)sn_tensor_count(p->lm->head);
+    return 2 * p->tokens * (layers + head);
+}
+
+sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts,
+                              size_t size)
+{
+    const char *what = "forecast";
+    pass p = {.lm = sn_as_lm(cx, model)};
+    if (!SN_READ_OPTS(cx, what, p.opts, opts, size) || !p.lm ||
+        !sn_check_range(cx, what, "batch", p.opts.batch, 1, INT64_MAX) ||
+        !sn_check_range(cx, what, "seq", p.opts.seq, 1, p.lm->body.embedding.seq))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    p.mode = mode_of(p.lm);
+    p.tokens = (double)p.opts.batch * (double)p.opts.seq;
+    p.lowest = lowest_reached_layer(cx, &p.lm->body);
+    p.weight_bytes = bytes_of_params(cx, model, false);
+    p.gradient_bytes = bytes_of_params(cx, model, true);
+
+    sn_dict *costs = sn_dict_new(cx);
+    sn_dict_set_real(cx, costs, "weight_bytes", p.weight_bytes);
+    sn_dict_set_real(cx, costs, "gradient_bytes", p.gradient_bytes);
+    forecast_memory(cx, &p, costs);
+    sn_dict_set_real(cx, costs, "flops", forecast_flops(cx, &p));
+    return sn_scope_keep(cx, scope, costs);
+}

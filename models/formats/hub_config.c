@@ -1,0 +1,125 @@
+/* config.json, both ways. Its many keys that do not change the function are passed over. */
+#include "models/families/family.h"
+#include "models/formats/hub.h"
+#include "models/settings.h"
+
+/* Of several names for one function, the first is the one that is written. */
+static const struct {
+    const char *name;
+    sn_activation activation;
+} activations[] = {
+    {"relu", SN_ACTIVATION_RELU},
+    {"gelu", SN_ACTIVATION_GELU},
+    {"gelu_new", SN_ACTIVATION_GELU_TANH},
+    {"silu", SN_ACTIVATION_SILU},
+    {"gelu_pytorch_tanh", SN_ACTIVATION_GELU_TANH},
+    {"gelu_fast", SN_ACTIVATION_GELU_TANH},
+    {"swish", SN_ACTIVATION_SILU},
+};
+
+/* Reading */
+
+int64_t sn_hub_size(sn_fields config, const char *key, int64_t fallback)
+{
+    return sn_field_int(config, key, 1, SN_MAX_WIDTH, fallback);
+}
+
+sn_activation sn_hub_activation(sn_fields config, const char *key)
+{
+    const char *names[SN_LENGTH(activations) + 1] = {0};
+    for (int i = 0; i < SN_LENGTH(activations); i++)
+        names[i] = activations[i].name;
+    int index = sn_field_choice(config, key, names, -1);
+    return index < 0 ? SN_ACTIVATION_NONE : activations[index].activation;
+}
+
+sn_head sn_hub_head(sn_fields config, sn_head fallback)
+{
+    bool tied = sn_field_flag(config, "tie_word_embeddings", fallback == SN_HEAD_TIED);
+    return tied ? SN_HEAD_TIED : SN_HEAD_UNTIED;
+}
+
+double sn_hub_own_dropout(sn_fields config, const char *key, double fallback,
+                          const sn_lm_opts *settings)
+{
+    double rate = sn_field_real(config, key, fallback);
+    if (rate == settings->dropout)
+        return 0; /* it overrides nothing */
+    return sn_real_or(rate, SN_ZERO);
+}
+
+static sn_arch read_model_type(sn_fields config)
+{
+    const char **types = sn_array(config.cx, sn_family_count() + 1, sizeof *types);
+    sn_arch *archs = sn_array(config.cx, sn_family_count(), sizeof *archs);
+    if (!archs)
+        return 0;
+    int count = 0;
+    for (sn_arch arch = 0; sn_family_of(arch); arch++) {
+        const sn_hub_family *hub = sn_family_of(arch)->hub;
+        if (hub) {
+            types[count] = hub->model_type;
+            archs[count] = arch;
+            count++;
+        }
+    }
+    sn_need_fields(config, SN_NAMES("model_type"));
+    return archs[sn_field_choice(config, "model_type", types, 0)];
+}
+
+sn_lm_opts sn_hub_read_config(sn_ctx *cx, json_t *config)
+{
+    sn_fields fields = sn_fields_of(cx, config, "");
+    sn_lm_opts settings = {.arch = read_model_type(fields)};
+    sn_refuse_fields(fields, SN_NAMES("quantization_config"));
+    if (sn_ok(cx))
+        sn_family_of(settings.arch)->hub->read_config(fields, &settings);
+    return settings;
+}
+
+/* Writing */
+
+void sn_hub_put_size(sn_fields config, const char *key, int64_t value)
+{
+    sn_json_set(config.cx, config.object, key, json_integer(value));
+}
+
+void sn_hub_put_real(sn_fields config, const char *key, double value)
+{
+    sn_json_set(config.cx, config.object, key, json_real(value));
+}
+
+void sn_hub_put_activation(sn_fields config, const char *key, sn_activation activation)
+{
+    for (int i = 0; i < SN_LENGTH(activations); i++) {
+        if (activations[i].activation == activation) {
+            sn_json_set(config.cx, config.object, key, json_string(activations[i].name));
+            return;
+        }
+    }
+}
+
+void sn_hub_put_head(sn_fields config, sn_head head)
+{
+    sn_json_set(config.cx, config.object, "tie_word_embeddings",
+                json_boolean(head == SN_HEAD_TIED));
+}
+
+void sn_hub_put_own_dropout(sn_fields config, const char *key, double rate,
+                            const sn_lm_opts *settings)
+{
+    sn_hub_put_real(config, key, sn_dropout_or(rate, settings->dropout));
+}
+
+void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_lm_opts *settings)
+{
+    const sn_hub_family *family = sn_family_of(settings->arch)->hub;
+    sn_json_set(cx, config, "model_type", json_string(family->model_type));
+    sn_json_set(cx, config, "architectures", json_pack("[s]", family->architecture));
+    family->write_config(sn_fields_of(cx, config, ""), settings);
+
+    /* Without these keys, transformers would give the model its family's usual tokens. */
+    for (const char *const *key = SN_NAMES("bos_token_id", "eos_token_id"); *key; key++)
+        if (!json_object_get(config, *key))
+            sn_json_set(cx, config, *key, json_null());
+}

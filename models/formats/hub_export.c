@@ -1,0 +1,176 @@
+/* From a model to a folder that transformers or PEFT loads. */
+#include "base/temp_file.h"
+#include "models/families/family.h"
+#include "models/formats/hub.h"
+#include "models/lm.h"
+#include "models/settings.h"
+#include "nn/lora.h"
+#include "text/tokenizer.h"
+
+#define BYTE_VOCAB 256
+
+typedef struct export_job {
+    sn_module *model;
+    sn_export_opts opts;
+    sn_hub_layout layout;
+    json_t *config;     /* what config.json will hold */
+    const char *folder; /* the temporary one; NULL for a rank that only lends its shards */
+} export_job;
+
+/* config.json */
+
+static const char *torch_dtype_name(sn_dtype dtype)
+{
+    switch (dtype) {
+    case SN_F16: return "float16";
+    case SN_BF16: return "bfloat16";
+    default: return "float32";
+    }
+}
+
+/* If the model came from such a folder, the keys that Sennit does not read are carried over. */
+static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_lm_opts *settings)
+{
+    const sn_tensor *original = sn_carried_file(cx, job->model->config, SN_HUB_CONFIG);
+    json_t *config = original ? sn_json_parse(cx, original->data, sn_bytes_of(original))
+                              : sn_json_root(cx, json_object());
+    sn_hub_write_config(cx, config, settings);
+    for (const char *const *key = SN_NAMES("dtype", "torch_dtype"); *key; key++)
+        sn_json_set(cx, config, *key, json_string(torch_dtype_name(job->opts.dtype)));
+    return config;
+}
+
+/* Why a config.json does not describe the model of this spec, or NULL if it does. */
+static const char *loss_in_config(sn_ctx *cx, json_t *config, const sn_spec *spec)
+{
+    sn_lm_opts settings = sn_hub_read_config(cx, config);
+    const sn_spec *read_back = sn_spec_of_settings(cx, &settings);
+    const char *difference = read_back ? sn_spec_difference(spec, read_back) : NULL;
+    return difference ? sn_format(cx, "config.json cannot describe %s", difference) : NULL;
+}
+
+/* Fills in the job's layout and config. Returns why the model cannot be exported, or NULL. */
+static const char *plan_export(sn_ctx *cx, export_job *job)
+{
+    const sn_lm *lm = sn_lm_state(job->model);
+    if (!lm || !sn_dict_kind(job->model->config, "arch"))
+        return "it was not made from one of Sennit's architectures";
+    if (lm->spec->body.reversible)
+        return "its blocks are reversible";
+    sn_lm_opts settings = sn_settings_of_config(cx, job->model->config);
+    const sn_hub_family *family = sn_family_of(settings.arch)->hub;
+    if (!family)
+        return "its architecture is Sennit's own";
+    job->layout = (sn_hub_layout){
+        .family = family, .spec = lm->spec, .params = sn_base_params(cx, job->model)};
+    job->config = make_config(cx, job, &settings);
+    return loss_in_config(cx, job->config, lm->spec);
+}
+
+/* The weights, as a sink */
+
+static sn_placement place(sn_ctx *cx, void *state, const char *path)
+{
+    const export_job *job = state;
+    return sn_hub_place(cx, &job->layout, path);
+}
+
+static void write_safetensors(sn_ctx *cx, void *state, const sn_dict *outlines,
+                              sn_producer *produce, void *producer_state)
+{
+    const export_job *job = state;
+    sn_dict *metadata = sn_dict_new(cx);
+    sn_dict_set_text(cx, metadata, "format", "pt");
+    const sn_buffer *header = sn_safetensors_header(cx, outlines, metadata);
+    const char *path = job->folder ? sn_path(cx, job->folder, SN_HUB_WEIGHTS) : NULL;
+    sn_safetensors_commit(cx, path, header, outlines, produce, producer_state);
+}
+
+/* The other files */
+
+static void write_file(sn_ctx *cx, const char *folder, const char *name, const sn_tensor *bytes)
+{
+    if (bytes)
+        sn_write_whole(cx, sn_path(cx, folder, name), bytes->data, sn_bytes_of(bytes));
+}
+
+/* The family's own tokenizer class might add an end token, beyond the vocabulary. */
+static void write_byte_tokenizer(sn_ctx *cx, const char *folder)
+{
+    write_file(cx, folder, "tokenizer.json", sn_byte_tokenizer_json(cx));
+    json_t *settings = sn_json_root(cx, json_object());
+    sn_json_set(cx, settings, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
+    sn_json_write(cx, sn_path(cx, folder, "tokenizer_config.json"), settings);
+}
+
+static void write_companions(sn_ctx *cx, const export_job *job)
+{
+    const sn_dict *config = job->model->config;
+    sn_json_write(cx, sn_path(cx, job->folder, SN_HUB_CONFIG), job->config);
+    for (const char *const *name = SN_NAMES("tokenizer.json", SN_HUB_COMPANIONS); *name; name++)
+        write_file(cx, job->folder, *name, sn_carried_file(cx, config, *name));
+    bool has_tokenizer = sn_dict_kind(config, SN_FILES "tokenizer.json");
+    if (!has_tokenizer && job->layout.spec->body.embedding.vocab == BYTE_VOCAB)
+        write_byte_tokenizer(cx, job->folder);
+}
+
+/* The first copy of the model gathers its shards, and its first rank writes. */
+static void write_folder(sn_ctx *cx, export_job *job, const char *destination)
+{
+    if (sn_rank(cx, SN_GROUP_DATA) != 0)
+        return;
+    sn_temp_file *folder = NULL;
+    if (sn_rank(cx, SN_GROUP_WORLD) == 0)
+        folder = sn_temp_folder_new(cx, destination, job->opts.force);
+    job->folder = sn_temp_folder_path(folder);
+
+    if (job->opts.adapter) {
+        sn_peft_write(cx, &job->layout, job->model, job->opts.dtype, job->folder);
+        if (folder)
+            sn_temp_folder_commit(cx, folder, SN_PEFT_CONFIG, SN_NAMES(NULL));
+        return;
+    }
+    sn_sink sink = {
+        .dtype = job->opts.dtype, .place = place, .write = write_safetensors, .state = job};
+    sn_sink_weights(cx, job->model, &sink);
+    if (!folder)
+        return;
+    write_companions(cx, job);
+    /* What an earlier model left there. transformers would apply an adapter that stayed. */
+    const char *const *stale =
+        SN_NAMES(SN_HUB_INDEX, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json",
+                 SN_PEFT_CONFIG, SN_PEFT_WEIGHTS, SN_HUB_COMPANIONS);
+    sn_temp_folder_commit(cx, folder, SN_HUB_CONFIG, stale);
+}
+
+static bool check_options(sn_ctx *cx, const export_job *job)
+{
+    sn_dtype dtype = job->opts.dtype;
+    if (dtype != SN_F32 && dtype != SN_F16 && dtype != SN_BF16)
+        sn_fail(cx, SN_ERR_ARGUMENT, "export: the dtype must be f32, f16 or bf16");
+    if (job->opts.adapter && sn_lora_of_config(cx, job->model->config).rank == 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, "export: the model has no adapter");
+    return sn_ok(cx);
+}
+
+sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
+                             const sn_export_opts *opts, size_t size)
+{
+    const char *what = "export";
+    export_job job = {.model = model};
+    if (!SN_READ_OPTS(cx, what, job.opts, opts, size) || !SN_GIVEN(cx, what, model) ||
+        !SN_GIVEN(cx, what, folder) || !check_options(cx, &job))
+        return sn_agree(cx);
+    sn_scope scope = sn_scope_open(cx);
+    const char *obstacle = plan_export(cx, &job);
+    if (obstacle)
+        sn_fail(
+            cx, SN_ERR_UNSUPPORTED,
+            "the model has no Hugging Face equivalent: %s; its weights can be saved alone, in a "
+            "file that ends in .ckpt",
+            obstacle);
+    else if (sn_ok(cx))
+        write_folder(cx, &job, folder);
+    sn_scope_close(cx, scope);
+    return sn_agree(cx);
+}

@@ -1,0 +1,245 @@
+/* From a Hugging Face folder to a blueprint. The weights stay in their mapped files. */
+#include "models/families/family.h"
+#include "models/formats/hub.h"
+#include "models/settings.h"
+#include "text/tokenizer.h"
+
+#include <string.h>
+
+/* Their tensors */
+
+/* A file of the bare model has no head, and its names lack the family's prefix. */
+static const char *full_name(sn_ctx *cx, const sn_hub_family *family, const char *name)
+{
+    const char *head = sn_format(cx, "%s.", sn_hub_outer_name(family, "head"));
+    if (sn_starts_with(name, family->prefix) || sn_starts_with(name, head))
+        return name;
+    return sn_format(cx, "%s%s", family->prefix, name);
+}
+
+/* The tensors are not aligned here, since that would copy an older file whole. */
+static void add_file(sn_ctx *cx, sn_dict *tensors, const sn_hub_family *family, const char *path)
+{
+    sn_mapping *mapping = sn_map_path(cx, path);
+    sn_dict *in_file = sn_dict_new(cx);
+    sn_dict *metadata = sn_dict_new(cx);
+    if (!sn_ok(cx))
+        return;
+    sn_safetensors_parse(cx, mapping, in_file, metadata);
+    sn_error_within(cx, path);
+    for (int64_t i = 0; i < sn_dict_count(in_file); i++) {
+        const char *name = full_name(cx, family, sn_dict_name(in_file, i));
+        if (sn_dict_kind(tensors, name))
+            sn_fail(cx, SN_ERR_FORMAT, "%s is there twice", name);
+        sn_dict_set_tensor(cx, tensors, name, sn_dict_tensor_at(in_file, i));
+    }
+}
+
+static bool is_plain_file_name(const char *name)
+{
+    bool only_dots = name[strspn(name, ".")] == '\0';
+    return !only_dots && !strchr(name, '/');
+}
+
+/* The index maps each tensor to its file. */
+static void add_indexed_files(sn_ctx *cx, sn_dict *tensors, const sn_hub_family *family,
+                              const char *folder)
+{
+    json_t *json = sn_json_read(cx, sn_path(cx, folder, SN_HUB_INDEX));
+    sn_fields index = sn_fields_of(cx, json, SN_HUB_INDEX);
+    sn_need_fields(index, SN_NAMES("weight_map"));
+    sn_fields map = sn_field_object(index, "weight_map");
+    sn_dict *added = sn_dict_new(cx);
+    for (void *at = json_object_iter(map.object); at; at = json_object_iter_next(map.object, at)) {
+        const char *tensor = json_object_iter_key(at);
+        const char *file = sn_field_text(map, tensor, "");
+        if (!is_plain_file_name(file))
+            sn_field_error(map, tensor, "\"%s\" is not a file of this folder", file);
+        if (!sn_dict_kind(added, file))
+            add_file(cx, tensors, family, sn_path(cx, folder, file));
+        sn_dict_set_int(cx, added, file, 1);
+    }
+}
+
+static bool has_file(sn_ctx *cx, const char *folder, const char *name)
+{
+    return sn_exists(sn_path(cx, folder, name));
+}
+
+static sn_dict *read_tensors(sn_ctx *cx, const sn_hub_family *family, const char *folder)
+{
+    sn_dict *tensors = sn_dict_new(cx);
+    if (has_file(cx, folder, SN_HUB_WEIGHTS))
+        add_file(cx, tensors, family, sn_path(cx, folder, SN_HUB_WEIGHTS));
+    else if (has_file(cx, folder, SN_HUB_INDEX))
+        add_indexed_files(cx, tensors, family, folder);
+    else if (has_file(cx, folder, "pytorch_model.bin") ||
+             has_file(cx, folder, "pytorch_model.bin.index.json"))
+        sn_fail(cx, SN_ERR_UNSUPPORTED,
+                "its weights are a Python pickle, which is code and is never read; download the "
+                "model's " SN_HUB_WEIGHTS
+                ", or load it in transformers and call save_pretrained()");
+    else
+        sn_fail(cx, SN_ERR_FILE,
+                "it has no weights; download the model's " SN_HUB_WEIGHTS " into it");
+    return tensors;
+}
+
+static const char *outer_weight(sn_ctx *cx, const sn_hub_family *family, const char *module)
+{
+    return sn_format(cx, "%s.weight", sn_hub_outer_name(family, module));
+}
+
+/* As in transformers, a head that is there and differs from the embedding unties the two. */
+static bool has_own_head(sn_ctx *cx, const sn_hub_family *family, const sn_dict *tensors)
+{
+    const char *head = outer_weight(cx, family, "head");
+    const char *embedding = outer_weight(cx, family, "tokens");
+    if (!sn_dict_kind(tensors, head) || !sn_dict_kind(tensors, embedding))
+        return false;
+    uint32_t head_crc = sn_checksum(cx, 0, sn_dict_tensor(cx, tensors, head));
+    return head_crc != sn_checksum(cx, 0, sn_dict_tensor(cx, tensors, embedding));
+}
+
+/* Our parameters, as views of their tensors */
+
+static sn_tensor *checked_view(sn_ctx *cx, const sn_placement *placement, const sn_dict *tensors)
+{
+    const char *name = placement->name;
+    if (!sn_dict_kind(tensors, name))
+        return SN_REFUSE(cx, SN_ERR_FORMAT,
+                         "the tensor %s is missing; check that the download is whole, and that "
+                         "config.json belongs to these weights",
+                         name);
+    sn_tensor *theirs = sn_dict_tensor(cx, tensors, name);
+    sn_dims expected = sn_placement_shape(placement);
+    if (!theirs)
+        return NULL;
+    if (!sn_same_dims(theirs->shape, expected))
+        return SN_REFUSE(cx, SN_ERR_FORMAT,
+                         "the tensor %s is %s, but config.json makes it %s; correct the config, or "
+                         "download both again",
+                         name, SN_SHOW(theirs->shape), SN_SHOW(expected));
+    if (!sn_is_real(theirs->dtype))
+        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
+                         "the tensor %s is %s; use a model that is not quantised", name,
+                         sn_dtype_name(theirs->dtype));
+    return sn_placement_view(cx, placement, theirs);
+}
+
+/* The whole name within the block counts, since "c_attn.bias" ends as "attn.bias" does. */
+static bool is_buffer(const sn_hub_family *family, const char *name)
+{
+    if (!family->buffers || !sn_starts_with(name, family->blocks))
+        return false;
+    const char *rest = name + strlen(family->blocks);
+    if (*rest != '.')
+        return false;
+    rest += 1 + strspn(rest + 1, "0123456789");
+    return *rest == '.' && sn_name_index(family->buffers, rest + 1) >= 0;
+}
+
+/* Every parameter must be in the file, and every tensor of the file must be accounted for. */
+static sn_dict *place_weights(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *tensors)
+{
+    sn_dict *views = sn_dict_new(cx);
+    sn_dict *used = sn_dict_new(cx);
+    sn_dict_set_int(cx, used, outer_weight(cx, layout->family, "head"), 1); /* also if it is tied */
+    for (int64_t i = 0; i < sn_dict_count(layout->params) && sn_ok(cx); i++) {
+        const char *path = sn_dict_name(layout->params, i);
+        sn_placement placement = sn_hub_place(cx, layout, path);
+        sn_dict_set_tensor(cx, views, path, checked_view(cx, &placement, tensors));
+        sn_dict_set_int(cx, used, placement.name, 1);
+    }
+    for (int64_t i = 0; i < sn_dict_count(tensors); i++) {
+        const char *name = sn_dict_name(tensors, i);
+        if (!sn_dict_kind(used, name) && !is_buffer(layout->family, name))
+            sn_fail(cx, SN_ERR_FORMAT,
+                    "the tensor %s has no place in a %s of this config.json; check that the two "
+                    "belong together",
+                    name, layout->family->architecture);
+    }
+    return views;
+}
+
+/* The other files */
+
+/* "eos_token_id" is one id or a list of them. Returns i32 [N], or NULL if there are none. */
+static sn_tensor *end_ids_in(sn_ctx *cx, const json_t *config)
+{
+    const json_t *value = json_object_get(config, "eos_token_id");
+    bool single = json_is_integer(value);
+    int64_t count = single ? 1 : (int64_t)json_array_size(value);
+    if (count == 0)
+        return NULL;
+    sn_tensor *ids = sn_empty(cx, SN_I32, SN_DIMS(count));
+    for (int64_t i = 0; ids && i < count; i++) {
+        const json_t *id = single ? value : json_array_get(value, (size_t)i);
+        sn_store(SN_I32, ids->data, i, json_number_value(id));
+    }
+    return ids;
+}
+
+/* What the model carries along, by the keys that it has in a config. */
+static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config)
+{
+    sn_dict *extras = sn_dict_new(cx);
+    sn_tensor *tokenizer = sn_tokenizer_json(cx, folder);
+    if (tokenizer)
+        sn_dict_set_tensor(cx, extras, SN_FILES "tokenizer.json", tokenizer);
+    for (const char *const *name = SN_NAMES(SN_HUB_CONFIG, SN_HUB_COMPANIONS); *name; name++) {
+        const char *path = sn_path(cx, folder, *name);
+        if (sn_exists(path))
+            sn_dict_set_tensor(cx, extras, sn_format(cx, SN_FILES "%s", *name),
+                               sn_small_file(cx, path));
+    }
+
+    sn_tensor *end_ids = NULL;
+    const char *generation = sn_path(cx, folder, "generation_config.json");
+    if (sn_exists(generation))
+        end_ids = end_ids_in(cx, sn_json_read(cx, generation));
+    if (!end_ids)
+        end_ids = end_ids_in(cx, config);
+    if (end_ids)
+        sn_dict_set_tensor(cx, extras, SN_END_IDS, end_ids);
+    return extras;
+}
+
+static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *config,
+                                   sn_lm_open_opts opts)
+{
+    sn_lm_opts settings = sn_hub_read_config(cx, config);
+    sn_error_within(cx, SN_HUB_CONFIG);
+    if (!sn_ok(cx))
+        return NULL;
+    const sn_hub_family *family = sn_family_of(settings.arch)->hub;
+    const sn_dict *extras = read_extras(cx, folder, config);
+    const sn_dict *tensors = read_tensors(cx, family, folder);
+    if (settings.head == SN_HEAD_TIED && has_own_head(cx, family, tensors))
+        settings.head = SN_HEAD_UNTIED;
+    sn_apply_open_opts(&settings, opts);
+
+    sn_blueprint *blueprint = sn_blueprint_of_settings(cx, settings, extras);
+    sn_module *outline = sn_lm_outline(cx, blueprint);
+    if (!outline)
+        return NULL;
+    sn_hub_layout layout = {
+        .family = family, .spec = blueprint->spec, .params = sn_module_params(cx, outline)};
+    blueprint->weights = sn_retain(place_weights(cx, &layout, tensors));
+    if (blueprint->codec.tokenizer) {
+        int64_t known = sn_tokenizer_size(blueprint->codec.tokenizer);
+        int64_t vocab = blueprint->spec->body.embedding.vocab;
+        sn_dict_set_int(cx, blueprint->config, SN_KNOWN_IDS, sn_imin(known, vocab));
+    }
+    return blueprint;
+}
+
+sn_blueprint *sn_hub_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts)
+{
+    sn_scope scope = sn_scope_open(cx);
+    json_t *config = sn_json_read(cx, sn_path(cx, folder, SN_HUB_CONFIG));
+    sn_blueprint *blueprint = config ? import_folder(cx, folder, config, opts) : NULL;
+    if (!sn_starts_with(sn_error_message(cx), folder))
+        sn_error_within(cx, folder);
+    return sn_scope_keep(cx, scope, blueprint);
+}

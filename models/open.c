@@ -1,0 +1,98 @@
+/* The public ways to a language model, and what a path to one stands for. */
+#include <sennit/checkpoint.h>
+
+#include "base/file.h"
+#include "ckpt/restore.h"
+#include "models/formats/hub.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The checkpoint that stands for a run's folder. */
+static const char *choose_in_run(sn_ctx *cx, const char *folder)
+{
+    const char *file = sn_path(cx, folder, SN_BEST_CHECKPOINT);
+    if (!sn_exists(file))
+        file = sn_path(cx, folder, SN_LAST_CHECKPOINT);
+    if (!sn_exists(file))
+        return SN_REFUSE(cx, SN_ERR_FILE,
+                         "%s: the folder has neither " SN_BEST_CHECKPOINT " nor " SN_LAST_CHECKPOINT
+                         " nor the config.json of a model",
+                         folder);
+    if (sn_ok(cx) && cx->notices)
+        sn_notice(cx, "using %s, from step %s", file,
+                  sn_describe_entry(cx, sn_checkpoint_peek(cx, file), "trainer.step"));
+    return file;
+}
+
+const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
+{
+    if (!SN_GIVEN(cx, "checkpoint", path))
+        return NULL;
+    if (!sn_exists(path))
+        return SN_REFUSE(cx, SN_ERR_FILE,
+                         "%s: %s; a model must be on disk, for Sennit downloads nothing", path,
+                         strerror(errno));
+    bool is_hub_folder = sn_exists(sn_path(cx, path, SN_HUB_CONFIG)) &&
+                         !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT));
+    if (is_hub_folder)
+        return NULL;
+    const char *file = sn_is_folder(path) ? choose_in_run(cx, path) : sn_format(cx, "%s", path);
+    return sn_ok(cx) ? file : NULL;
+}
+
+sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts opts)
+{
+    const char *file = sn_checkpoint_find(cx, path);
+    if (!sn_ok(cx))
+        return NULL;
+    if (!file)
+        return sn_hub_import(cx, path, opts);
+    const sn_dict *content = sn_checkpoint_read(cx, file);
+    if (!content)
+        return NULL;
+    sn_blueprint *blueprint = sn_blueprint_of_checkpoint(cx, content, opts);
+    sn_error_within(cx, file);
+    return blueprint;
+}
+
+sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size)
+{
+    sn_lm_opts settings;
+    if (!SN_READ_OPTS(cx, "model", settings, opts, size))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_blueprint *blueprint = sn_blueprint_of_settings(cx, settings, NULL);
+    return sn_scope_keep(cx, scope, sn_lm_build(cx, blueprint));
+}
+
+sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config)
+{
+    if (!SN_GIVEN(cx, "model", config))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_blueprint *blueprint = sn_blueprint_of_config(cx, config);
+    return sn_scope_keep(cx, scope, sn_lm_build(cx, blueprint));
+}
+
+sn_module *sn_lm_open_xformers(sn_ctx *cx, const char *path)
+{
+    if (!SN_GIVEN(cx, "model", path))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_blueprint *blueprint = sn_blueprint_of_xformers(cx, path);
+    sn_module *model = sn_lm_build(cx, blueprint);
+    if (blueprint)
+        sn_error_within(cx, path);
+    return sn_scope_keep(cx, scope, model);
+}
+
+sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts, size_t size)
+{
+    sn_lm_open_opts given;
+    if (!SN_READ_OPTS(cx, "load", given, opts, size) || !SN_GIVEN(cx, "load", path))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_blueprint *blueprint = sn_blueprint_open(cx, path, given);
+    return sn_scope_keep(cx, scope, sn_lm_build(cx, blueprint));
+}

@@ -1,0 +1,72 @@
+/* Counting a model's weights before any exists. */
+#include "models/sizes.h"
+
+#include "base/quota.h"
+
+#include <math.h>
+
+#define MIB 0x1p20
+
+sn_widths sn_widths_of(const sn_ctx *cx, const sn_layer_spec *layer)
+{
+    const sn_attention_spec *attention = &layer->attention;
+    double ranks = (double)sn_ranks(cx, SN_GROUP_TENSOR);
+    double width = (double)attention->width;
+    double heads_per_key = 1;
+    if (attention->key_heads > 0)
+        heads_per_key = fmax(1, (double)attention->heads / (double)attention->key_heads);
+    return (sn_widths){.stream = width,
+                       .queries = width / ranks,
+                       .keys = width / heads_per_key / ranks,
+                       .hidden = (double)layer->mlp.hidden / ranks};
+}
+
+double sn_matrix_weights(const sn_layer_spec *layer, sn_widths widths)
+{
+    double attention = 2 * (widths.queries + widths.keys); /* q and out, k and v */
+    double attentions = layer->has_cross ? 2 : 1;
+    double mlp_matrices = layer->mlp.gated ? 3 : 2;
+    return widths.stream * (attentions * attention + mlp_matrices * widths.hidden);
+}
+
+/* The Linformer's E and F. */
+static double projection_weights(const sn_attention_spec *attention)
+{
+    return 2 * (double)attention->slots * (double)attention->seq;
+}
+
+static double token_weights(const sn_ctx *cx, const sn_body_spec *body)
+{
+    double ranks = (double)sn_ranks(cx, SN_GROUP_TENSOR);
+    return (double)body->embedding.vocab * (double)body->width / ranks;
+}
+
+static double body_weights(const sn_ctx *cx, const sn_body_spec *body)
+{
+    double weights = token_weights(cx, body);
+    if (body->embedding.positions == SN_POSITIONS_LEARNED)
+        weights += (double)body->embedding.seq * (double)body->width;
+    for (int64_t i = 0; i < body->layer_count; i++) {
+        const sn_layer_spec *layer = &body->layers[i];
+        weights += sn_matrix_weights(layer, sn_widths_of(cx, layer));
+        weights += projection_weights(&layer->cross);
+        if (!layer->shares_projections)
+            weights += projection_weights(&layer->attention);
+    }
+    return weights;
+}
+
+bool sn_check_room(sn_ctx *cx, const sn_spec *spec)
+{
+    if (!sn_ok(cx))
+        return false;
+    double weights = body_weights(cx, &spec->body) + body_weights(cx, &spec->decoder);
+    if (spec->head.untied)
+        weights += token_weights(cx, &spec->body);
+    double bytes = weights * sizeof(float);
+    double room = (double)sn_imin(cx->pool.limit, sn_usable_memory(1));
+    return SN_CHECK(cx, bytes <= room, SN_ERR_MEMORY,
+                    "the model's weights take %.0f MiB, but there is memory for %.0f MiB; make it "
+                    "smaller, or split it over tensor ranks on several hosts",
+                    bytes / MIB, room / MIB);
+}

@@ -1,0 +1,65 @@
+/* The spec: the one description of a model's shape. Options, xFormers configs, a checkpoint's
+ * config and config.json are all read into it, and the builder and the forecasts see nothing else.
+ * Every layer has a spec of its own, so no two need be alike. */
+#ifndef SN_MODELS_SPEC_H
+#define SN_MODELS_SPEC_H
+
+#include <sennit/transformer.h>
+
+#include "nn/layers.h"
+
+typedef struct sn_embedding_spec {
+    int64_t vocab; /* 0 if there is no table of tokens */
+    int64_t seq;   /* the longest input, or 0 for any */
+    sn_positions positions;
+    double dropout;
+} sn_embedding_spec;
+
+typedef struct sn_layer_spec {
+    sn_attention_spec attention;
+    sn_attention_spec cross; /* if has_cross */
+    sn_mlp_spec mlp;
+    sn_norm_spec input_norm; /* if parallel */
+    bool has_cross;
+    bool parallel;           /* x + attention(h) + mlp(h), where h is the input's norm */
+    bool shares_projections; /* its Linformer has the E and F of the layer before */
+} sn_layer_spec;
+
+/* An embedding and the layers above it. */
+typedef struct sn_body_spec {
+    int64_t width;
+    sn_embedding_spec embedding;
+    sn_layer_spec *layers;
+    int64_t layer_count;
+    bool reversible;
+    bool is_decoder; /* which decides only its name in a transformer */
+} sn_body_spec;
+
+/* A language model's final norm, and its map from the width to the vocabulary. */
+typedef struct sn_head_spec {
+    sn_norm_spec norm;
+    bool untied; /* it has a matrix of its own, and does not use the embedding's */
+    bool bias;
+} sn_head_spec;
+
+/* An object. */
+typedef struct sn_spec {
+    sn_body_spec body;    /* the only one, or the encoder of an encoder-decoder */
+    sn_body_spec decoder; /* of an encoder-decoder; otherwise it has no layers */
+    sn_head_spec head;    /* of a language model */
+    int64_t layer_count;
+    sn_layer_spec layers[]; /* the body's, and then the decoder's */
+} sn_spec;
+
+/* A spec of zeros, with room for the layers of its two bodies. */
+sn_spec *sn_spec_new(sn_ctx *cx, int64_t body_layers, int64_t decoder_layers);
+
+/* Turns a pre-norm layer into a parallel one, whose one norm is the one that its attention had.
+ * `what` names it in an error. */
+void sn_make_parallel(sn_ctx *cx, const char *what, sn_layer_spec *layer);
+
+/* The part in which two language models differ, as "its attention", or NULL if they compute the
+ * same function of the same weights. Dropout rates and initial values do not count. */
+const char *sn_spec_difference(const sn_spec *a, const sn_spec *b);
+
+#endif

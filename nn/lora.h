@@ -1,0 +1,31 @@
+/* What the linear layer, the models and a run need of LoRA adapters. */
+#ifndef SN_NN_LORA_H
+#define SN_NN_LORA_H
+
+#include <sennit/tuning.h>
+
+#include "nn/layers.h"
+
+#define SN_LORA_PREFIX "lora." /* of its options in a config, and of its parameters in a layer */
+
+/* The options that a config notes, which borrow from it; the rank is 0 if it has none. */
+sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config);
+
+/* sn_lora_add(), with the adapters from a source. */
+sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_opts opts);
+
+/* Drops the adapters without merging them, and thaws the model. */
+sn_status sn_lora_remove(sn_ctx *cx, sn_module *model);
+
+/* What the layer's adapter makes of x, plus `addend`. It is `addend`, which may be NULL, if the
+ * layer has no adapter. */
+sn_tensor *sn_lora_apply(sn_ctx *cx, const sn_linear_layer *linear, sn_tensor *x,
+                         sn_tensor *addend);
+
+/* sn_module_params() without those of adapters. */
+sn_dict *sn_base_params(sn_ctx *cx, sn_module *model);
+
+/* The parameter at a path, or if it is an adapted matrix, a copy with the adapter merged in. */
+sn_tensor *sn_merged_param(sn_ctx *cx, sn_module *model, const char *path);
+
+#endif

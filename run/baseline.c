@@ -1,0 +1,64 @@
+/* A callback that scores the model that a run tunes, and says so if the run never beats it. */
+#include "run/run.h"
+
+#include <math.h>
+
+typedef struct baseline {
+    sn_run *run;
+    double base_loss, best_loss; /* on the validation data; NaN until they are known */
+} baseline;
+
+static void score_base_model(sn_ctx *cx, baseline *state, sn_trainer *trainer)
+{
+    const sn_run *run = state->run;
+    sn_evaluate_opts as_validation = {.batch = sn_ceil_div(run->opts.batch, run->opts.accumulate),
+                                      .samples = run->val_samples};
+    const sn_dict *results = sn_evaluate(cx, sn_trainer_model(trainer), run->val, &as_validation);
+    state->base_loss = sn_dict_real(cx, results, "loss");
+    sn_run_say(cx, run,
+               sn_format(cx, "the base model's validation loss is %.4f", state->base_loss));
+}
+
+static void on_event(sn_ctx *cx, void *object, sn_trainer *trainer, const sn_event *event)
+{
+    baseline *state = object;
+    if (event->type == SN_EVENT_FIT_BEGIN && sn_trainer_progress(trainer, SN_PROGRESS_STEP) == 0)
+        score_base_model(cx, state, trainer);
+    if (event->type == SN_EVENT_EVALUATION)
+        state->best_loss = fmin(state->best_loss, sn_dict_real(cx, event->results, "loss"));
+    if (event->type == SN_EVENT_FIT_END && state->best_loss >= state->base_loss)
+        sn_notice(
+            cx, "nothing beat the base model: its validation loss is %.4f, and the run's best %.4f",
+            state->base_loss, state->best_loss);
+}
+
+static void save(sn_ctx *cx, void *object, sn_dict *saved)
+{
+    const baseline *state = object;
+    sn_dict_set_real(cx, saved, "base", state->base_loss);
+    sn_dict_set_real(cx, saved, "best", state->best_loss);
+}
+
+static void load(sn_ctx *cx, void *object, const sn_dict *saved)
+{
+    baseline *state = object;
+    state->base_loss = sn_dict_real(cx, saved, "base");
+    state->best_loss = sn_dict_real(cx, saved, "best");
+}
+
+static void destroy_baseline(void *object)
+{
+    baseline *state = object;
+    sn_release(state->run);
+}
+
+sn_callback *sn_baseline_new(sn_ctx *cx, sn_run *run)
+{
+    static const sn_callback_class type = {
+        .name = "baseline", .event = on_event, .save = save, .load = load, .destroy = sn_release};
+    baseline *state = sn_alloc(cx, sizeof *state, destroy_baseline);
+    if (!state)
+        return NULL;
+    *state = (baseline){.run = sn_retain(run), .base_loss = NAN, .best_loss = NAN};
+    return sn_callback_new(cx, &type, sn_retain(state));
+}

@@ -1,0 +1,210 @@
+/* Opening a file by its kind, in a model's ids, and cutting it into what trains and what validates.
+ */
+#include "run/run.h"
+
+#include <sennit/records.h>
+
+#include "data/ids.h"
+
+#define TEXT_STEPS 2000
+#define RECORD_EPOCHS 2
+#define TUNING_TOKENS 1024 /* in a micro-batch; more would take memory and gain no speed */
+#define TUNING_SEQ 256     /* windows of a pretrained model's full length would outgrow memory */
+
+/* A file's content: records, or else one long run of ids. */
+typedef struct corpus {
+    const char *path;
+    int64_t seq, vocab;
+    sn_records *records;
+    sn_tensor *ids;
+} corpus;
+
+static bool holds_records(const char *path)
+{
+    return sn_has_extension(path, ".jsonl") || sn_has_extension(path, ".ndjson") ||
+           sn_has_extension(path, ".json");
+}
+
+static void refuse_field(sn_ctx *cx, const char *flag, const char *name)
+{
+    if (name)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--%s is for records, in a .jsonl or .json file", flag);
+}
+
+static void check_options(sn_ctx *cx, const char *path, const sn_lm_data_opts *opts,
+                          int64_t longest)
+{
+    sn_check_range(cx, "data", "seq", opts->seq, 0, INT64_MAX);
+    if (opts->seq > longest)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "--seq is %" PRId64 ", but the model takes at most %" PRId64 " positions",
+                opts->seq, longest);
+    if (holds_records(path))
+        return;
+    refuse_field(cx, "text-field", opts->text_field);
+    refuse_field(cx, "prompt-field", opts->prompt_field);
+    refuse_field(cx, "completion-field", opts->completion_field);
+    refuse_field(cx, "messages-field", opts->messages_field);
+}
+
+static corpus open_corpus(sn_ctx *cx, sn_module *model, const char *path,
+                          const sn_lm_data_opts *opts, sn_ids_opts ids_opts)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    int64_t longest = sn_dict_int(cx, config, "seq");
+    corpus file = {.path = path,
+                   .seq = sn_int_or(opts->seq, longest),
+                   .vocab = sn_dict_int(cx, config, "vocab")};
+    check_options(cx, path, opts, longest);
+    if (!sn_ok(cx))
+        return file;
+
+    if (holds_records(path)) {
+        sn_records_opts fields = {.seq = file.seq,
+                                  .text = opts->text_field,
+                                  .prompt = opts->prompt_field,
+                                  .completion = opts->completion_field,
+                                  .messages = opts->messages_field};
+        file.records = sn_records_open(cx, model, path, &fields);
+    } else {
+        file.ids = sn_ids_read(cx, path, sn_lm_tokenizer(cx, model), ids_opts);
+    }
+    sn_blame_file(cx);
+    return file;
+}
+
+/* The samples between two fractions of the file. Training needs whole windows; scoring does not. */
+static sn_data *part_of(sn_ctx *cx, const corpus *file, double from, double to, bool to_train_on)
+{
+    if (!sn_ok(cx))
+        return NULL;
+    sn_data_opts windows = {.seq = file->seq,
+                            .vocab = file->vocab,
+                            .from = from,
+                            .to = to,
+                            .name = file->path,
+                            .allow_short = !to_train_on};
+    sn_data *part = file->records ? sn_records_data(cx, file->records, from, to)
+                                  : sn_data_windows(cx, file->ids, &windows);
+    sn_blame_file(cx);
+    return part;
+}
+
+sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+                               const sn_lm_data_opts *opts, size_t size)
+{
+    sn_lm_data_opts given;
+    if (!SN_READ_OPTS(cx, "data", given, opts, size) || !SN_GIVEN(cx, "data", path))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    corpus file = open_corpus(cx, model, path, &given, (sn_ids_opts){0});
+    return sn_scope_keep(cx, scope, part_of(cx, &file, 0, 1, false));
+}
+
+/* A run's data */
+
+static corpus open_for_run(sn_ctx *cx, const sn_run *run, const char *path)
+{
+    const sn_run_opts *opts = &run->opts;
+    sn_lm_data_opts how = {.seq = opts->seq,
+                           .text_field = opts->text_field,
+                           .prompt_field = opts->prompt_field,
+                           .completion_field = opts->completion_field,
+                           .messages_field = opts->messages_field};
+    /* A run goes on with the text that it began on, which its fingerprint vouches for. */
+    sn_ids_opts ids_opts = {.any_bytes = run->resuming};
+    return open_corpus(cx, run->outline, path, &how, ids_opts);
+}
+
+static int64_t default_seq(const sn_run *run, int64_t longest)
+{
+    bool tunes_on_text = run->opts.init && !holds_records(run->opts.data);
+    return tunes_on_text ? sn_imin(longest, TUNING_SEQ) : longest;
+}
+
+static sn_lengths lengths_of(const corpus *file, const sn_data *samples)
+{
+    if (!file->records)
+        return (sn_lengths){.mean = file->seq, .longest = file->seq};
+    int64_t count = sn_data_length(samples);
+    int64_t total = 0;
+    int64_t longest = 1;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t length = sn_data_sample_length(samples, i);
+        total += length;
+        longest = sn_imax(longest, length);
+    }
+    return (sn_lengths){.mean = sn_ceil_div(total, sn_imax(count, 1)), .longest = longest};
+}
+
+/* How many of a file's samples have about this many tokens. */
+static int64_t samples_worth(const corpus *file, int64_t tokens)
+{
+    int64_t length = file->seq;
+    if (file->records)
+        length = sn_records_count(file->records, SN_RECORDS_TOKENS) /
+                 sn_records_count(file->records, SN_RECORDS_ALL);
+    return sn_imax(tokens / sn_imax(length, 1), 1);
+}
+
+static void fill_sizes(sn_ctx *cx, sn_run *run, const corpus *file)
+{
+    sn_run_opts *opts = &run->opts;
+    int64_t steps_per_epoch = sn_ceil_div(sn_data_length(run->train), opts->batch);
+    opts->steps =
+        sn_int_or(opts->steps, file->records ? RECORD_EPOCHS * steps_per_epoch : TEXT_STEPS);
+
+    int64_t micro_batches = 1;
+    if (opts->init)
+        micro_batches = sn_ceil_div(opts->batch * run->lengths.mean, TUNING_TOKENS);
+    opts->accumulate = sn_int_or(opts->accumulate, sn_imin(micro_batches, opts->batch));
+    if (opts->accumulate > opts->batch)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "--accumulate %" PRId64 " is more than --batch %" PRId64 " can be cut into",
+                opts->accumulate, opts->batch);
+}
+
+static void need_validation(sn_ctx *cx, const char *flag, int64_t value)
+{
+    if (value != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--%s needs data to validate on, but --val-fraction is 0",
+                flag);
+}
+
+static void check_validation_options(sn_ctx *cx, const sn_run *run, const sn_run_opts *given)
+{
+    if (run->opts.val && given->val_fraction != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--val-fraction does not go with the run's --val");
+    if (run->val)
+        return;
+    need_validation(cx, "val-every", given->val_every);
+    need_validation(cx, "val-tokens", given->val_tokens);
+    need_validation(cx, "patience", given->patience);
+}
+
+void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
+{
+    if (!sn_ok(cx))
+        return;
+    sn_run_opts *opts = &run->opts;
+    int64_t longest = sn_dict_int(cx, run->blueprint->config, "seq");
+    opts->seq = sn_int_or(opts->seq, default_seq(run, longest));
+    double held_out = opts->val ? 0 : sn_real_value(opts->val_fraction);
+
+    corpus file = open_for_run(cx, run, opts->data);
+    run->train = sn_retain(part_of(cx, &file, 0, 1 - held_out, true));
+    corpus val_file = file;
+    if (opts->val) {
+        val_file = open_for_run(cx, run, opts->val);
+        run->val = sn_retain(part_of(cx, &val_file, 0, 1, false));
+    } else if (held_out > 0) {
+        run->val = sn_retain(part_of(cx, &file, 1 - held_out, 1, false));
+    }
+    if (!sn_ok(cx))
+        return;
+
+    run->lengths = lengths_of(&file, run->train);
+    run->val_samples = samples_worth(&val_file, opts->val_tokens);
+    check_validation_options(cx, run, given);
+    fill_sizes(cx, run, &file);
+}

@@ -1,0 +1,204 @@
+/* A dry run: what would be trained, on what, and at what cost. */
+#include "run/run.h"
+
+#include "base/os.h"
+
+#include <math.h>
+
+#define TIMED_TOKENS 2048 /* in a pass, at most */
+#define TIMED_SECONDS 0.5
+#define TIMED_STEPS 50
+#define SHOWN_TOKENS 400
+
+/* Time */
+
+/* The least that a step's passes and its update have taken, in seconds. */
+typedef struct stopwatch {
+    double began, last_event;
+    double passes, update;
+} stopwatch;
+
+static void time_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
+{
+    (void)cx;
+    stopwatch *watch = state;
+    double now = sn_seconds();
+    if (event->type == SN_EVENT_GRADIENTS)
+        watch->passes = fmin(watch->passes, now - watch->last_event);
+    if (event->type == SN_EVENT_STEP_END)
+        watch->update = fmin(watch->update, now - watch->last_event);
+    watch->last_event = now;
+
+    bool is_warm = sn_trainer_progress(trainer, SN_PROGRESS_STEP) > 1;
+    if (is_warm && now - watch->began > TIMED_SECONDS)
+        sn_trainer_request(trainer, SN_REQUEST_STOP);
+}
+
+/* Trains a model of the run's for a moment, on `rows` windows of random ids for each data rank. */
+static stopwatch time_steps(sn_ctx *cx, const sn_run *run, int64_t rows, int64_t seq)
+{
+    sn_scope scope = sn_scope_open(cx);
+    int64_t batch = sn_ranks(cx, SN_GROUP_DATA) * rows;
+    int64_t vocab = run->blueprint->spec->body.embedding.vocab;
+    sn_tensor *ids = sn_randint(cx, SN_DIMS(batch * seq + 1), vocab);
+    sn_module *model = sn_build_run_model(cx, run);
+    sn_trainer_opts opts = {.model = model,
+                            .optim = sn_run_optimizer_new(cx, &run->opts, model),
+                            .data = sn_data_windows(cx, ids, &(sn_data_opts){.seq = seq}),
+                            .steps = TIMED_STEPS,
+                            .batch = batch,
+                            .clip = 1};
+    sn_trainer *trainer = sn_trainer_new(cx, &opts);
+
+    stopwatch watch = {.began = sn_seconds(), .passes = INFINITY, .update = INFINITY};
+    sn_callback_class timer = {.name = "stopwatch", .event = time_event};
+    sn_trainer_add(cx, trainer, sn_callback_new(cx, &timer, &watch));
+    sn_trainer_fit(cx, trainer);
+    sn_scope_close(cx, scope);
+    return watch;
+}
+
+static double flops_of(sn_ctx *cx, const sn_run *run, int64_t batch, int64_t seq)
+{
+    sn_forecast_opts pass = {.batch = batch, .seq = seq};
+    return sn_dict_real(cx, sn_lm_forecast(cx, run->outline, &pass), "flops");
+}
+
+/* A forward pass is about a third of a step's passes. By default a run validates for a tenth of its
+ * time, and at most 20 times. */
+static double validation_seconds(const sn_run *run, double passes, double training)
+{
+    const sn_run_opts *opts = &run->opts;
+    double samples = (double)sn_imin(sn_data_length(run->val), run->val_samples);
+    double once = passes / 3 * samples / (double)opts->batch;
+    double all = fmin(20 * once, training / 9);
+    if (opts->val_every > 0)
+        all = (double)opts->steps / (double)opts->val_every * once;
+    double base_model = opts->init ? once : 0;
+    return fmax(all, once) + base_model;
+}
+
+/* Times small steps, and scales their passes up to the run's by their arithmetic. */
+static double forecast_seconds(sn_ctx *cx, const sn_run *run)
+{
+    const sn_run_opts *opts = &run->opts;
+    int64_t own_rows = sn_ceil_div(opts->batch, sn_ranks(cx, SN_GROUP_DATA));
+    int64_t timed_seq = sn_imin(run->lengths.mean, TIMED_TOKENS);
+    int64_t timed_rows = sn_imin(sn_ceil_div(own_rows, opts->accumulate), TIMED_TOKENS / timed_seq);
+    stopwatch watch = time_steps(cx, run, timed_rows, timed_seq);
+
+    double scale =
+        flops_of(cx, run, own_rows, run->lengths.mean) / flops_of(cx, run, timed_rows, timed_seq);
+    double passes = watch.passes * scale;
+    double training = (double)opts->steps * (passes + watch.update);
+    return training + validation_seconds(run, passes, training);
+}
+
+/* The first sample */
+
+typedef struct sample {
+    int32_t *ids; /* [count] */
+    bool *scored; /* [count] */
+    int64_t count;
+} sample;
+
+/* Its inputs, and after them its last target if that is scored. */
+static sample first_sample(sn_ctx *cx, sn_data *data)
+{
+    const sn_dict *batch = sn_data_fetch(cx, data, (int64_t[]){0}, 1);
+    sn_tensor *inputs = sn_dict_tensor(cx, batch, "inputs");
+    int64_t length = sn_tensor_count(inputs);
+    int32_t *targets = sn_array(cx, length, sizeof *targets);
+    sample first = {.ids = sn_array(cx, length + 1, sizeof(int32_t)),
+                    .scored = sn_array(cx, length + 1, sizeof(bool))};
+    sn_tensor_read(cx, inputs, SN_I32, first.ids, length);
+    sn_tensor_read(cx, sn_dict_tensor(cx, batch, "targets"), SN_I32, targets, length);
+    if (!sn_ok(cx) || length == 0)
+        return first;
+
+    for (int64_t t = 0; t < length; t++)
+        first.scored[t + 1] = targets[t] != SN_IGNORE;
+    first.ids[length] = targets[length - 1];
+    first.count = first.scored[length] ? length + 1 : length;
+    return first;
+}
+
+/* With what is scored between [[ and ]], and the middle of a long one left out. */
+static const char *sample_text(sn_ctx *cx, const sn_run *run)
+{
+    sample first = first_sample(cx, run->train);
+    sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, run->outline);
+    sn_decoder *decoder = sn_decoder_new(cx, tokenizer);
+    sn_buffer *text = sn_buffer_new(cx);
+    int64_t gap_start = SHOWN_TOKENS / 2;
+    int64_t gap_end = first.count - SHOWN_TOKENS / 2;
+    bool in_marks = false;
+    for (int64_t t = 0; t < first.count; t++) {
+        if (first.scored[t] != in_marks) {
+            in_marks = first.scored[t];
+            sn_append(cx, text, "%s", in_marks ? "[[" : "]]");
+        }
+        bool left_out = t >= gap_start && t < gap_end;
+        if (left_out && t == gap_start)
+            sn_append(cx, text, " ... ");
+        if (left_out)
+            continue;
+        int32_t id = first.ids[t];
+        if (id < sn_tokenizer_size(tokenizer))
+            sn_append(cx, text, "%s", sn_decoder_push(cx, decoder, id, NULL));
+        else
+            sn_append(cx, text, "<%" PRId32 ">", id);
+    }
+    if (in_marks)
+        sn_append(cx, text, "]]");
+    return text ? text->text : "";
+}
+
+/* The result */
+
+static int64_t trained_parameters(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *params = sn_module_params(cx, model);
+    int64_t count = 0;
+    for (int64_t i = 0; i < sn_dict_count(params); i++)
+        if (sn_is_tracked(sn_dict_tensor_at(params, i)))
+            count += sn_whole_count(sn_dict_tensor_at(params, i));
+    return count;
+}
+
+static void describe_plan(sn_ctx *cx, const sn_run *run, sn_dict *result)
+{
+    sn_dict_merge(cx, result, "config.", sn_module_config(cx, run->outline));
+    sn_dict_merge(cx, result, "settings.", sn_run_notes(cx, &run->opts));
+    sn_dict_set_int(cx, result, "parameters", sn_module_size(cx, run->outline));
+    sn_dict_set_int(cx, result, "trained_parameters", trained_parameters(cx, run->outline));
+    sn_dict_set_int(cx, result, "train_samples", sn_data_length(run->train));
+    sn_dict_set_int(cx, result, "val_samples", sn_data_length(run->val));
+    sn_dict_set_int(cx, result, "mean_length", run->lengths.mean);
+    sn_dict_set_int(cx, result, "longest_length", run->lengths.longest);
+    sn_dict_set_text(cx, result, "sample", sample_text(cx, run));
+}
+
+sn_dict *sn_run_forecast(sn_ctx *cx, sn_run *run)
+{
+    if (!SN_GIVEN(cx, "run", run) ||
+        !SN_CHECK(cx, run->blueprint, SN_ERR_STATE, "run: a forecast comes before its trainer"))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    sn_dict *result = sn_dict_new(cx);
+    describe_plan(cx, run, result);
+
+    sn_needs needs = run->needs;
+    sn_dict_set_real(cx, result, "memory_bytes", round(needs.memory));
+    sn_dict_set_real(cx, result, "memory_room_bytes", needs.memory_room);
+    sn_dict_set_real(cx, result, "disk_bytes", round(needs.disk));
+    sn_dict_set_real(cx, result, "disk_room_bytes", needs.disk_room);
+    bool too_large = sn_any_rank(cx, needs.memory > needs.memory_room);
+    sn_dict_set_real(cx, result, "seconds", too_large ? NAN : forecast_seconds(cx, run));
+
+    sn_status status;
+    const char *refusal = sn_run_refusal(cx, run, &status);
+    if (refusal)
+        sn_dict_set_text(cx, result, "refusal", refusal);
+    return sn_scope_keep(cx, scope, result);
+}

@@ -1,0 +1,106 @@
+/* A run's model: where it comes from, and which parts of it train. */
+#include "run/run.h"
+
+#include "ckpt/restore.h"
+#include "models/families/family.h"
+#include "nn/lora.h"
+
+static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
+{
+    sn_lm_opts settings = {
+        .arch = sn_arch_named(cx, opts->arch),
+        .layers = sn_int_or(opts->layers, 4),
+        .width = sn_int_or(opts->width, 128),
+        .heads = sn_int_or(opts->heads, 4),
+        .seq = sn_int_or(opts->seq, 128),
+        .key_heads = opts->key_heads,
+        .vocab = opts->vocab,
+        .hidden = opts->hidden,
+        .window = opts->window,
+        .rank = opts->rank,
+        .dropout = sn_real_value(opts->dropout),
+        .attention = opts->attention,
+        .residual = opts->residual,
+        .share_projections = opts->share_projections,
+    };
+    if (sn_error(cx) == SN_ERR_UNSUPPORTED) /* no such architecture */
+        cx->status = SN_ERR_ARGUMENT;
+    return sn_blueprint_of_settings(cx, settings, NULL);
+}
+
+/* The model is the checkpoint's. An xFormers config that is given again must be the same. */
+static sn_blueprint *resumed_blueprint(sn_ctx *cx, const sn_run *run)
+{
+    const sn_blueprint *given = NULL;
+    if (run->opts.config)
+        given = sn_blueprint_of_xformers(cx, run->opts.config);
+    const char *where = sn_format(cx, "cannot resume from %s", run->checkpoint_path);
+    if (!sn_ok(cx))
+        return NULL;
+    sn_blueprint *stored = sn_blueprint_of_checkpoint(cx, run->checkpoint, (sn_lm_open_opts){0});
+    if (given && stored)
+        sn_check_saved(cx, given->config, stored->config, NULL);
+    sn_error_within(cx, where);
+    return stored;
+}
+
+static sn_blueprint *blueprint_from_file(sn_ctx *cx, const sn_run *run)
+{
+    if (run->resuming)
+        return resumed_blueprint(cx, run);
+    if (run->opts.config)
+        return sn_blueprint_of_xformers(cx, run->opts.config);
+    return sn_blueprint_open(cx, run->opts.init, (sn_lm_open_opts){.dropout = run->opts.dropout});
+}
+
+static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
+{
+    if (opts->lora == 0 && opts->lora_alpha != 0)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--lora-alpha needs --lora");
+    if (opts->lora == 0 && opts->lora_targets)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--lora-targets needs --lora");
+    if (opts->lora != 0 && !opts->init)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--lora needs a trained model, from --init");
+}
+
+/* A resumed model has its adapters already, and any other has none by now. */
+static void choose_what_trains(sn_ctx *cx, const sn_run *run, sn_module *model, sn_source adapters)
+{
+    const sn_run_opts *opts = &run->opts;
+    if (opts->lora != 0 && !run->resuming) {
+        sn_lora_opts lora = {
+            .rank = opts->lora, .alpha = opts->lora_alpha, .targets = opts->lora_targets};
+        sn_lora_build(cx, adapters, model, lora);
+    }
+    if (opts->freeze)
+        sn_module_freeze(cx, model, opts->freeze);
+    if (opts->activations != SN_MEMORY_DEFAULT)
+        sn_module_set_memory_mode(cx, model, opts->activations);
+}
+
+void sn_plan_run_model(sn_ctx *cx, sn_run *run)
+{
+    const sn_run_opts *opts = &run->opts;
+    check_tuning_options(cx, opts);
+    if (!sn_ok(cx))
+        return;
+    bool from_file = run->resuming || opts->config || opts->init;
+    run->blueprint =
+        sn_retain(from_file ? blueprint_from_file(cx, run) : fresh_blueprint(cx, opts));
+    run->outline = sn_retain(sn_lm_outline(cx, run->blueprint));
+    if (from_file)
+        sn_blame_file(cx);
+    if (!run->resuming)
+        sn_lora_remove(cx, run->outline);
+    choose_what_trains(cx, run, run->outline, sn_outline_source());
+}
+
+sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run)
+{
+    sn_module *model = sn_lm_build(cx, run->blueprint);
+    /* The options alone decide what trains, so the adapters of an --init model are merged first. */
+    if (!run->resuming)
+        sn_lora_merge(cx, model);
+    choose_what_trains(cx, run, model, sn_fresh_source());
+    return model;
+}

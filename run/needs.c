@@ -1,0 +1,232 @@
+/* Will a run fit in memory and on disk, and if not, with which flags would it? */
+#include "run/run.h"
+
+#include "base/hash.h"
+#include "base/quota.h"
+#include "models/lm.h"
+
+#include <math.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PROGRAM_BYTES 6e6 /* its code and its libraries' */
+#define BYTES_PER_LOGGED_STEP 800
+#define DEFAULT_VALIDATIONS 20 /* the most that sn_validate_every_new() chooses */
+#define SHORTEST_ADVISED_SEQ 16
+
+/* How a step is cut up, which is what advice can change. */
+typedef struct step_shape {
+    int64_t accumulate;
+    sn_lengths lengths;
+} step_shape;
+
+/* Tensors of the size of the gradients. Muon has one moment, and then its directions. */
+static double optimizer_copies(const sn_run *run)
+{
+    return run->opts.optimizer == SN_OPTIMIZER_SGD ? 1 : 2;
+}
+
+/* Memory */
+
+/* A pass over records has its share of the step's tokens, and a quarter more for chance and
+ * padding. */
+static sn_forecast_opts largest_pass(const sn_ctx *cx, const sn_run *run, step_shape shape)
+{
+    sn_lengths lengths = shape.lengths;
+    bool lengths_vary = lengths.mean < lengths.longest;
+    int64_t samples = sn_imin(run->opts.batch, sn_data_length(run->train));
+    int64_t own_samples = sn_ceil_div(samples, sn_ranks(cx, SN_GROUP_DATA));
+    int64_t rows = sn_ceil_div(own_samples, shape.accumulate);
+    if (lengths_vary)
+        rows = sn_imin(rows, sn_ceil_div(rows * lengths.mean * 5 / 4, lengths.longest));
+    return (sn_forecast_opts){
+        .batch = rows, .seq = lengths.longest, .accumulates = shape.accumulate > 1 || lengths_vary};
+}
+
+/* What the weights, a step and the optimizer add to what the process holds already. */
+static double training_bytes(sn_ctx *cx, const sn_run *run, step_shape shape)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_forecast_opts pass = largest_pass(cx, run, shape);
+    const sn_dict *costs = sn_lm_forecast(cx, run->outline, &pass);
+    double optimizer = optimizer_copies(run) * sn_dict_real(cx, costs, "gradient_bytes");
+    double bytes = sn_dict_real(cx, costs, "peak_bytes") + optimizer;
+    sn_scope_close(cx, scope);
+    return bytes;
+}
+
+static step_shape shape_of(const sn_run *run)
+{
+    return (step_shape){.accumulate = run->opts.accumulate, .lengths = run->lengths};
+}
+
+static int64_t ranks_on_this_host(sn_ctx *cx)
+{
+    char name[256] = "";
+    gethostname(name, sizeof name - 1);
+    uint64_t host = sn_hash_text(0, name);
+    const uint64_t *hosts = sn_all_gather(cx, SN_GROUP_WORLD, &host, sizeof host);
+    int64_t count = 0;
+    for (int64_t rank = 0; hosts && rank < sn_ranks(cx, SN_GROUP_WORLD); rank++)
+        if (hosts[rank] == host)
+            count++;
+    return sn_imax(count, 1);
+}
+
+/* Disk */
+
+static double checkpoint_bytes(sn_ctx *cx, const sn_run *run)
+{
+    const sn_dict *costs =
+        sn_lm_forecast(cx, run->outline, &(sn_forecast_opts){.batch = 1, .seq = 1});
+    double weights = sn_dict_real(cx, costs, "weight_bytes");
+    double optimizer = optimizer_copies(run) * sn_dict_real(cx, costs, "gradient_bytes");
+    return (double)sn_ranks(cx, SN_GROUP_TENSOR) * (weights + optimizer);
+}
+
+/* The best and the periodic ones that are kept, the last, and one that is being written. */
+static double checkpoints_at_once(const sn_run *run, int64_t keep)
+{
+    const sn_run_opts *opts = &run->opts;
+    int64_t val_every = sn_int_or(opts->val_every, sn_ceil_div(opts->steps, DEFAULT_VALIDATIONS));
+    int64_t validations = run->val ? sn_ceil_div(opts->steps, val_every) : 0;
+    int64_t saves = opts->save_every > 0 ? opts->steps / opts->save_every : 0;
+    double best = (double)sn_imin(validations, sn_imax(keep, 1));
+    double periodic = (double)sn_imin(saves, keep);
+    return fmin((double)opts->steps, best + periodic + 2);
+}
+
+static double disk_bytes(sn_ctx *cx, const sn_run *run, int64_t keep)
+{
+    double logged_steps = (double)sn_ceil_div(run->opts.steps, run->opts.log_every);
+    return checkpoints_at_once(run, keep) * checkpoint_bytes(cx, run) +
+           BYTES_PER_LOGGED_STEP * logged_steps;
+}
+
+/* What a resumed run's checkpoints take already. Hard links share a file's size. */
+static double checkpoint_bytes_in(sn_ctx *cx, const char *folder)
+{
+    if (!sn_is_folder(folder))
+        return 0;
+    double bytes = 0;
+    for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
+        struct stat info;
+        if (sn_ends_with(*name, ".ckpt") && stat(sn_path(cx, folder, *name), &info) == 0)
+            bytes += (double)info.st_size / (double)info.st_nlink;
+    }
+    return bytes;
+}
+
+sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run)
+{
+    const sn_run_opts *opts = &run->opts;
+    sn_scope scope = sn_scope_open(cx);
+    double held = (double)sn_imax(sn_ctx_stat(cx, SN_STAT_LIVE_BYTES), sn_resident_bytes());
+    double available = (double)sn_usable_memory(ranks_on_this_host(cx));
+    sn_needs needs = {
+        .memory = PROGRAM_BYTES + held + training_bytes(cx, run, shape_of(run)),
+        .memory_room = sn_real_or(opts->max_memory, available),
+        .disk = disk_bytes(cx, run, sn_int_value(opts->keep)),
+        .disk_room = INFINITY, /* for the ranks that write nothing */
+    };
+    if (sn_rank(cx, SN_GROUP_WORLD) == 0)
+        needs.disk_room = (double)sn_free_disk(opts->out) + checkpoint_bytes_in(cx, opts->out);
+    sn_scope_close(cx, scope);
+    return needs;
+}
+
+/* Advice */
+
+/* Doubles the micro-batches until the step fits in `room`. A resume cannot change them. */
+static bool fit_by_accumulating(sn_ctx *cx, const sn_run *run, step_shape *shape, double room)
+{
+    int64_t most = run->resuming ? run->opts.accumulate : run->opts.batch;
+    shape->accumulate = run->opts.accumulate;
+    while (shape->accumulate < most && training_bytes(cx, run, *shape) > room)
+        shape->accumulate = sn_imin(2 * shape->accumulate, most);
+    return training_bytes(cx, run, *shape) <= room;
+}
+
+static bool fit_by_shortening(sn_ctx *cx, const sn_run *run, step_shape *shape, double room)
+{
+    while (!fit_by_accumulating(cx, run, shape, room)) {
+        int64_t half = shape->lengths.longest / 2;
+        if (run->resuming || half < SHORTEST_ADVISED_SEQ)
+            return false;
+        shape->lengths = (sn_lengths){.mean = sn_imin(shape->lengths.mean, half), .longest = half};
+    }
+    return true;
+}
+
+/* Puts the outline in its leanest mode. Returns the flag for that, or "" if it gains nothing. */
+static const char *keep_fewest_activations(sn_ctx *cx, const sn_run *run)
+{
+    bool reversible = run->blueprint->spec->body.reversible;
+    step_shape single = {.accumulate = run->opts.batch, .lengths = run->lengths};
+    double before = training_bytes(cx, run, single);
+    sn_module_set_memory_mode(cx, run->outline,
+                              reversible ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE);
+    if (training_bytes(cx, run, single) >= before)
+        return "";
+    return reversible ? " --activations rebuild" : " --activations recompute";
+}
+
+/* Tries what changes least first: micro-batches, then recomputation, then shorter inputs. */
+static const char *memory_advice(sn_ctx *cx, const sn_run *run)
+{
+    const sn_run_opts *opts = &run->opts;
+    step_shape shape = shape_of(run);
+    double held = run->needs.memory - training_bytes(cx, run, shape);
+    double room = run->needs.memory_room - held;
+    const char *mode = "";
+    bool fits = fit_by_accumulating(cx, run, &shape, room);
+    if (!fits) {
+        mode = keep_fewest_activations(cx, run);
+        fits = fit_by_shortening(cx, run, &shape, room);
+        sn_module_set_memory_mode(cx, run->outline, opts->activations);
+    }
+    if (!fits && opts->init && opts->lora == 0 && !run->resuming)
+        return "train less of it, with --lora 8 or --freeze";
+    if (!fits)
+        return "it needs a smaller model, or --tensor-parallel over several hosts";
+
+    const char *accumulate = "";
+    const char *seq = "";
+    if (shape.accumulate != opts->accumulate)
+        accumulate = sn_format(cx, " --accumulate %" PRId64, shape.accumulate);
+    if (shape.lengths.longest != run->lengths.longest)
+        seq = sn_format(cx, " --seq %" PRId64, shape.lengths.longest);
+    return sn_format(cx, "it would fit with%s%s%s", accumulate, mode, seq);
+}
+
+static const char *disk_advice(sn_ctx *cx, const sn_run *run)
+{
+    double room = run->needs.disk_room;
+    int64_t keep = sn_int_value(run->opts.keep);
+    while (keep > 0 && disk_bytes(cx, run, keep) > room)
+        keep /= 2;
+    if (disk_bytes(cx, run, keep) <= room)
+        return sn_format(cx, "it would fit with --keep %" PRId64, keep);
+    if (checkpoints_at_once(run, 0) * checkpoint_bytes(cx, run) < room)
+        return "it would fit with a larger --log-every";
+    return "free some, or give an --out on another disk";
+}
+
+const char *sn_run_refusal(sn_ctx *cx, const sn_run *run, sn_status *status)
+{
+    sn_needs needs = run->needs;
+    if (needs.memory > needs.memory_room) {
+        *status = SN_ERR_MEMORY;
+        return sn_format(cx, "the run needs about %s of memory, and %s %s; %s",
+                         sn_size_text(cx, needs.memory),
+                         run->opts.max_memory > 0 ? "--max-memory is" : "there is",
+                         sn_size_text(cx, needs.memory_room), memory_advice(cx, run));
+    }
+    if (needs.disk > needs.disk_room) {
+        *status = SN_ERR_FILE;
+        return sn_format(cx, "the run needs about %s of disk, and %s has %s; %s",
+                         sn_size_text(cx, needs.disk), run->opts.out,
+                         sn_size_text(cx, needs.disk_room), disk_advice(cx, run));
+    }
+    return NULL;
+}

@@ -1,0 +1,294 @@
+/* A run's options: which go together, and what becomes of each when the run is resumed. */
+#include "run/run.h"
+
+#include "ckpt/members.h"
+#include "ckpt/restore.h"
+#include "models/settings.h"
+
+#include <math.h>
+#include <string.h>
+
+#define NOTES_PREFIX "notes."
+
+typedef enum role {
+    ONCE,     /* it concerns this invocation alone */
+    MODEL,    /* it must agree with the model's config */
+    FIXED,    /* inherited, and may not change */
+    FLEXIBLE, /* inherited, and a change is announced */
+    MOVABLE,  /* inherited: a path whose content is checked, so that it may change in silence */
+} role;
+
+typedef struct option {
+    sn_member member; /* its key is its flag, without the dashes */
+    role role;
+    bool may_be_zero;
+} option;
+
+static const char *const optimizers[] = {"default", "adamw", "muon", "sgd", NULL};
+static const char *const schedules[] = {"default", "trapezoid", "cosine",
+                                        "linear",  "constant",  NULL};
+static const char *const memory_modes[] = {"default", "store", "recompute", "rebuild", NULL};
+
+/* clang-format off */
+#define MEMBER(flag, field, kind) .key = (flag), .offset = offsetof(sn_run_opts, field), .type = SN_MEMBER_##kind
+#define OPTION(flag, field, kind, its_role) {.member = {MEMBER(flag, field, kind)}, .role = (its_role)}
+#define OR_ZERO(flag, field, kind, its_role) {.member = {MEMBER(flag, field, kind)}, .role = (its_role), .may_be_zero = true}
+#define CHOICE(flag, field, names, its_role) {.member = {MEMBER(flag, field, CHOICE), .choices = (names)}, .role = (its_role)}
+/* clang-format on */
+
+static const option options[] = {
+    OPTION("out", out, TEXT, ONCE),
+    OPTION("steps", steps, INT, FLEXIBLE),
+    OPTION("batch", batch, INT, FIXED),
+    OPTION("accumulate", accumulate, INT, FIXED),
+    OR_ZERO("seed", seed, INT, FIXED),
+    OPTION("resume", resume, FLAG, ONCE),
+    OPTION("resume-from", resume_from, TEXT, ONCE),
+    OPTION("max-time", max_time, REAL, ONCE),
+    OPTION("max-memory", max_memory, REAL, ONCE),
+    OPTION("stop-after", stop_after, INT, ONCE),
+
+    OPTION("arch", arch, TEXT, MODEL),
+    OPTION("layers", layers, INT, MODEL),
+    OPTION("width", width, INT, MODEL),
+    OPTION("heads", heads, INT, MODEL),
+    OPTION("key-heads", key_heads, INT, MODEL),
+    OPTION("seq", seq, INT, FIXED),
+    OPTION("vocab", vocab, INT, MODEL),
+    OPTION("hidden", hidden, INT, MODEL),
+    OR_ZERO("dropout", dropout, REAL, MODEL),
+    OPTION("config", config, TEXT, ONCE),
+    OPTION("init", init, TEXT, FIXED),
+
+    OPTION("freeze", freeze, TEXT, FIXED),
+    OPTION("lora", lora, INT, FIXED),
+    OPTION("lora-alpha", lora_alpha, REAL, FIXED),
+    OPTION("lora-targets", lora_targets, TEXT, FIXED),
+
+    OPTION("text-field", text_field, TEXT, FIXED),
+    OPTION("prompt-field", prompt_field, TEXT, FIXED),
+    OPTION("completion-field", completion_field, TEXT, FIXED),
+    OPTION("messages-field", messages_field, TEXT, FIXED),
+
+    CHOICE("attention", attention, sn_attention_names, MODEL),
+    OPTION("window", window, INT, MODEL),
+    OPTION("rank", rank, INT, MODEL),
+    OPTION("share-projections", share_projections, FLAG, MODEL),
+    CHOICE("residual", residual, sn_residual_names, MODEL),
+    CHOICE("activations", activations, memory_modes, FLEXIBLE),
+
+    CHOICE("optimizer", optimizer, optimizers, FIXED),
+    OPTION("lr", lr, REAL, FLEXIBLE),
+    OPTION("adamw-lr", adamw_lr, REAL, FIXED),
+    OR_ZERO("momentum", momentum, REAL, FIXED),
+    OR_ZERO("weight-decay", weight_decay, REAL, FIXED),
+    OR_ZERO("clip", clip, REAL, FIXED),
+    OR_ZERO("loss-scale", loss_scale, REAL, FIXED),
+    CHOICE("schedule", schedule, schedules, FLEXIBLE),
+    OR_ZERO("warmup", warmup, INT, FLEXIBLE),
+
+    OPTION("val", val, TEXT, FLEXIBLE),
+    OR_ZERO("val-fraction", val_fraction, REAL, FIXED),
+    OPTION("val-every", val_every, INT, FLEXIBLE),
+    OPTION("val-tokens", val_tokens, INT, FIXED),
+    OPTION("patience", patience, INT, FLEXIBLE),
+
+    OPTION("save-every", save_every, INT, FLEXIBLE),
+    OR_ZERO("keep", keep, INT, FLEXIBLE),
+    OPTION("log-every", log_every, INT, FLEXIBLE),
+    OPTION("track-norms", track_norms, FLAG, FLEXIBLE),
+    OPTION("fdiff", fdiff, FLAG, FLEXIBLE),
+    OPTION("causality-every", causality_every, INT, FLEXIBLE),
+
+    OPTION("data", data, TEXT, MOVABLE),
+};
+
+#define OPTIONS_END (options + SN_LENGTH(options))
+
+/* Between the options and a dictionary, in which a zero is a zero */
+
+static bool is_real_zero(const sn_run_opts *opts, const option *row)
+{
+    const void *value = sn_member_in(opts, &row->member);
+    if (row->member.type == SN_MEMBER_INT)
+        return *(const int64_t *)value == SN_NONE;
+    return row->member.type == SN_MEMBER_REAL && *(const double *)value == SN_ZERO;
+}
+
+static void write_option(sn_ctx *cx, sn_dict *dict, const sn_run_opts *opts, const option *row)
+{
+    static const sn_run_opts zeros = {0};
+    if (sn_member_is_set(opts, &row->member))
+        sn_member_write(cx, dict, is_real_zero(opts, row) ? &zeros : opts, &row->member);
+}
+
+static void read_option(sn_ctx *cx, const sn_dict *dict, sn_run_opts *opts, const option *row)
+{
+    if (!sn_dict_kind(dict, row->member.key))
+        return;
+    sn_member_read(cx, dict, opts, &row->member);
+    void *value = sn_member_in(opts, &row->member);
+    if (row->member.type == SN_MEMBER_INT)
+        *(int64_t *)value = sn_int_option(*(int64_t *)value);
+    if (row->member.type == SN_MEMBER_REAL)
+        *(double *)value = sn_real_option(*(double *)value);
+}
+
+static bool is_inherited(const option *row)
+{
+    return row->role != ONCE && row->role != MODEL;
+}
+
+sn_dict *sn_run_notes(sn_ctx *cx, const sn_run_opts *opts)
+{
+    sn_dict *notes = sn_dict_new(cx);
+    for (const option *row = options; row < OPTIONS_END; row++)
+        if (is_inherited(row))
+            write_option(cx, notes, opts, row);
+    return notes;
+}
+
+void sn_keep_run_strings(sn_ctx *cx, sn_run *run)
+{
+    run->strings = sn_retain(sn_dict_new(cx));
+    for (const option *row = options; row < OPTIONS_END; row++) {
+        if (row->member.type == SN_MEMBER_TEXT) {
+            write_option(cx, run->strings, &run->opts, row);
+            read_option(cx, run->strings, &run->opts, row);
+        }
+    }
+}
+
+/* Checks */
+
+void sn_blame_file(sn_ctx *cx)
+{
+    if (sn_error(cx) == SN_ERR_ARGUMENT)
+        cx->status = SN_ERR_FORMAT;
+}
+
+static void check_number(sn_ctx *cx, const sn_run_opts *opts, const option *row)
+{
+    const char *flag = row->member.key;
+    const void *value = sn_member_in(opts, &row->member);
+    if (is_real_zero(opts, row)) {
+        if (!row->may_be_zero)
+            sn_fail(cx, SN_ERR_ARGUMENT, "--%s must be above 0", flag);
+    } else if (row->member.type == SN_MEMBER_INT) {
+        if (*(const int64_t *)value < 0 && value != &opts->seed) /* a seed is any 64 bits */
+            sn_fail(cx, SN_ERR_ARGUMENT, "--%s must not be negative", flag);
+    } else if (row->member.type == SN_MEMBER_REAL) {
+        double real = *(const double *)value;
+        if (real < 0 || !isfinite(real))
+            sn_fail(cx, SN_ERR_ARGUMENT, "--%s must be finite and not negative", flag);
+    }
+}
+
+static void check_ranges(sn_ctx *cx, const sn_run_opts *opts)
+{
+    for (const option *row = options; row < OPTIONS_END; row++)
+        check_number(cx, opts, row);
+    if (opts->batch > INT32_MAX)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--batch must be at most %d", INT32_MAX);
+    if (opts->val_fraction >= 1)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--val-fraction must be below 1");
+    sn_check_range(cx, "run", "optimizer", opts->optimizer, 0, SN_OPTIMIZER_SGD);
+    sn_check_range(cx, "run", "schedule", opts->schedule, 0, SN_SCHEDULE_CONSTANT);
+}
+
+static void refuse_together(sn_ctx *cx, const char *one, const char *other)
+{
+    sn_fail(cx, SN_ERR_ARGUMENT, "--%s and --%s do not go together", one, other);
+}
+
+/* A config describes the whole model, and of a trained one only the dropout can change. */
+static void check_model_options(sn_ctx *cx, const sn_run_opts *opts)
+{
+    if (opts->config && opts->init)
+        refuse_together(cx, "config", "init");
+    for (const option *row = options; row < OPTIONS_END; row++) {
+        if (row->role != MODEL || !sn_member_is_set(opts, &row->member))
+            continue;
+        if (opts->config)
+            refuse_together(cx, "config", row->member.key);
+        if (opts->init && strcmp(row->member.key, "dropout") != 0)
+            refuse_together(cx, "init", row->member.key);
+    }
+}
+
+void sn_check_run_opts(sn_ctx *cx, const sn_run_opts *given)
+{
+    if (!given->out || *given->out == '\0')
+        sn_fail(cx, SN_ERR_ARGUMENT, "give a folder for the run, with --out RUN");
+    check_ranges(cx, given);
+    if (given->resume && given->resume_from)
+        refuse_together(cx, "resume", "resume-from");
+    if (given->val && given->val_fraction != 0)
+        refuse_together(cx, "val", "val-fraction");
+    check_model_options(cx, given);
+}
+
+/* Resuming */
+
+static const char *show(sn_ctx *cx, const sn_dict *dict, const char *key)
+{
+    if (!sn_dict_kind(dict, key))
+        return "not set";
+    if (sn_dict_kind(dict, key) == SN_KIND_TEXT)
+        return sn_format(cx, "%s", sn_dict_text(cx, dict, key));
+    return sn_describe_entry(cx, dict, key);
+}
+
+/* What an option was. The model's config has underscores where flags have dashes. */
+static const char *show_stored(sn_ctx *cx, const sn_run *run, const option *row)
+{
+    char key[64];
+    const char *prefix = row->role == MODEL ? SN_CONFIG_PREFIX : NOTES_PREFIX;
+    sn_print(key, sizeof key, "%s%s", prefix, row->member.key);
+    for (char *c = key; row->role == MODEL && *c; c++)
+        if (*c == '-')
+            *c = '_';
+    return show(cx, run->checkpoint, key);
+}
+
+static void compare_options(sn_ctx *cx, const sn_run *run, role which)
+{
+    sn_dict *given = sn_dict_new(cx);
+    for (const option *row = options; row < OPTIONS_END; row++) {
+        if (row->role != which || !sn_member_is_set(&run->opts, &row->member))
+            continue;
+        const char *flag = row->member.key;
+        write_option(cx, given, &run->opts, row);
+        if (!sn_ok(cx))
+            return;
+        const char *now = show(cx, given, flag);
+        const char *was = show_stored(cx, run, row);
+        if (strcmp(was, now) == 0)
+            continue;
+        if (which == FLEXIBLE)
+            sn_notice(cx, "--%s changes from %s to %s", flag, was, now);
+        else
+            sn_fail(cx, SN_ERR_STATE, "cannot resume from %s: --%s was %s, and cannot change to %s",
+                    run->checkpoint_path, flag, was, now);
+    }
+}
+
+void sn_inherit_run_opts(sn_ctx *cx, sn_run *run)
+{
+    const sn_dict *notes = sn_dict_under(cx, run->checkpoint, NOTES_PREFIX);
+    if (!sn_dict_kind(notes, "data"))
+        sn_fail(cx, SN_ERR_STATE,
+                "cannot resume from %s: it was not written by `sennit train`; --init starts a new "
+                "run from its weights",
+                run->checkpoint_path);
+    compare_options(cx, run, MODEL);
+    compare_options(cx, run, FIXED);
+    compare_options(cx, run, FLEXIBLE); /* last, so that a run that is refused announces nothing */
+    if (!sn_ok(cx))
+        return;
+    for (const option *row = options; row < OPTIONS_END; row++)
+        if (is_inherited(row) && !sn_member_is_set(&run->opts, &row->member))
+            read_option(cx, notes, &run->opts, row);
+    check_ranges(cx, &run->opts);
+    sn_blame_file(cx);
+}

@@ -1,0 +1,103 @@
+/* The inside of a run. run.c takes it through these parts, in the order in which they stand here.
+ */
+#ifndef SN_RUN_RUN_H
+#define SN_RUN_RUN_H
+
+#include <sennit/run.h>
+
+#include "base/file.h"
+#include "base/options.h"
+#include "models/blueprint.h"
+
+/* The positions of the samples to train on. */
+typedef struct sn_lengths {
+    int64_t mean, longest;
+} sn_lengths;
+
+/* Bytes that the run will need, and that there are. */
+typedef struct sn_needs {
+    double memory, memory_room;
+    double disk, disk_room;
+} sn_needs;
+
+struct sn_run {
+    sn_run_opts opts; /* as given, then inherited, then with the defaults filled in */
+    sn_dict *strings; /* owns the text of `opts` */
+
+    /* The checkpoint to resume from, if there is one. */
+    bool resuming;
+    char *checkpoint_path;
+    sn_dict *checkpoint;
+    sn_file_stamp checkpoint_stamp;
+
+    /* These and the checkpoint go when the trainer has been made. */
+    sn_blueprint *blueprint;
+    sn_module *outline; /* the model as it will train, but with no weights */
+
+    sn_data *train, *val; /* there may be no `val` */
+    sn_lengths lengths;
+    int64_t val_samples;
+
+    sn_needs needs;
+    sn_callback *time_limit; /* or NULL */
+    bool out_of_patience, finished;
+};
+
+/* options.c */
+
+/* Refuses options that are out of range, or that contradict each other. */
+void sn_check_run_opts(sn_ctx *cx, const sn_run_opts *given);
+
+/* Takes the options that were left out from the run's checkpoint, announces those that changed, and
+ * refuses those that may not. */
+void sn_inherit_run_opts(sn_ctx *cx, sn_run *run);
+
+void sn_keep_run_strings(sn_ctx *cx, sn_run *run);
+
+/* The options that a resume inherits, by the names of their flags, for the trainer's notes. */
+sn_dict *sn_run_notes(sn_ctx *cx, const sn_run_opts *opts);
+
+/* Says that the error that is held, if any, lies in a file and not in the options. */
+void sn_blame_file(sn_ctx *cx);
+
+/* resume.c */
+
+/* Reads and verifies the checkpoint to resume from, if there is one. Otherwise it refuses a folder
+ * that holds another run. */
+void sn_read_run_checkpoint(sn_ctx *cx, sn_run *run);
+
+/* model.c */
+
+void sn_plan_run_model(sn_ctx *cx, sn_run *run); /* sets the blueprint and the outline */
+sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run);
+
+/* data.c */
+
+/* Opens the data, and fills in the options that depend on it. */
+void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given);
+
+/* recipe.c */
+
+void sn_fill_run_defaults(sn_ctx *cx, sn_run_opts *opts); /* that depend on no model or data */
+void sn_fill_run_rates(sn_ctx *cx, sn_run_opts *opts, int64_t width);
+sn_optim *sn_run_optimizer_new(sn_ctx *cx, const sn_run_opts *opts, sn_module *model);
+sn_schedule *sn_run_schedule_new(sn_ctx *cx, const sn_run_opts *opts);
+
+/* needs.c */
+
+sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run);
+
+/* Why the run cannot fit, and the flags with which it would; or NULL if it fits. */
+const char *sn_run_refusal(sn_ctx *cx, const sn_run *run, sn_status *status);
+
+/* callbacks.c and baseline.c */
+
+void sn_add_run_callbacks(sn_ctx *cx, sn_run *run, sn_trainer *trainer);
+
+/* Scores the model that a run starts from, and says so if the run never beats it. */
+sn_callback *sn_baseline_new(sn_ctx *cx, sn_run *run);
+
+/* One line beside the progress bar, if the run shows one. */
+void sn_run_say(sn_ctx *cx, const sn_run *run, const char *line);
+
+#endif
