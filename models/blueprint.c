@@ -141,7 +141,10 @@ sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_
     sn_blueprint *blueprint = of_config(cx, config, opts);
     sn_dict *weights = sn_dict_under(cx, content, SN_WEIGHTS_PREFIX);
     const sn_dict *expected = sn_module_params(cx, sn_lm_outline(cx, blueprint));
-    if (sn_check_saved(cx, expected, weights, NULL))
+    if (blueprint && sn_check_saved(cx, expected, weights, NULL)) {
         blueprint->weights = sn_retain(weights);
+        const sn_dict *origin = sn_dict_under(cx, config, SN_ORIGIN_PREFIX); /* of these weights */
+        sn_dict_merge(cx, blueprint->config, SN_ORIGIN_PREFIX, origin);
+    }
     return sn_scope_keep(cx, scope, blueprint);
 }

@@ -177,7 +177,7 @@ static bool is_known_key(const char *key)
         if (strcmp(stored_settings[i].key, key) == 0)
             return true;
     return strcmp(key, "arch") == 0 || sn_starts_with(key, SN_EXTRAS) ||
-           sn_starts_with(key, SN_LORA_PREFIX);
+           sn_starts_with(key, SN_LORA_PREFIX) || sn_starts_with(key, SN_ORIGIN_PREFIX);
 }
 
 sn_lm_opts sn_settings_of_config(sn_ctx *cx, const sn_dict *config)

@@ -16,7 +16,7 @@ sn_spec *sn_spec_of_settings(sn_ctx *cx, sn_lm_opts *settings);
 
 sn_dict *sn_config_of_settings(sn_ctx *cx, const sn_lm_opts *settings);
 
-/* A key that is no setting, no extra and no option of an adapter is an error. */
+/* A key that is no setting is an error, unless it is an extra, an origin or an adapter's. */
 sn_lm_opts sn_settings_of_config(sn_ctx *cx, const sn_dict *config);
 
 void sn_apply_open_opts(sn_lm_opts *settings, sn_lm_open_opts opts);

@@ -81,6 +81,12 @@ sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn
 #define SN_CONFIG_PREFIX "config."
 #define SN_WEIGHTS_PREFIX "model."
 
+/* Keys of a config that say where a model came from, and not what it computes. */
+#define SN_ORIGIN_PREFIX "origin."
+
+/* A config without those keys: what a resume, and all ranks of a run, must have alike. */
+sn_dict *sn_defining_config(sn_ctx *cx, const sn_dict *config);
+
 /* A module's config and weights, under the names that they have in a checkpoint. */
 sn_dict *sn_module_state(sn_ctx *cx, sn_module *module);
 

@@ -90,6 +90,13 @@ sn_status sn_module_assign(sn_ctx *cx, sn_module *module, const sn_dict *values)
     return sn_error(cx);
 }
 
+sn_dict *sn_defining_config(sn_ctx *cx, const sn_dict *config)
+{
+    sn_dict *defining = sn_dict_under(cx, config, "");
+    sn_dict_remove_under(defining, SN_ORIGIN_PREFIX);
+    return defining;
+}
+
 sn_dict *sn_module_state(sn_ctx *cx, sn_module *module)
 {
     sn_dict *state = sn_dict_new(cx);

@@ -39,7 +39,7 @@ static sn_blueprint *resumed_blueprint(sn_ctx *cx, const sn_run *run)
         return NULL;
     sn_blueprint *stored = sn_blueprint_of_checkpoint(cx, run->checkpoint, (sn_lm_open_opts){0});
     if (given && stored)
-        sn_check_saved(cx, given->config, stored->config, NULL);
+        sn_check_saved(cx, given->config, sn_defining_config(cx, stored->config), NULL);
     sn_error_within(cx, where);
     return stored;
 }

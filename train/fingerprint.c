@@ -30,7 +30,8 @@ sn_dict *sn_run_fingerprint(sn_ctx *cx, const sn_trainer *t)
 bool sn_check_same_run(sn_ctx *cx, const sn_trainer *t, const sn_dict *checkpoint)
 {
     const sn_dict *saved_config = sn_dict_under(cx, checkpoint, SN_CONFIG_PREFIX);
-    if (!sn_check_saved(cx, sn_module_config(cx, t->opts.model), saved_config, NULL))
+    const sn_dict *config = sn_defining_config(cx, sn_module_config(cx, t->opts.model));
+    if (!sn_check_saved(cx, config, sn_defining_config(cx, saved_config), NULL))
         return false;
     const sn_dict *saved_fingerprint = sn_dict_under(cx, checkpoint, SN_FINGERPRINT_PREFIX);
     return sn_check_saved(cx, sn_run_fingerprint(cx, t), saved_fingerprint, NULL);
@@ -62,7 +63,7 @@ void sn_agree_on_run(sn_ctx *cx, const sn_trainer *t)
     if (sn_ranks(cx, SN_GROUP_WORLD) == 1)
         return;
     const sn_trainer_opts *o = &t->opts;
-    agree_on_entries(cx, sn_module_config(cx, o->model));
+    agree_on_entries(cx, sn_defining_config(cx, sn_module_config(cx, o->model)));
     agree_on_entries(cx, sn_run_fingerprint(cx, t));
 
     const char *schedule = sn_format(cx, "%" PRId64 " %" PRId64 " %" PRId64 " %a", o->steps,
