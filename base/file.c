@@ -57,10 +57,16 @@ bool sn_same_stamp(sn_file_stamp a, sn_file_stamp b)
            a.modified_nanoseconds == b.modified_nanoseconds;
 }
 
+bool sn_is_gzip_name(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, ".gz") == 0;
+}
+
 bool sn_has_extension(const char *path, const char *extension)
 {
     size_t length = strlen(path);
-    if (sn_ends_with(path, ".gz"))
+    if (sn_is_gzip_name(path))
         length -= strlen(".gz");
     size_t tail = strlen(extension);
     return length >= tail && strncasecmp(path + length - tail, extension, tail) == 0;

@@ -67,7 +67,7 @@ sn_mapping *sn_map_path(sn_ctx *cx, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
     sn_file *file = sn_file_open(cx, path, O_RDONLY);
-    bool compressed = sn_ends_with(path, ".gz");
+    bool compressed = sn_is_gzip_name(path);
     if (file && (compressed || !is_regular(file))) {
         sn_file *copy = sn_file_anonymous(cx);
         if (compressed)

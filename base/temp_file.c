@@ -126,7 +126,7 @@ sn_temp_file *sn_temp_file_new(sn_ctx *cx, const char *path)
         return NULL;
     temp->file = sn_file_create_as(cx, temp->temporary, path);
     hold_lock(cx, temp);
-    if (sn_ends_with(path, ".gz"))
+    if (sn_is_gzip_name(path))
         temp->gzip = sn_gzip_new(cx);
     return sn_ok(cx) ? temp : NULL;
 }
@@ -176,7 +176,7 @@ bool sn_link_or_copy(sn_ctx *cx, const char *path, const char *source)
 {
     sn_scope scope = sn_scope_open(cx);
     sn_temp_file *temp = name_temp(cx, path);
-    bool can_link = temp && sn_ends_with(path, ".gz") == sn_ends_with(source, ".gz");
+    bool can_link = temp && sn_is_gzip_name(path) == sn_is_gzip_name(source);
     if (can_link && link(source, temp->temporary) == 0) {
         put_in_place(cx, temp);
     } else {
