@@ -74,6 +74,9 @@ bool sn_check_magnitude(sn_ctx *cx, const char *what, const char *name,
 /* Puts "where: " before the message of the error that is held, if any. */
 void sn_error_within(sn_ctx *cx, const char *where);
 
+/* Puts "; advice" after it, for a caller that knows what its own user can do. */
+void sn_error_advise(sn_ctx *cx, const char *advice);
+
 /* Tells the user something that is no error, in one line, if the context was given a stream for
  * notices. Silent under an error. */
 void sn_notice(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3);

@@ -50,3 +50,12 @@ void sn_error_within(sn_ctx *cx, const char *where)
     sn_print(cause, sizeof cause, "%s", cx->message);
     sn_print(cx->message, sizeof cx->message, "%s: %s", where, cause);
 }
+
+void sn_error_advise(sn_ctx *cx, const char *advice)
+{
+    if (!cx || sn_ok(cx))
+        return;
+    char cause[sizeof cx->message];
+    sn_print(cause, sizeof cause, "%s", cx->message);
+    sn_print(cx->message, sizeof cx->message, "%s; %s", cause, advice);
+}

@@ -24,13 +24,20 @@ sn_fields sn_fields_of(sn_ctx *cx, json_t *value, const char *path)
     return f;
 }
 
+static void refuse_unknown_key(sn_fields f, const char *key, const char *const *keys)
+{
+    const char *nearest = sn_nearest_name(keys, key);
+    if (nearest)
+        sn_field_error(f, key, "unknown or unsupported key; the nearest is \"%s\"", nearest);
+    else
+        sn_field_error(f, key, "unknown or unsupported key; use %s", sn_join_names(f.cx, keys));
+}
+
 void sn_only_fields(sn_fields f, const char *const *keys)
 {
     for (void *at = json_object_iter(f.object); at; at = json_object_iter_next(f.object, at))
         if (sn_name_index(keys, json_object_iter_key(at)) < 0)
-            sn_field_error(f, json_object_iter_key(at),
-                           "unknown or unsupported key; the nearest is \"%s\"",
-                           sn_nearest_name(keys, json_object_iter_key(at)));
+            refuse_unknown_key(f, json_object_iter_key(at), keys);
 }
 
 void sn_need_fields(sn_fields f, const char *const *keys)

@@ -1,10 +1,12 @@
 /* Lists of names. strings.h declares these. */
 #include "base/strings.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define COMPARED_BYTES 63 /* of each name, in search of the nearest */
+#define LONG_NAME_BYTES 7 /* from which a name with two slips is still close */
 
 static int compare_names(const void *a, const void *b)
 {
@@ -24,39 +26,59 @@ int sn_name_index(const char *const *names, const char *name)
     return -1;
 }
 
-/* Levenshtein's distance, over the first bytes of each string. */
-static int64_t edit_distance(const char *a, const char *b)
+static bool same_letter(char a, char b)
 {
-    int64_t a_length = (int64_t)strnlen(a, COMPARED_BYTES);
-    int64_t b_length = (int64_t)strnlen(b, COMPARED_BYTES);
-    int64_t row[COMPARED_BYTES + 1]; /* row[j]: from the first i bytes of a to the first j of b */
-    for (int64_t j = 0; j <= COMPARED_BYTES; j++)
-        row[j] = j;
-    for (int64_t i = 1; i <= a_length; i++) {
-        int64_t diagonal = row[0];
-        row[0] = i;
-        for (int64_t j = 1; j <= b_length; j++) {
-            int64_t by_replacing = a[i - 1] == b[j - 1] ? diagonal : diagonal + 1;
-            int64_t by_skipping = sn_imin(row[j], row[j - 1]) + 1;
-            diagonal = row[j];
-            row[j] = sn_imin(by_replacing, by_skipping);
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* The fewest insertions, deletions, replacements and swaps of neighbours between the first bytes of
+ * two strings. Letter case is free. */
+static int edit_distance(const char *a, const char *b)
+{
+    int a_length = (int)strnlen(a, COMPARED_BYTES);
+    int b_length = (int)strnlen(b, COMPARED_BYTES);
+    /* edits[i][j]: from the first i bytes of a to the first j of b */
+    int edits[COMPARED_BYTES + 1][COMPARED_BYTES + 1];
+    for (int i = 0; i <= COMPARED_BYTES; i++) {
+        edits[i][0] = i;
+        edits[0][i] = i;
+    }
+    for (int i = 1; i <= a_length; i++) {
+        for (int j = 1; j <= b_length; j++) {
+            int64_t by_replacing = edits[i - 1][j - 1] + (same_letter(a[i - 1], b[j - 1]) ? 0 : 1);
+            int64_t by_skipping = sn_imin(edits[i - 1][j], edits[i][j - 1]) + 1;
+            int64_t fewest = sn_imin(by_replacing, by_skipping);
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
+                fewest = sn_imin(fewest, edits[i - 2][j - 2] + 1);
+            edits[i][j] = (int)fewest;
         }
     }
-    return row[b_length];
+    return edits[a_length][b_length];
 }
 
 const char *sn_nearest_name(const char *const *names, const char *name)
 {
+    if (*name == '\0')
+        return NULL;
+    int max_slips = strlen(name) < LONG_NAME_BYTES ? 1 : 2;
     const char *nearest = NULL;
-    int64_t min_distance = INT64_MAX;
+    int min_distance = max_slips + 1;
     for (; *names; names++) {
-        int64_t distance = sn_starts_with(*names, name) ? 1 : edit_distance(*names, name);
+        int distance = edit_distance(*names, name);
+        if (distance > 1 && sn_starts_with(*names, name))
+            distance = 1;
         if (distance < min_distance) {
             min_distance = distance;
             nearest = *names;
         }
     }
     return nearest;
+}
+
+const char *sn_counted(sn_ctx *cx, int64_t count, const char *noun)
+{
+    return sn_format(cx, "%s %s%s", sn_count_text(cx, count), noun, count == 1 ? "" : "s");
 }
 
 const char *sn_join_names(sn_ctx *cx, const char *const *names)

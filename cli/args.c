@@ -83,8 +83,12 @@ static bound_flag find_flag(sn_ctx *cx, args *call, const char *word)
     int index = sn_name_index(flags.names, name);
     if (index >= 0 && sn_starts_with(typed, "--"))
         return flags.at[index];
-    misuse(cx, call, "there is no flag %s; did you mean --%s?", typed,
-           sn_nearest_name(flags.names, name));
+    const char *nearest = sn_nearest_name(flags.names, name);
+    if (nearest)
+        misuse(cx, call, "there is no flag %s; did you mean --%s?", typed, nearest);
+    else
+        misuse(cx, call, "there is no flag %s; `sennit %s --help` lists the flags", typed,
+               call->command->name);
     return (bound_flag){0};
 }
 

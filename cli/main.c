@@ -40,8 +40,12 @@ static const command *find_command(char *name)
     if (index >= 0)
         return commands[index];
     sn_make_printable(name);
-    fprintf(stderr, "sennit: there is no command \"%s\"; did you mean \"%s\"?\n", name,
-            sn_nearest_name(names, name));
+    const char *nearest = sn_nearest_name(names, name);
+    fprintf(stderr, "sennit: there is no command \"%s\"; ", name);
+    if (nearest)
+        fprintf(stderr, "did you mean \"%s\"?\n", nearest);
+    else
+        fputs("`sennit --help` lists the commands\n", stderr);
     return NULL;
 }
 

@@ -115,10 +115,13 @@ static int parse_choice(sn_ctx *cx, args *call, const flag *which, const char *t
 {
     const char *const *choices = sn_split_names(cx, value_name(cx, which), '|');
     int index = sn_name_index(choices, text);
-    if (index < 0 && sn_ok(cx))
-        misuse(cx, call, "--%s takes %s, not \"%s\"; did you mean \"%s\"?", which->name,
-               sn_join_names(cx, choices), text, sn_nearest_name(choices, text));
-    return index + 1;
+    if (index >= 0)
+        return index + 1;
+    const char *nearest = sn_nearest_name(choices, text);
+    const char *hint = nearest ? sn_format(cx, "; did you mean \"%s\"?", nearest) : "";
+    misuse(cx, call, "--%s takes %s, not \"%s\"%s", which->name, sn_join_names(cx, choices), text,
+           hint);
+    return 0;
 }
 
 void parse_value(sn_ctx *cx, args *call, const flag *which, const char *text, void *field)

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #define WHAT "LoRA"
-#define MAX_LORA_RANK 4096
 #define ADAPTER "lora" /* the child of a linear layer that holds A and B */
 
 static void set_all_trainable(sn_ctx *cx, sn_module *model, bool trainable)
@@ -48,7 +47,7 @@ static void attach(sn_ctx *cx, sn_source source, sn_module *layer, const sn_lora
 sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_opts opts)
 {
     if (!SN_GIVEN(cx, WHAT, model) ||
-        !sn_check_range(cx, WHAT, "rank", opts.rank, 1, MAX_LORA_RANK) ||
+        !sn_check_range(cx, WHAT, "rank", opts.rank, 1, SN_MAX_LORA_RANK) ||
         !sn_check_magnitude(cx, WHAT, "alpha", opts.alpha))
         return sn_error(cx);
     if (sn_lora_of_config(cx, model->config).rank != 0)

@@ -7,6 +7,7 @@
 #include "nn/layers.h"
 
 #define SN_LORA_PREFIX "lora." /* of its options in a config, and of its parameters in a layer */
+#define SN_MAX_LORA_RANK 4096
 
 /* The options that a config notes, which borrow from it; the rank is 0 if it has none. */
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config);
