@@ -10,7 +10,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define MAX_COUNT 1e18 /* a real up to this converts to int64_t, and a log may hold any real */
 
@@ -63,6 +62,9 @@ static const metric_chart charts[] = {
     {.prefix = LAYER_PREFIX,
      .suffix = "",
      .look = {.title = "Gradient norms by layer", .log_y = true, .graded = true}},
+    {.prefix = MEAN_SQUARE_PREFIX,
+     .suffix = "",
+     .look = {.title = "Mean square of the gradient by layer", .log_y = true, .graded = true}},
 };
 
 /* NaN if the metric was never logged. */
@@ -237,46 +239,92 @@ static const char *val_loss_text(sn_ctx *cx, const history *logged, double step)
     return "";
 }
 
-/* Appends a checkpoint's row, and returns its content. A damaged file gives NULL and no error: it
- * is part of the report, and no reason to have none. */
-static const sn_dict *append_checkpoint(sn_ctx *cx, sn_buffer *out, const history *logged,
-                                        const char *path)
+typedef struct checkpoint_row {
+    const char *name;
+    double step, bytes;
+    bool readable;
+} checkpoint_row;
+
+typedef struct checkpoints {
+    checkpoint_row *rows; /* [count] */
+    int64_t count;
+    const char *newest; /* the path of the readable one with the highest step, or NULL */
+} checkpoints;
+
+/* A damaged file gives NULL and no error: it is part of the report, and no reason to have none. */
+static const sn_dict *peek_if_readable(sn_ctx *cx, const char *path)
 {
-    sn_append(cx, out, "<tr><td class=text>");
-    append_escaped(cx, out, sn_base_name(path));
     if (!sn_ok(cx))
         return NULL;
-    const sn_dict *content = sn_checkpoint_read(cx, path);
-    struct stat info;
-    if (!content || stat(path, &info) != 0) {
-        sn_error_clear(cx);
-        sn_append(cx, out, "<td colspan=3 class=bad>damaged or unreadable\n");
-        return NULL;
-    }
-    double step = 0;
-    if (sn_dict_kind(content, "trainer.step") == SN_KIND_INT)
-        step = sn_dict_real(cx, content, "trainer.step");
-    const char *size = sn_size_text(cx, (double)info.st_size);
-    sn_append(cx, out, "<td>%.0f<td>%s<td>%s\n", step, val_loss_text(cx, logged, step), size);
-    return content;
+    const sn_dict *header = sn_checkpoint_peek(cx, path);
+    sn_error_clear(cx);
+    return header;
 }
 
-/* Returns the content of the last checkpoint that could be read, or NULL. */
-static const sn_dict *append_checkpoints(sn_ctx *cx, sn_buffer *out, const history *logged,
-                                         const char *folder)
+/* It reads the header alone and lets it go, for a run may keep very many. */
+static checkpoint_row read_row(sn_ctx *cx, const char *path)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *header = peek_if_readable(cx, path);
+    checkpoint_row row = {.name = sn_base_name(path),
+                          .bytes = (double)sn_stamp_of(path).size,
+                          .readable = header != NULL};
+    if (sn_dict_kind(header, "trainer.step") == SN_KIND_INT)
+        row.step = sn_dict_real(cx, header, "trainer.step");
+    sn_scope_close(cx, scope);
+    return row;
+}
+
+static checkpoints read_checkpoints(sn_ctx *cx, const char *folder)
+{
+    const char *const *names = sn_list_folder(cx, folder);
+    int64_t files = 0;
+    while (names[files])
+        files++;
+    checkpoints saved = {.rows = sn_array(cx, files, sizeof *saved.rows)};
+    double newest_step = 0;
+    for (int64_t i = 0; i < files && sn_ok(cx); i++) {
+        if (!sn_has_extension(names[i], ".ckpt"))
+            continue;
+        const char *path = sn_path(cx, folder, names[i]);
+        checkpoint_row row = read_row(cx, path);
+        saved.rows[saved.count++] = row;
+        if (row.readable && row.step >= newest_step) {
+            newest_step = row.step;
+            saved.newest = path;
+        }
+    }
+    return saved;
+}
+
+/* A checkpoint's weights, mapped for their sizes and never read. NULL if there is no such file, as
+ * when a live run has just removed it. */
+static const sn_dict *params_in(sn_ctx *cx, const char *path)
+{
+    if (!path || !sn_ok(cx))
+        return NULL;
+    const sn_dict *params = sn_dict_under(cx, sn_safetensors_read(cx, path), "model.");
+    sn_error_clear(cx);
+    return params;
+}
+
+static void append_checkpoints(sn_ctx *cx, sn_buffer *out, const history *logged, checkpoints saved)
 {
     sn_append(cx, out, "<div><h2>Checkpoints</h2><table>\n");
     sn_append(cx, out, "<tr><th>File<th>Step<th>Validation loss<th>Size\n");
-    const sn_dict *last_read = NULL;
-    for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
-        if (!sn_ends_with(*name, ".ckpt") && !sn_ends_with(*name, ".ckpt.gz"))
-            continue;
-        const sn_dict *content = append_checkpoint(cx, out, logged, sn_path(cx, folder, *name));
-        if (content)
-            last_read = content;
+    for (int64_t i = 0; i < saved.count; i++) {
+        const checkpoint_row *row = &saved.rows[i];
+        sn_append(cx, out, "<tr><td class=text>");
+        append_escaped(cx, out, row->name);
+        if (row->readable)
+            sn_append(cx, out, "<td>%.0f<td>%s<td>%s\n", row->step,
+                      val_loss_text(cx, logged, row->step), sn_size_text(cx, row->bytes));
+        else
+            sn_append(cx, out, "<td colspan=3 class=bad>damaged or unreadable\n");
     }
-    sn_append(cx, out, "</table></div>\n");
-    return last_read;
+    sn_append(cx, out,
+              "</table><p class=note>Only their headers were read; "
+              "sennit inspect verifies a whole file.</p></div>\n");
 }
 
 /* A table of the entries that are no tensors. */
@@ -299,7 +347,13 @@ static void append_settings(sn_ctx *cx, sn_buffer *out, const char *title, const
 
 void write_report(sn_ctx *cx, const char *folder, const char *path)
 {
-    const history *logged = read_history(cx, sn_path(cx, folder, "metrics.jsonl"));
+    const char *log = sn_path(cx, folder, "metrics.jsonl");
+    if (!sn_exists(log)) {
+        sn_file_error(cx, log, "open");
+        sn_error_advise(cx, "give the folder that a run had as its --out");
+    }
+    checkpoints saved = read_checkpoints(cx, folder);
+    const history *logged = read_history(cx, log, params_in(cx, saved.newest));
     sn_buffer *out = sn_buffer_new(cx);
     if (!sn_ok(cx))
         return;
@@ -313,7 +367,8 @@ void write_report(sn_ctx *cx, const char *folder, const char *path)
 
     sn_append(cx, out, "<div class=cards>\n");
     append_causality(cx, out, logged);
-    const sn_dict *checkpoint = append_checkpoints(cx, out, logged, folder);
+    append_checkpoints(cx, out, logged, saved);
+    const sn_dict *checkpoint = saved.newest ? peek_if_readable(cx, saved.newest) : NULL;
     append_settings(cx, out, "Model", sn_dict_under(cx, checkpoint, "config."));
     append_settings(cx, out, "Run", sn_dict_under(cx, checkpoint, "notes."));
     sn_append(cx, out, "</div>\n</html>\n");
