@@ -42,18 +42,20 @@ static void print_verdict(sn_ctx *cx, const sn_dict *probe)
 {
     int64_t length = sn_dict_int(cx, probe, "length");
     int64_t probed = sn_dict_int(cx, probe, "probed");
-    const char *extent = probed < length ? sn_format(cx, "%" PRId64 " of %" PRId64, probed, length)
-                                         : sn_format(cx, "all %" PRId64, length);
+    const char *extent = sn_counted(cx, length, "position");
+    if (probed < length)
+        extent = sn_format(cx, "%" PRId64 " of %s", probed, extent);
+    else if (length > 1)
+        extent = sn_format(cx, "all %s", extent);
     double leak = sn_dict_real(cx, probe, "max_leak");
     if (isnan(leak))
         printf("not proved causal: the gradient is NaN\n");
     else if (leak == 0)
-        printf("causal: no output depends on a later input (%s positions probed)\n", extent);
+        printf("causal: no output depends on a later input (%s probed)\n", extent);
     else
-        printf(
-            "leak: output %s depends on input %s; the largest leak is %.3g (%s positions probed)\n",
-            value_text(cx, probe, "leak_output"), value_text(cx, probe, "leak_input"), leak,
-            extent);
+        printf("leak: output %s depends on input %s; the largest leak is %.3g (%s probed)\n",
+               value_text(cx, probe, "leak_output"), value_text(cx, probe, "leak_input"), leak,
+               extent);
 }
 
 static void print_as_json(sn_ctx *cx, const sn_dict *probe, bool causal)
@@ -65,6 +67,16 @@ static void print_as_json(sn_ctx *cx, const sn_dict *probe, bool causal)
     for (const char *const *key = numbers; *key; key++)
         put_number(cx, result, *key, number_or_nan(cx, probe, *key));
     print_json(cx, result);
+}
+
+static void check_length(sn_ctx *cx, args *call, sn_module *model)
+{
+    const causality_options *options = call->options;
+    const sn_dict *config = sn_module_config(cx, model);
+    int64_t longest = sn_dict_kind(config, "seq") ? sn_dict_int(cx, config, "seq") : 0;
+    if (longest > 0 && options->seq > longest)
+        misuse(cx, call, "--seq is %" PRId64 ", but the model takes at most %s", options->seq,
+               sn_counted(cx, longest, "position"));
 }
 
 static int run(sn_ctx *cx, args *call)
@@ -79,6 +91,7 @@ static int run(sn_ctx *cx, args *call)
     sn_set_seed(cx, seed);
     sn_module *model = path ? sn_lm_open(cx, path, NULL)
                             : randomised(cx, sn_transformer_open(cx, NULL, NULL, options->config));
+    check_length(cx, call, model);
     bool for_a_person = !call->json && sn_terminal_width(stdout) > 0;
     bool draws = options->matrix || (for_a_person && options->seq <= LONGEST_DRAWN_UNASKED);
     sn_causality_opts opts = {.length = options->seq, .seed = seed, .matrix = draws};

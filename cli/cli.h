@@ -47,8 +47,9 @@ typedef struct flag {
 #define FLAG(flag_name, field, flag_type, value_name, text) \
     {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
 #define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
-#define RECORD_FLAGS(within) \
-    GROUP("records, in a .jsonl or .json file"), \
+#define DATA_FLAGS(within) \
+    GROUP("data, and the fields of records"), \
+    FLAG("format", within.format, CHOICE, "text|jsonl|json", "what a file or a pipe holds; default: by its extension"), \
     FLAG("text-field", within.text_field, TEXT, "NAME", "in place of \"text\""), \
     FLAG("prompt-field", within.prompt_field, TEXT, "NAME", "in place of \"prompt\""), \
     FLAG("completion-field", within.completion_field, TEXT, "NAME", "in place of \"completion\""), \

@@ -17,9 +17,24 @@ static const flag flags[] = {
     FLAG("seq", data.seq, POSITIVE, "N", "the length of a window; default: the model's"),
     FLAG("batch", batch, POSITIVE, "N", "windows to score at a time; default: 2,048 tokens' worth"),
     PROFILE_FLAG,
-    RECORD_FLAGS(data),
+    DATA_FLAGS(data),
     {0},
 };
+
+static void check_results(sn_ctx *cx, const args *call, const sn_dict *results)
+{
+    if (!results)
+        return;
+    const char *model = call->operands[0];
+    const char *data = call->operands[1];
+    if (sn_dict_real(cx, results, "weight") == 0)
+        sn_fail(cx, SN_ERR_STATE, "%s: nothing in it was scored, so there is no loss", data);
+    else if (!isfinite(sn_dict_real(cx, results, "loss")))
+        sn_fail(cx, SN_ERR_RANGE,
+                "%s: its loss on %s is not finite, so its weights are too large or no numbers; if "
+                "its training diverged, take an earlier checkpoint",
+                model, data);
+}
 
 static void print_results(sn_ctx *cx, const args *call, const sn_dict *results)
 {
@@ -34,8 +49,8 @@ static void print_results(sn_ctx *cx, const args *call, const sn_dict *results)
         put_number(cx, result, "accuracy", accuracy);
         print_json(cx, result);
     } else if (sn_ok(cx)) {
-        printf("loss %.4f nats per token, perplexity %.2f, accuracy %.1f%%, over %s tokens\n", loss,
-               exp(loss), 100 * accuracy, sn_count_text(cx, (int64_t)tokens));
+        printf("loss %.4f nats per token, perplexity %.2f, accuracy %.1f%%, over %s\n", loss,
+               exp(loss), 100 * accuracy, sn_counted(cx, (int64_t)tokens, "token"));
     }
 }
 
@@ -55,7 +70,9 @@ static int run(sn_ctx *cx, args *call)
         .batch = sn_int_or(options->batch, sn_ceil_div(TOKENS_PER_BATCH, sn_imax(seq, 1)))};
     if (options->profile)
         sn_profile_begin(cx);
-    print_results(cx, call, sn_evaluate(cx, model, data, &scoring));
+    const sn_dict *results = sn_evaluate(cx, model, data, &scoring);
+    check_results(cx, call, results);
+    print_results(cx, call, results);
     if (options->profile)
         sn_profile_end(cx, stderr);
     return 0;

@@ -3,6 +3,7 @@
 #include "base/split.h"
 #include "base/utf8.h"
 #include "cli/cli.h"
+#include "models/records.h"
 
 #include <string.h>
 
@@ -45,6 +46,8 @@ static void check_flags(sn_ctx *cx, args *call)
     if (options->system && !options->chat)
         misuse(cx, call, "--system needs --chat");
     exclude(cx, call, "greedy", SN_NAMES("temperature", "top-k", "top-p"));
+    if (options->temperature == SN_ZERO && (options->top_k != 0 || options->top_p != 0))
+        misuse(cx, call, "--temperature 0 is greedy, and does not go with --top-k or --top-p");
     if (options->top_p == SN_ZERO || options->top_p > 1)
         misuse(cx, call, "--top-p must be above 0, and at most 1");
     const char *text = options->ids ? options->ids : options->prompt;
@@ -71,23 +74,63 @@ static sn_tensor *parse_ids(sn_ctx *cx, args *call, const char *list)
     return sn_tensor_new(cx, SN_I32, SN_DIMS(count), ids);
 }
 
-static sn_tensor *encode_prompt(sn_ctx *cx, const generate_options *options, sn_module *model)
+static const char *chat_text(sn_ctx *cx, const args *call, sn_module *model)
 {
-    const char *text = options->prompt;
-    if (options->chat && options->system)
-        text = sn_chat_prompt(cx, model, SN_NAMES("system", options->system, "user", text));
-    else if (options->chat)
-        text = sn_chat_prompt(cx, model, SN_NAMES("user", text));
-    return sn_encode(cx, sn_lm_tokenizer(cx, model), text, (int64_t)strlen(text), NULL);
+    const generate_options *options = call->options;
+    const char *where = sn_format(cx, "--chat on %s", call->operands[0]);
+    if (!sn_ok(cx))
+        return NULL;
+    const char *const *messages = SN_NAMES("system", options->system, "user", options->prompt);
+    const char *const *from_user = SN_NAMES("user", options->prompt);
+    const char *text = sn_chat_prompt(cx, model, options->system ? messages : from_user);
+    sn_error_within(cx, where);
+    if (sn_error(cx) == SN_ERR_UNSUPPORTED)
+        sn_error_advise(cx, "without --chat, the prompt is continued as it is");
+    return text;
+}
+
+static sn_tensor *encode_prompt(sn_ctx *cx, const args *call, sn_module *model,
+                                const sn_tokenizer *tokenizer)
+{
+    const generate_options *options = call->options;
+    const char *text = options->chat ? chat_text(cx, call, model) : options->prompt;
+    return text ? sn_encode(cx, tokenizer, text, (int64_t)strlen(text), NULL) : NULL;
+}
+
+static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module *model,
+                         const sn_tokenizer *tokenizer, sn_tensor *prompt)
+{
+    const char *flag_name = options->ids ? "--ids" : "--prompt";
+    const sn_dict *config = sn_module_config(cx, model);
+    int64_t longest = sn_dict_int(cx, config, "seq");
+    int64_t vocab = sn_dict_int(cx, config, "vocab");
+    int64_t count = sn_tensor_count(prompt);
+    if (count > longest && !options->slide)
+        sn_fail(cx, SN_ERR_SHAPE,
+                "%s has %s, but the model takes at most %" PRId64 "; shorten it, or add --slide",
+                flag_name, sn_counted(cx, count, "token"), longest);
+
+    int32_t *ids = sn_array(cx, count, sizeof *ids);
+    sn_tensor_read(cx, prompt, SN_I32, ids, count);
+    for (int64_t i = 0; i < count && sn_ok(cx); i++) {
+        if (ids[i] < vocab)
+            continue;
+        if (options->prompt)
+            sn_check_tokenizer_fits(cx, model, tokenizer);
+        sn_fail(cx, SN_ERR_RANGE,
+                "%s has the id %" PRId32 ", which is outside the vocabulary of %" PRId64, flag_name,
+                ids[i], vocab);
+    }
 }
 
 /* The new text */
 
 typedef struct printer {
-    sn_tokenizer *tokenizer;
+    sn_tokenizer *tokenizer; /* NULL if the ids have no text, and are shown themselves */
     sn_decoder *decoder;
     sn_tensor *end_ids;  /* which are not shown */
     sn_buffer *gathered; /* the text so far, for --json; NULL if it is printed at once */
+    int64_t shown_ids;
     bool met_end;
 } printer;
 
@@ -105,6 +148,8 @@ static bool emit(sn_ctx *cx, const printer *out, const char *text, int64_t count
 
 static bool emit_decoded(sn_ctx *cx, const printer *out, int32_t id)
 {
+    if (!out->tokenizer)
+        return true;
     int64_t count;
     const char *text = sn_decoder_push(cx, out->decoder, id, &count);
     return emit(cx, out, text, count);
@@ -129,15 +174,19 @@ static bool on_token(sn_ctx *cx, void *state, int64_t row, int32_t id)
     if (id < sn_tokenizer_size(out->tokenizer))
         return emit_decoded(cx, out, id);
     const char *number = sn_format(cx, "<%" PRId32 ">", id); /* it has no text */
+    if (!out->tokenizer)
+        number = sn_format(cx, "%s%" PRId32, out->shown_ids > 0 ? " " : "", id);
+    out->shown_ids++;
     return emit(cx, out, number, (int64_t)strlen(number));
 }
 
-static printer new_printer(sn_ctx *cx, const args *call, sn_module *model)
+static printer new_printer(sn_ctx *cx, const args *call, sn_module *model, sn_tokenizer *tokenizer)
 {
     const generate_options *options = call->options;
     const sn_dict *config = sn_module_config(cx, model);
-    printer out = {.tokenizer = sn_lm_tokenizer(cx, model), .end_ids = sn_arange(cx, SN_I32, 0)};
-    out.decoder = sn_decoder_new(cx, out.tokenizer);
+    printer out = {.tokenizer = tokenizer, .end_ids = sn_arange(cx, SN_I32, 0)};
+    if (tokenizer)
+        out.decoder = sn_decoder_new(cx, out.tokenizer);
     if (sn_dict_kind(config, "extra.end_ids") && !options->ignore_end)
         out.end_ids = sn_dict_tensor(cx, config, "extra.end_ids");
     if (call->json)
@@ -145,7 +194,7 @@ static printer new_printer(sn_ctx *cx, const args *call, sn_module *model)
     return out;
 }
 
-static void print_result(sn_ctx *cx, sn_tensor *ids, const sn_buffer *text)
+static void print_result(sn_ctx *cx, sn_tensor *ids, const printer *out)
 {
     int64_t count = sn_tensor_count(ids);
     int32_t *values = sn_array(cx, count, sizeof *values);
@@ -155,7 +204,9 @@ static void print_result(sn_ctx *cx, sn_tensor *ids, const sn_buffer *text)
     json_t *list = sn_json_set(cx, result, "ids", json_array());
     for (int64_t i = 0; i < count; i++)
         sn_json_append(cx, list, json_integer(values[i]));
-    sn_json_set(cx, result, "text", sn_json_bytes(cx, text->text, text->length));
+    const sn_buffer *text = out->gathered;
+    sn_json_set(cx, result, "text",
+                out->tokenizer ? sn_json_bytes(cx, text->text, text->length) : json_null());
     print_json(cx, result);
 }
 
@@ -182,9 +233,15 @@ static int run(sn_ctx *cx, args *call)
         return EXIT_USAGE;
     sn_tensor *prompt = options->ids ? parse_ids(cx, call, options->ids) : NULL;
     sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
+    if (!model)
+        return EXIT_FAILED;
+    bool shows_ids = options->ids && !sn_lm_has_text(cx, model);
+    sn_tokenizer *tokenizer = shows_ids ? NULL : sn_lm_tokenizer(cx, model);
+    sn_error_within(cx, call->operands[0]);
     if (options->prompt)
-        prompt = encode_prompt(cx, options, model);
-    printer out = new_printer(cx, call, model);
+        prompt = encode_prompt(cx, call, model, tokenizer);
+    check_prompt(cx, options, model, tokenizer, prompt);
+    printer out = new_printer(cx, call, model, tokenizer);
     if (!sn_ok(cx))
         return EXIT_FAILED;
     if (options->prompt && !options->chat && !call->json)
@@ -198,14 +255,15 @@ static int run(sn_ctx *cx, args *call)
     sn_generate(cx, model, SN_TENSORS(prompt), &new_ids, &opts);
     emit_decoded(cx, &out, SN_DECODER_FLUSH);
     if (call->json)
-        print_result(cx, new_ids, out.gathered);
+        print_result(cx, new_ids, &out);
     else
         putchar('\n');
+    fflush(stdout); /* so that a notice starts on a line of its own */
 
     if (sn_tensor_count(new_ids) < opts.tokens && !out.met_end)
-        sn_notice(cx,
-                  "stopped after %" PRId64 " tokens, at the model's length of %s; --slide goes on",
-                  sn_tensor_count(new_ids), value_text(cx, sn_module_config(cx, model), "seq"));
+        sn_notice(cx, "stopped after %s, at the model's length of %s; --slide goes on",
+                  sn_counted(cx, sn_tensor_count(new_ids), "token"),
+                  value_text(cx, sn_module_config(cx, model), "seq"));
     if (options->profile)
         sn_profile_end(cx, stderr);
     return 0;

@@ -1,16 +1,22 @@
 /* `sennit tokenize`: a text as a model's ids. */
 #include "base/utf8.h"
 #include "cli/cli.h"
+#include "data/ids.h"
+#include "models/records.h"
 
 #define PIECE_IDS 65536
 
 typedef struct tokenize_options {
     const char *out;
+    sn_data_format format;
     bool force;
 } tokenize_options;
 
 #define OPTIONS tokenize_options
 static const flag flags[] = {
+    GROUP("input"),
+    FLAG("format", format, CHOICE, "text",
+         "take FILE as text of any bytes, whatever its extension"),
     GROUP("output"),
     FLAG("out", out, PATH, "F.npy", "write the ids to this file, and not to stdout"),
     FLAG("force", force, SWITCH, NULL, "replace it if it exists"),
@@ -18,14 +24,20 @@ static const flag flags[] = {
 };
 
 /* A tokenizer's own files need no weights beside them. */
-static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path)
+static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path, bool for_text)
 {
     bool has_own_files = sn_ends_with(path, ".json") ||
                          sn_exists(sn_path(cx, path, "tokenizer.json")) ||
                          sn_exists(sn_path(cx, path, "vocab.json"));
     if (has_own_files)
         return sn_tokenizer_open(cx, path);
-    return sn_lm_tokenizer(cx, sn_lm_open(cx, path, NULL));
+    sn_module *model = sn_lm_open(cx, path, NULL);
+    if (!model)
+        return NULL;
+    sn_tokenizer *tokenizer =
+        for_text ? sn_lm_tokenizer(cx, model) : sn_lm_tokenizer_or_bytes(cx, model);
+    sn_error_within(cx, path);
+    return tokenizer;
 }
 
 /* A piece at a time, for there may be more ids than memory. */
@@ -68,7 +80,7 @@ static void print_count(sn_ctx *cx, const args *call, int64_t count, const char 
         sn_json_set(cx, result, "ids", json_null());
         print_json(cx, result);
     } else {
-        printf("%s ids in %s\n", sn_count_text(cx, count), sn_printable(cx, out));
+        printf("%s in %s\n", sn_counted(cx, count, "id"), sn_printable(cx, out));
     }
 }
 
@@ -80,11 +92,19 @@ static int run(sn_ctx *cx, args *call)
         misuse(cx, call, "--out must end in .npy, by which a file of ids is known");
     if (!out && options->force)
         misuse(cx, call, "--force needs --out");
+    for (int i = 0; out && i < SN_LENGTH(call->operands); i++)
+        if (sn_same_file(out, call->operands[i]))
+            misuse(cx, call, "--out %s would overwrite the input %s; choose another --out", out,
+                   call->operands[i]);
     if (out)
         check_destination(cx, out, options->force);
 
-    const sn_tokenizer *tokenizer = open_tokenizer(cx, call->operands[0]);
-    sn_tensor *ids = sn_ids_open(cx, call->operands[1], tokenizer);
+    const char *file = call->operands[1];
+    bool as_text = options->format == SN_FORMAT_TEXT;
+    bool is_text = as_text || sn_kind_by_name(file) != SN_DATA_IDS;
+    const sn_tokenizer *tokenizer = open_tokenizer(cx, call->operands[0], is_text);
+    sn_ids_opts how = {.as_text = as_text, .any_bytes = as_text};
+    sn_tensor *ids = sn_ids_read(cx, file, tokenizer, how);
     if (out)
         sn_ids_write(cx, out, ids, tokenizer);
     if (!sn_ok(cx))

@@ -69,8 +69,11 @@ static bool first_line_ends_in_crlf(sn_ctx *cx, sn_tensor *text)
 static void require_utf8(sn_ctx *cx, sn_tensor *text)
 {
     int64_t span = utf8_span(cx, text);
-    if (span < sn_tensor_count(text))
-        sn_refuse_encoding(cx, line_number(cx, text, span));
+    if (!sn_ok(cx) || span == sn_tensor_count(text))
+        return;
+    sn_refuse_encoding(cx, line_number(cx, text, span));
+    if (sn_error(cx) == SN_ERR_FORMAT)
+        sn_error_advise(cx, "or --format text takes its bytes as they are");
 }
 
 static void notice_other_encoding(sn_ctx *cx, const char *path, sn_tensor *text)

@@ -5,7 +5,8 @@
 #include <sennit/data.h>
 
 typedef struct sn_ids_opts {
-    bool any_bytes; /* a tokenizer also gets text that is not UTF-8, with a notice */
+    bool as_text;   /* whatever the file's name says */
+    bool any_bytes; /* text may be named as something else; if it is not UTF-8, there is a notice */
 } sn_ids_opts;
 
 sn_tensor *sn_ids_read(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer,

@@ -5,6 +5,7 @@
 #include "base/lines.h"
 #include "base/mapping.h"
 #include "base/utf8.h"
+#include "data/kinds.h"
 #include "data/records.h"
 
 #include <string.h>
@@ -89,7 +90,9 @@ static void refuse_record(sn_ctx *cx, const sn_records_opts *fields)
     for (int i = 0; i < SN_LENGTH(kinds); i++)
         if (kinds[i])
             wanted[count++] = kinds[i];
-    sn_fail(cx, SN_ERR_FORMAT, "a record must be an object with the field %s",
+    sn_fail(cx, SN_ERR_FORMAT,
+            "a record must be an object with the field %s; --text-field, --prompt-field, "
+            "--completion-field and --messages-field name others",
             sn_join_names(cx, wanted));
 }
 
@@ -222,15 +225,21 @@ sn_records *sn_jsonl_read(sn_ctx *cx, const char *path, sn_records_codec codec,
         .codec = codec,
         .records = records,
     };
+    sn_check_data_present(cx, file);
     if (starts_an_array(file))
         read_array(cx, &reader, file);
     else if (sn_check_utf8(cx, file->bytes, file->size))
         read_lines(cx, &reader, file);
 
     int64_t all = sn_records_count(records, SN_RECORDS_ALL);
-    if (sn_records_count(records, SN_RECORDS_UNSCORED) == all)
-        sn_fail(cx, SN_ERR_FORMAT, "it has no record with a token to score in its first %" PRId64,
-                opts.seq);
+    if (all == 0)
+        sn_fail(cx, SN_ERR_FORMAT, "it is empty: it has no record");
+    else if (sn_records_count(records, SN_RECORDS_UNSCORED) == all)
+        sn_fail(cx, SN_ERR_FORMAT,
+                "it has no record with a token to score in its first %" PRId64 "%s", opts.seq,
+                sn_records_count(records, SN_RECORDS_CUT) > 0
+                    ? "; give a larger --seq, or shorter prompts"
+                    : "");
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, records);
 }

@@ -91,6 +91,8 @@ static bool is_of_another_tokenizer(const char *header, const sn_tokenizer *toke
 
 sn_tensor *sn_read_npy(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *tokenizer)
 {
+    if (file->size == 0)
+        return SN_REFUSE(cx, SN_ERR_FORMAT, "not a .npy file: it is empty");
     int64_t data_offset = 0;
     const char *header = find_header(cx, file, &data_offset);
     if (!header)

@@ -6,6 +6,7 @@
 #include "base/mapping.h"
 #include "ckpt/restore.h"
 #include "models/formats/xformers.h"
+#include "models/records.h"
 #include "models/settings.h"
 #include "nn/lora.h"
 
@@ -145,6 +146,7 @@ sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_
         blueprint->weights = sn_retain(weights);
         const sn_dict *origin = sn_dict_under(cx, config, SN_ORIGIN_PREFIX); /* of these weights */
         sn_dict_merge(cx, blueprint->config, SN_ORIGIN_PREFIX, origin);
+        sn_infer_trained_on(cx, blueprint->config, content);
     }
     return sn_scope_keep(cx, scope, blueprint);
 }

@@ -1,6 +1,62 @@
 /* Text for a model: its tokenizer, its chat prompts, and records in its ids. */
-#include "data/jsonl.h"
+#include "models/records.h"
+
+#include "models/formats/hub.h"
 #include "models/lm.h"
+#include "text/tokenizer.h"
+
+#include <string.h>
+
+#define TRAINED_ON SN_ORIGIN_PREFIX "trained_on"
+#define NOTED_DATA "notes.data"
+
+/* What it was trained on */
+
+static const char *const kind_names[] = {
+    [SN_DATA_TEXT] = "text", [SN_DATA_RECORDS] = "records", [SN_DATA_IDS] = "ids"};
+
+void sn_set_trained_on(sn_ctx *cx, sn_dict *config, sn_data_kind kind)
+{
+    sn_dict_set_text(cx, config, TRAINED_ON, kind_names[kind]);
+}
+
+void sn_infer_trained_on(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint)
+{
+    if (sn_dict_kind(config, TRAINED_ON) || sn_dict_kind(checkpoint, NOTED_DATA) != SN_KIND_TEXT)
+        return;
+    const char *path = sn_dict_text(cx, checkpoint, NOTED_DATA);
+    if (path)
+        sn_set_trained_on(cx, config, sn_kind_by_name(path));
+}
+
+static bool was_trained_on_ids(sn_ctx *cx, const sn_dict *config)
+{
+    if (sn_dict_kind(config, TRAINED_ON) != SN_KIND_TEXT)
+        return false;
+    const char *kind = sn_dict_text(cx, config, TRAINED_ON);
+    return kind && strcmp(kind, kind_names[SN_DATA_IDS]) == 0;
+}
+
+/* Its tokenizer */
+
+static bool carries_tokenizer(const sn_dict *config)
+{
+    return sn_dict_kind(config, SN_FILES "tokenizer.json") != SN_KIND_ABSENT;
+}
+
+static bool was_imported(const sn_dict *config)
+{
+    return sn_dict_kind(config, SN_FILES SN_HUB_CONFIG) != SN_KIND_ABSENT;
+}
+
+bool sn_lm_has_text(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    if (carries_tokenizer(config))
+        return true;
+    bool has_foreign_ids = was_imported(config) || was_trained_on_ids(cx, config);
+    return !has_foreign_ids || sn_dict_int(cx, config, "vocab") == SN_BYTE_VALUES;
+}
 
 /* What a language model parsed when it was built. A module of one's own has only its config. */
 static sn_codec parsed_codec(const sn_module *model)
@@ -9,7 +65,7 @@ static sn_codec parsed_codec(const sn_module *model)
     return lm ? lm->codec : (sn_codec){0};
 }
 
-sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model)
+sn_tokenizer *sn_lm_tokenizer_or_bytes(sn_ctx *cx, sn_module *model)
 {
     const sn_dict *config = sn_module_config(cx, model);
     if (!config)
@@ -21,6 +77,48 @@ sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model)
     tokenizer = sn_tokenizer_of_config(cx, config);
     return tokenizer ? tokenizer : sn_tokenizer_open(cx, NULL);
 }
+
+static void refuse_text(sn_ctx *cx, const sn_dict *config)
+{
+    const char *cause = "it was trained on a file of ids";
+    const char *folder = "an exported folder of it";
+    if (was_imported(config)) {
+        cause = "it was imported without one";
+        folder = "the folder that it came from";
+    }
+    sn_fail(cx, SN_ERR_STATE,
+            "the model has no tokenizer, so it cannot take text: %s, and its %s are not bytes; "
+            "give it ids (a .npy or .bin file, or --ids), or add its tokenizer.json to %s",
+            cause, sn_counted(cx, sn_dict_int(cx, config, "vocab"), "id"), folder);
+}
+
+sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    if (!config)
+        return NULL;
+    if (!sn_lm_has_text(cx, model))
+        refuse_text(cx, config);
+    else if (!carries_tokenizer(config) && was_trained_on_ids(cx, config))
+        sn_notice(cx, "note: the model has no tokenizer, and was trained on a file of ids; text is "
+                      "taken byte for byte, which is right only if those ids were bytes");
+    return sn_lm_tokenizer_or_bytes(cx, model);
+}
+
+void sn_check_tokenizer_fits(sn_ctx *cx, sn_module *model, const sn_tokenizer *tokenizer)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    if (!tokenizer || !carries_tokenizer(config))
+        return;
+    int64_t rows = sn_dict_int(cx, config, "vocab");
+    if (sn_tokenizer_size(tokenizer) > rows)
+        sn_fail(cx, SN_ERR_SHAPE,
+                "the model's tokenizer has %" PRId64 " ids, but its vocabulary only %" PRId64
+                "; give it the tokenizer.json that belongs to its weights",
+                sn_tokenizer_size(tokenizer), rows);
+}
+
+/* Chats and records */
 
 static const sn_chat_template *chat_template_of(sn_ctx *cx, sn_module *model)
 {
@@ -39,13 +137,25 @@ static void announce_losses(sn_ctx *cx, const char *path, const sn_records *reco
     int64_t cut = sn_records_count(records, SN_RECORDS_CUT);
     int64_t unscored = sn_records_count(records, SN_RECORDS_UNSCORED);
     if (cut > 0)
-        sn_notice(cx,
-                  "%s: %" PRId64 " of %" PRId64 " records are too long, and are cut to %" PRId64
-                  " tokens",
-                  path, cut, all, seq);
+        sn_notice(cx, "%s: %" PRId64 " of %s %s too long, and cut to %s", path, cut,
+                  sn_counted(cx, all, "record"), cut == 1 ? "is" : "are",
+                  sn_counted(cx, seq, "token"));
     if (unscored > 0)
-        sn_notice(cx, "%s: %" PRId64 " of %" PRId64 " records have nothing to score", path,
-                  unscored, all);
+        sn_notice(cx, "%s: %" PRId64 " of %s %s nothing to score", path, unscored,
+                  sn_counted(cx, all, "record"), unscored == 1 ? "has" : "have");
+}
+
+sn_records *sn_records_read(sn_ctx *cx, sn_module *model, const sn_tokenizer *tokenizer,
+                            const char *path, sn_records_opts opts)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_records_codec codec = {.tokenizer = tokenizer, .chat = chat_template_of(cx, model)};
+    sn_tensor *end_ids = sn_end_ids(cx, sn_module_config(cx, model));
+    if (end_ids)
+        codec.end_id = sn_slice(cx, end_ids, 0, 0, 1, 1);
+    sn_records *records = sn_jsonl_read(cx, path, codec, opts);
+    announce_losses(cx, path, records, opts.seq);
+    return sn_scope_keep(cx, scope, records);
 }
 
 sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path,
@@ -62,12 +172,6 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
     sn_check_range(cx, what, "seq", given.seq, 0, longest);
     given.seq = sn_int_or(given.seq, longest);
 
-    sn_records_codec codec = {.tokenizer = sn_lm_tokenizer(cx, model),
-                              .chat = chat_template_of(cx, model)};
-    sn_tensor *end_ids = sn_end_ids(cx, config);
-    if (end_ids)
-        codec.end_id = sn_slice(cx, end_ids, 0, 0, 1, 1);
-    sn_records *records = sn_jsonl_read(cx, path, codec, given);
-    announce_losses(cx, path, records, given.seq);
-    return sn_scope_keep(cx, scope, records);
+    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
+    return sn_scope_keep(cx, scope, sn_records_read(cx, model, tokenizer, path, given));
 }

@@ -15,10 +15,9 @@ static void announce_start(sn_ctx *cx, const sn_run *run, sn_trainer *trainer)
     int64_t parameters = sn_module_size(cx, sn_trainer_model(trainer));
     int64_t threads = sn_ctx_stat(cx, SN_STAT_THREADS);
     sn_run_say(cx, run,
-               sn_format(cx, "%s parameters, %s training sequences, %" PRId64 " %s, %s kernels",
-                         sn_count_text(cx, parameters),
-                         sn_count_text(cx, sn_data_length(run->train)), threads,
-                         threads == 1 ? "thread" : "threads", sn_ctx_kernels(cx)));
+               sn_format(cx, "%s, %s, %s, %s kernels", sn_counted(cx, parameters, "parameter"),
+                         sn_counted(cx, sn_data_length(run->train), "training sequence"),
+                         sn_counted(cx, threads, "thread"), sn_ctx_kernels(cx)));
     if (sn_trainer_resumed_from(trainer))
         sn_run_say(cx, run,
                    sn_format(cx, "resuming from %s, at step %" PRId64 " of %" PRId64,
@@ -31,7 +30,8 @@ static void note_end(sn_ctx *cx, sn_run *run, const sn_trainer *trainer)
     bool schedule_ended = sn_trainer_progress(trainer, SN_PROGRESS_STEP) >= run->opts.steps;
     run->finished = schedule_ended || run->out_of_patience;
     if (run->out_of_patience && !schedule_ended)
-        sn_notice(cx, "stopped early: %" PRId64 " validations brought no gain", run->opts.patience);
+        sn_notice(cx, "stopped early: %s brought no gain",
+                  sn_counted(cx, run->opts.patience, "validation"));
 }
 
 static void on_event(sn_ctx *cx, void *run, sn_trainer *trainer, const sn_event *event)
@@ -58,8 +58,10 @@ static void add_validation(sn_ctx *cx, sn_run *run, sn_trainer *trainer)
 
 static void add_observers(sn_ctx *cx, const sn_run_opts *opts, sn_trainer *trainer)
 {
-    if (opts->track_norms)
-        sn_trainer_add(cx, trainer, sn_norm_tracker_new(cx, NULL));
+    if (opts->track_norms) {
+        sn_norm_tracker_opts norms = {.mean_square = opts->mean_square};
+        sn_trainer_add(cx, trainer, sn_norm_tracker_new(cx, &norms));
+    }
     if (opts->fdiff)
         sn_trainer_add(cx, trainer, sn_fdiff_new(cx, &(sn_fdiff_opts){.train = true}));
     if (opts->causality_every > 0) {
@@ -76,7 +78,8 @@ static void add_checkpoints(sn_ctx *cx, const sn_run_opts *opts, sn_trainer *tra
     sn_model_checkpoint_opts best = {.dir = opts->out,
                                      .monitor = "val/loss",
                                      .name = "{epoch}-{step}-{val/loss:.4f}",
-                                     .keep = opts->keep};
+                                     .keep = opts->keep,
+                                     .verbose = opts->progress};
     sn_trainer_add(cx, trainer, sn_model_checkpoint_new(cx, &best));
     if (opts->save_every > 0) {
         sn_model_checkpoint_opts periodic = {
@@ -92,8 +95,11 @@ void sn_add_run_callbacks(sn_ctx *cx, sn_run *run, sn_trainer *trainer)
     add_validation(cx, run, trainer);
     add_observers(cx, opts, trainer);
     add_checkpoints(cx, opts, trainer);
+    if (opts->show)
+        sn_trainer_add(cx, trainer, sn_show_check_new(cx, run));
     if (opts->progress) {
-        sn_progress_bar_opts bar = {.stream = opts->progress};
+        sn_progress_bar_opts bar = {.stream = opts->progress,
+                                    .metrics = sn_shown_metrics(cx, opts)};
         sn_trainer_add(cx, trainer, sn_progress_bar_new(cx, &bar));
     }
     if (run->time_limit)

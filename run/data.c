@@ -5,6 +5,7 @@
 #include <sennit/records.h>
 
 #include "data/ids.h"
+#include "models/records.h"
 
 #define TEXT_STEPS 2000
 #define RECORD_EPOCHS 2
@@ -19,36 +20,58 @@ typedef struct corpus {
     sn_tensor *ids;
 } corpus;
 
-static bool holds_records(const char *path)
+static sn_data_kind kind_of(const char *path, sn_data_format format)
 {
-    return sn_has_extension(path, ".jsonl") || sn_has_extension(path, ".ndjson") ||
-           sn_has_extension(path, ".json");
+    if (format == SN_FORMAT_DEFAULT)
+        return sn_kind_by_name(path);
+    return format == SN_FORMAT_TEXT ? SN_DATA_TEXT : SN_DATA_RECORDS;
 }
 
-static void refuse_field(sn_ctx *cx, const char *flag, const char *name)
+static void refuse_field(sn_ctx *cx, const char *path, const char *flag, const char *name)
 {
     if (name)
-        sn_fail(cx, SN_ERR_ARGUMENT, "--%s is for records, in a .jsonl or .json file", flag);
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "--%s is for records, and %s is not read as such; name it .jsonl, or give --format "
+                "jsonl",
+                flag, path);
 }
 
 static void check_options(sn_ctx *cx, const char *path, const sn_lm_data_opts *opts,
                           int64_t longest)
 {
     sn_check_range(cx, "data", "seq", opts->seq, 0, INT64_MAX);
+    sn_check_range(cx, "data", "format", opts->format, 0, SN_FORMAT_JSON);
     if (opts->seq > longest)
-        sn_fail(cx, SN_ERR_ARGUMENT,
-                "--seq is %" PRId64 ", but the model takes at most %" PRId64 " positions",
-                opts->seq, longest);
-    if (holds_records(path))
+        sn_fail(cx, SN_ERR_ARGUMENT, "--seq is %" PRId64 ", but the model takes at most %s",
+                opts->seq, sn_counted(cx, longest, "position"));
+    if (kind_of(path, opts->format) == SN_DATA_RECORDS)
         return;
-    refuse_field(cx, "text-field", opts->text_field);
-    refuse_field(cx, "prompt-field", opts->prompt_field);
-    refuse_field(cx, "completion-field", opts->completion_field);
-    refuse_field(cx, "messages-field", opts->messages_field);
+    refuse_field(cx, path, "text-field", opts->text_field);
+    refuse_field(cx, path, "prompt-field", opts->prompt_field);
+    refuse_field(cx, path, "completion-field", opts->completion_field);
+    refuse_field(cx, path, "messages-field", opts->messages_field);
 }
 
+/* A file of ids needs a tokenizer only to be compared with the one that made it. */
+static const sn_tokenizer *tokenizer_for(sn_ctx *cx, sn_module *model, const char *path,
+                                         sn_data_kind kind, bool resuming)
+{
+    if (kind != SN_DATA_IDS && resuming && !sn_lm_has_text(cx, model))
+        sn_notice(cx,
+                  "note: the model has no tokenizer, and the run goes on taking the bytes of %s as "
+                  "its ids",
+                  path);
+    if (kind == SN_DATA_IDS || resuming)
+        return sn_lm_tokenizer_or_bytes(cx, model);
+    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
+    sn_check_tokenizer_fits(cx, model, tokenizer);
+    sn_error_within(cx, path);
+    return tokenizer;
+}
+
+/* A run that is `resuming` goes on with whatever it began on, which its fingerprint vouches for. */
 static corpus open_corpus(sn_ctx *cx, sn_module *model, const char *path,
-                          const sn_lm_data_opts *opts, sn_ids_opts ids_opts)
+                          const sn_lm_data_opts *opts, bool resuming)
 {
     const sn_dict *config = sn_module_config(cx, model);
     int64_t longest = sn_dict_int(cx, config, "seq");
@@ -59,18 +82,45 @@ static corpus open_corpus(sn_ctx *cx, sn_module *model, const char *path,
     if (!sn_ok(cx))
         return file;
 
-    if (holds_records(path)) {
+    sn_data_kind kind = kind_of(path, opts->format);
+    const sn_tokenizer *tokenizer = tokenizer_for(cx, model, path, kind, resuming);
+    if (kind == SN_DATA_RECORDS) {
         sn_records_opts fields = {.seq = file.seq,
                                   .text = opts->text_field,
                                   .prompt = opts->prompt_field,
                                   .completion = opts->completion_field,
                                   .messages = opts->messages_field};
-        file.records = sn_records_open(cx, model, path, &fields);
+        file.records = sn_records_read(cx, model, tokenizer, path, fields);
     } else {
-        file.ids = sn_ids_read(cx, path, sn_lm_tokenizer(cx, model), ids_opts);
+        bool as_text = opts->format == SN_FORMAT_TEXT;
+        sn_ids_opts how = {.as_text = as_text, .any_bytes = as_text || resuming};
+        file.ids = sn_ids_read(cx, path, tokenizer, how);
+        if (file.ids && sn_tensor_count(file.ids) == 0)
+            sn_fail(cx, SN_ERR_SHAPE, "%s is empty", path);
     }
     sn_blame_file(cx);
     return file;
+}
+
+/* Says what to do if the error that is held is that a part of the file is too small. */
+static void advise_on_part(sn_ctx *cx, const corpus *file, double from, double to, bool to_train_on)
+{
+    if (sn_error(cx) != SN_ERR_SHAPE)
+        return;
+    if (file->records) {
+        sn_error_clear(cx);
+        int64_t count = sn_records_count(file->records, SN_RECORDS_ALL);
+        sn_fail(
+            cx, SN_ERR_SHAPE,
+            "%s has %s, too few to hold a part out; give a file with --val, or --val-fraction 0",
+            file->path, sn_counted(cx, count, "record"));
+    } else if (to_train_on && to < 1) {
+        sn_error_advise(cx, "give more data, or a smaller --seq or --val-fraction");
+    } else if (to_train_on) {
+        sn_error_advise(cx, "give more data, or a smaller --seq");
+    } else if (from > 0) {
+        sn_error_advise(cx, "give a larger --val-fraction, or 0 for no validation");
+    }
 }
 
 /* The samples between two fractions of the file. Training needs whole windows; scoring does not. */
@@ -86,6 +136,7 @@ static sn_data *part_of(sn_ctx *cx, const corpus *file, double from, double to, 
                             .allow_short = !to_train_on};
     sn_data *part = file->records ? sn_records_data(cx, file->records, from, to)
                                   : sn_data_windows(cx, file->ids, &windows);
+    advise_on_part(cx, file, from, to, to_train_on);
     sn_blame_file(cx);
     return part;
 }
@@ -97,28 +148,60 @@ sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
     if (!SN_READ_OPTS(cx, "data", given, opts, size) || !SN_GIVEN(cx, "data", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    corpus file = open_corpus(cx, model, path, &given, (sn_ids_opts){0});
+    corpus file = open_corpus(cx, model, path, &given, false);
     return sn_scope_keep(cx, scope, part_of(cx, &file, 0, 1, false));
 }
 
 /* A run's data */
 
-static corpus open_for_run(sn_ctx *cx, const sn_run *run, const char *path)
+/* --format is for --val too, unless that is named as records or ids and DATA is named otherwise. */
+static sn_data_format format_of_val(const sn_run_opts *opts)
+{
+    sn_data_kind named = sn_kind_by_name(opts->val);
+    bool has_own_kind = named != SN_DATA_TEXT && named != sn_kind_by_name(opts->data);
+    return has_own_kind ? SN_FORMAT_DEFAULT : opts->format;
+}
+
+static corpus open_for_run(sn_ctx *cx, const sn_run *run, const char *path, sn_data_format format)
 {
     const sn_run_opts *opts = &run->opts;
     sn_lm_data_opts how = {.seq = opts->seq,
                            .text_field = opts->text_field,
                            .prompt_field = opts->prompt_field,
                            .completion_field = opts->completion_field,
-                           .messages_field = opts->messages_field};
-    /* A run goes on with the text that it began on, which its fingerprint vouches for. */
-    sn_ids_opts ids_opts = {.any_bytes = run->resuming};
-    return open_corpus(cx, run->outline, path, &how, ids_opts);
+                           .messages_field = opts->messages_field,
+                           .format = format};
+    return open_corpus(cx, run->outline, path, &how, run->resuming);
+}
+
+static void note_trained_on(sn_ctx *cx, const sn_run *run)
+{
+    sn_data_kind kind = kind_of(run->opts.data, run->opts.format);
+    sn_set_trained_on(cx, run->blueprint->config, kind);
+    sn_set_trained_on(cx, sn_module_config(cx, run->outline), kind);
+}
+
+/* Ids are checked as their batches come. Nearly any sample shows a vocabulary that is far too
+ * small, so one is tried before anything is written. */
+static void check_vocabulary(sn_ctx *cx, const sn_run *run)
+{
+    if (!sn_ok(cx) || run->resuming)
+        return;
+    sn_data_fetch(cx, run->train, (int64_t[]){0}, 1);
+    if (sn_error(cx) != SN_ERR_RANGE)
+        return;
+    if (run->opts.init)
+        sn_error_advise(cx, "make the ids with the tokenizer of the --init model");
+    else if (run->opts.config)
+        sn_error_advise(cx, "give the --config file a larger vocab_size");
+    else
+        sn_error_advise(cx, "give a --vocab that is above the largest id");
 }
 
 static int64_t default_seq(const sn_run *run, int64_t longest)
 {
-    bool tunes_on_text = run->opts.init && !holds_records(run->opts.data);
+    bool has_records = kind_of(run->opts.data, run->opts.format) == SN_DATA_RECORDS;
+    bool tunes_on_text = run->opts.init && !has_records;
     return tunes_on_text ? sn_imin(longest, TUNING_SEQ) : longest;
 }
 
@@ -191,11 +274,13 @@ void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
     opts->seq = sn_int_or(opts->seq, default_seq(run, longest));
     double held_out = opts->val ? 0 : sn_real_value(opts->val_fraction);
 
-    corpus file = open_for_run(cx, run, opts->data);
+    corpus file = open_for_run(cx, run, opts->data, opts->format);
+    note_trained_on(cx, run);
     run->train = sn_retain(part_of(cx, &file, 0, 1 - held_out, true));
+    check_vocabulary(cx, run);
     corpus val_file = file;
     if (opts->val) {
-        val_file = open_for_run(cx, run, opts->val);
+        val_file = open_for_run(cx, run, opts->val, format_of_val(opts));
         run->val = sn_retain(part_of(cx, &val_file, 0, 1, false));
     } else if (held_out > 0) {
         run->val = sn_retain(part_of(cx, &file, 1 - held_out, 1, false));

@@ -2,6 +2,7 @@
 #include "run/run.h"
 
 #include "base/os.h"
+#include "models/records.h"
 
 #include <math.h>
 
@@ -127,7 +128,8 @@ static sample first_sample(sn_ctx *cx, sn_data *data)
 static const char *sample_text(sn_ctx *cx, const sn_run *run)
 {
     sample first = first_sample(cx, run->train);
-    sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, run->outline);
+    sn_tokenizer *tokenizer = sn_lm_tokenizer_or_bytes(cx, run->outline);
+    int64_t ids_with_text = sn_lm_has_text(cx, run->outline) ? sn_tokenizer_size(tokenizer) : 0;
     sn_decoder *decoder = sn_decoder_new(cx, tokenizer);
     sn_buffer *text = sn_buffer_new(cx);
     int64_t gap_start = SHOWN_TOKENS / 2;
@@ -144,7 +146,7 @@ static const char *sample_text(sn_ctx *cx, const sn_run *run)
         if (left_out)
             continue;
         int32_t id = first.ids[t];
-        if (id < sn_tokenizer_size(tokenizer))
+        if (id < ids_with_text)
             sn_append(cx, text, "%s", sn_decoder_push(cx, decoder, id, NULL));
         else
             sn_append(cx, text, "<%" PRId32 ">", id);

@@ -25,6 +25,7 @@ static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
     };
     if (sn_error(cx) == SN_ERR_UNSUPPORTED) /* no such architecture */
         cx->status = SN_ERR_ARGUMENT;
+    sn_check_model_flags(cx, settings);
     return sn_blueprint_of_settings(cx, settings, NULL);
 }
 
@@ -67,13 +68,16 @@ static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
 static void choose_what_trains(sn_ctx *cx, const sn_run *run, sn_module *model, sn_source adapters)
 {
     const sn_run_opts *opts = &run->opts;
-    if (opts->lora != 0 && !run->resuming) {
+    if (sn_ok(cx) && opts->lora != 0 && !run->resuming) {
         sn_lora_opts lora = {
             .rank = opts->lora, .alpha = opts->lora_alpha, .targets = opts->lora_targets};
-        sn_lora_build(cx, adapters, model, lora);
+        if (sn_lora_build(cx, adapters, model, lora) == SN_ERR_ARGUMENT)
+            sn_error_within(cx, opts->lora_targets ? "--lora-targets" : "--lora");
     }
-    if (opts->freeze)
-        sn_module_freeze(cx, model, opts->freeze);
+    if (sn_ok(cx) && opts->freeze) {
+        if (sn_module_freeze(cx, model, opts->freeze) == SN_ERR_ARGUMENT)
+            sn_error_within(cx, "--freeze");
+    }
     if (opts->activations != SN_MEMORY_DEFAULT)
         sn_module_set_memory_mode(cx, model, opts->activations);
 }
@@ -87,12 +91,21 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
     bool from_file = run->resuming || opts->config || opts->init;
     run->blueprint =
         sn_retain(from_file ? blueprint_from_file(cx, run) : fresh_blueprint(cx, opts));
+    if (from_file)
+        sn_blame_file(cx);
+    if (!run->blueprint)
+        return;
+    sn_check_spec_for_run(cx, opts, run->blueprint->spec);
+    if (!sn_ok(cx))
+        return;
+
     run->outline = sn_retain(sn_lm_outline(cx, run->blueprint));
     if (from_file)
         sn_blame_file(cx);
     if (!run->resuming)
         sn_lora_remove(cx, run->outline);
     choose_what_trains(cx, run, run->outline, sn_outline_source());
+    sn_check_what_trains(cx, opts, run->outline);
 }
 
 sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run)

@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 #define PROGRAM_BYTES 6e6 /* its code and its libraries' */
-#define BYTES_PER_LOGGED_STEP 800
-#define DEFAULT_VALIDATIONS 20 /* the most that sn_validate_every_new() chooses */
 #define SHORTEST_ADVISED_SEQ 16
 
 /* How a step is cut up, which is what advice can change. */
@@ -75,32 +73,12 @@ static int64_t ranks_on_this_host(sn_ctx *cx)
 
 /* Disk */
 
-static double checkpoint_bytes(sn_ctx *cx, const sn_run *run)
-{
-    const sn_dict *costs =
-        sn_lm_forecast(cx, run->outline, &(sn_forecast_opts){.batch = 1, .seq = 1});
-    double weights = sn_dict_real(cx, costs, "weight_bytes");
-    double optimizer = optimizer_copies(run) * sn_dict_real(cx, costs, "gradient_bytes");
-    return (double)sn_ranks(cx, SN_GROUP_TENSOR) * (weights + optimizer);
-}
-
-/* The best and the periodic ones that are kept, the last, and one that is being written. */
-static double checkpoints_at_once(const sn_run *run, int64_t keep)
-{
-    const sn_run_opts *opts = &run->opts;
-    int64_t val_every = sn_int_or(opts->val_every, sn_ceil_div(opts->steps, DEFAULT_VALIDATIONS));
-    int64_t validations = run->val ? sn_ceil_div(opts->steps, val_every) : 0;
-    int64_t saves = opts->save_every > 0 ? opts->steps / opts->save_every : 0;
-    double best = (double)sn_imin(validations, sn_imax(keep, 1));
-    double periodic = (double)sn_imin(saves, keep);
-    return fmin((double)opts->steps, best + periodic + 2);
-}
-
 static double disk_bytes(sn_ctx *cx, const sn_run *run, int64_t keep)
 {
-    double logged_steps = (double)sn_ceil_div(run->opts.steps, run->opts.log_every);
-    return checkpoints_at_once(run, keep) * checkpoint_bytes(cx, run) +
-           BYTES_PER_LOGGED_STEP * logged_steps;
+    sn_scope scope = sn_scope_open(cx);
+    double bytes = sn_checkpoint_bytes(cx, run, keep) + sn_log_bytes(cx, run);
+    sn_scope_close(cx, scope);
+    return bytes;
 }
 
 /* What a resumed run's checkpoints take already. Hard links share a file's size. */
@@ -207,8 +185,8 @@ static const char *disk_advice(sn_ctx *cx, const sn_run *run)
         keep /= 2;
     if (disk_bytes(cx, run, keep) <= room)
         return sn_format(cx, "it would fit with --keep %" PRId64, keep);
-    if (checkpoints_at_once(run, 0) * checkpoint_bytes(cx, run) < room)
-        return "it would fit with a larger --log-every";
+    if (sn_checkpoint_bytes(cx, run, 0) < room)
+        return "it would fit with a larger --log-every and --val-every";
     return "free some, or give an --out on another disk";
 }
 

@@ -4,18 +4,17 @@
 #include "ckpt/members.h"
 #include "ckpt/restore.h"
 #include "models/settings.h"
+#include "nn/lora.h"
 
 #include <math.h>
 #include <string.h>
-
-#define NOTES_PREFIX "notes."
 
 typedef enum role {
     ONCE,     /* it concerns this invocation alone */
     MODEL,    /* it must agree with the model's config */
     FIXED,    /* inherited, and may not change */
     FLEXIBLE, /* inherited, and a change is announced */
-    MOVABLE,  /* inherited: a path whose content is checked, so that it may change in silence */
+    MOVABLE,  /* inherited: it leads to content that is checked, so it may change in silence */
 } role;
 
 typedef struct option {
@@ -27,6 +26,7 @@ typedef struct option {
 static const char *const optimizers[] = {"default", "adamw", "muon", "sgd", NULL};
 static const char *const schedules[] = {"default", "trapezoid", "cosine",
                                         "linear",  "constant",  NULL};
+static const char *const formats[] = {"default", "text", "jsonl", "json", NULL};
 static const char *const memory_modes[] = {"default", "store", "recompute", "rebuild", NULL};
 
 /* clang-format off */
@@ -58,13 +58,14 @@ static const option options[] = {
     OPTION("hidden", hidden, INT, MODEL),
     OR_ZERO("dropout", dropout, REAL, MODEL),
     OPTION("config", config, TEXT, ONCE),
-    OPTION("init", init, TEXT, FIXED),
+    OPTION("init", init, TEXT, MOVABLE),
 
     OPTION("freeze", freeze, TEXT, FIXED),
     OPTION("lora", lora, INT, FIXED),
     OPTION("lora-alpha", lora_alpha, REAL, FIXED),
     OPTION("lora-targets", lora_targets, TEXT, FIXED),
 
+    CHOICE("format", format, formats, MOVABLE),
     OPTION("text-field", text_field, TEXT, FIXED),
     OPTION("prompt-field", prompt_field, TEXT, FIXED),
     OPTION("completion-field", completion_field, TEXT, FIXED),
@@ -97,6 +98,8 @@ static const option options[] = {
     OR_ZERO("keep", keep, INT, FLEXIBLE),
     OPTION("log-every", log_every, INT, FLEXIBLE),
     OPTION("track-norms", track_norms, FLAG, FLEXIBLE),
+    OPTION("mean-square", mean_square, FLAG, FLEXIBLE),
+    OPTION("show", show, TEXT, FLEXIBLE),
     OPTION("fdiff", fdiff, FLAG, FLEXIBLE),
     OPTION("causality-every", causality_every, INT, FLEXIBLE),
 
@@ -184,16 +187,36 @@ static void check_number(sn_ctx *cx, const sn_run_opts *opts, const option *row)
     }
 }
 
+static void check_limit(sn_ctx *cx, const char *flag, int64_t value, int64_t max)
+{
+    if (value > max)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--%s must be at most %" PRId64, flag, max);
+}
+
+static void check_limits(sn_ctx *cx, const sn_run_opts *opts)
+{
+    check_limit(cx, "batch", opts->batch, INT32_MAX);
+    check_limit(cx, "layers", opts->layers, SN_MAX_LAYERS);
+    check_limit(cx, "width", opts->width, SN_MAX_WIDTH);
+    check_limit(cx, "heads", opts->heads, SN_MAX_WIDTH);
+    check_limit(cx, "seq", opts->seq, SN_MAX_WIDTH);
+    check_limit(cx, "vocab", opts->vocab, SN_MAX_WIDTH);
+    check_limit(cx, "hidden", opts->hidden, SN_MAX_WIDTH);
+    check_limit(cx, "window", opts->window, SN_MAX_WIDTH);
+    check_limit(cx, "rank", opts->rank, SN_MAX_WIDTH);
+    check_limit(cx, "lora", opts->lora, SN_MAX_LORA_RANK);
+}
+
 static void check_ranges(sn_ctx *cx, const sn_run_opts *opts)
 {
     for (const option *row = options; row < OPTIONS_END; row++)
         check_number(cx, opts, row);
-    if (opts->batch > INT32_MAX)
-        sn_fail(cx, SN_ERR_ARGUMENT, "--batch must be at most %d", INT32_MAX);
+    check_limits(cx, opts);
     if (opts->val_fraction >= 1)
         sn_fail(cx, SN_ERR_ARGUMENT, "--val-fraction must be below 1");
     sn_check_range(cx, "run", "optimizer", opts->optimizer, 0, SN_OPTIMIZER_SGD);
     sn_check_range(cx, "run", "schedule", opts->schedule, 0, SN_SCHEDULE_CONSTANT);
+    sn_check_range(cx, "run", "format", opts->format, 0, SN_FORMAT_JSON);
 }
 
 static void refuse_together(sn_ctx *cx, const char *one, const char *other)
@@ -243,12 +266,21 @@ static const char *show(sn_ctx *cx, const sn_dict *dict, const char *key)
 static const char *show_stored(sn_ctx *cx, const sn_run *run, const option *row)
 {
     char key[64];
-    const char *prefix = row->role == MODEL ? SN_CONFIG_PREFIX : NOTES_PREFIX;
+    const char *prefix = row->role == MODEL ? SN_CONFIG_PREFIX : SN_NOTES_PREFIX;
     sn_print(key, sizeof key, "%s%s", prefix, row->member.key);
     for (char *c = key; row->role == MODEL && *c; c++)
         if (*c == '-')
             *c = '_';
     return show(cx, run->checkpoint, key);
+}
+
+static void refuse_change(sn_ctx *cx, const sn_run *run, const char *flag, const char *was,
+                          const char *now)
+{
+    sn_fail(cx, SN_ERR_STATE,
+            "cannot resume from %s: --%s was %s, and cannot change to %s; leave it out, or start a "
+            "new run with another --out",
+            run->checkpoint_path, flag, was, now);
 }
 
 static void compare_options(sn_ctx *cx, const sn_run *run, role which)
@@ -268,19 +300,20 @@ static void compare_options(sn_ctx *cx, const sn_run *run, role which)
         if (which == FLEXIBLE)
             sn_notice(cx, "--%s changes from %s to %s", flag, was, now);
         else
-            sn_fail(cx, SN_ERR_STATE, "cannot resume from %s: --%s was %s, and cannot change to %s",
-                    run->checkpoint_path, flag, was, now);
+            refuse_change(cx, run, flag, was, now);
     }
 }
 
 void sn_inherit_run_opts(sn_ctx *cx, sn_run *run)
 {
-    const sn_dict *notes = sn_dict_under(cx, run->checkpoint, NOTES_PREFIX);
+    const sn_dict *notes = sn_dict_under(cx, run->checkpoint, SN_NOTES_PREFIX);
     if (!sn_dict_kind(notes, "data"))
         sn_fail(cx, SN_ERR_STATE,
                 "cannot resume from %s: it was not written by `sennit train`; --init starts a new "
                 "run from its weights",
                 run->checkpoint_path);
+    if (run->opts.init && !sn_dict_kind(notes, "init"))
+        refuse_change(cx, run, "init", "not set", run->opts.init);
     compare_options(cx, run, MODEL);
     compare_options(cx, run, FIXED);
     compare_options(cx, run, FLEXIBLE); /* last, so that a run that is refused announces nothing */

@@ -34,7 +34,10 @@ static void settle_options(sn_ctx *cx, sn_run *run)
         sn_inherit_run_opts(cx, run);
     if (!run->opts.data)
         sn_fail(cx, SN_ERR_ARGUMENT, "give a file to train on; usage: sennit train DATA --out RUN");
+    if (run->opts.mean_square && !run->opts.track_norms)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--mean-square needs --track-norms");
     sn_keep_run_strings(cx, run);
+    sn_protect_run_inputs(cx, run);
     sn_fill_run_defaults(cx, &run->opts);
 }
 
@@ -54,6 +57,7 @@ sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size)
     settle_options(cx, run);
     use_seed(cx, run);
     sn_plan_run_model(cx, run);
+    sn_check_moved_init(cx, run);
     sn_open_run_data(cx, run, &given);
     if (sn_ok(cx))
         sn_fill_run_rates(cx, &run->opts, run->blueprint->spec->body.width);

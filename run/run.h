@@ -9,6 +9,8 @@
 #include "base/options.h"
 #include "models/blueprint.h"
 
+#define SN_NOTES_PREFIX "notes." /* of the inherited options in a checkpoint */
+
 /* The positions of the samples to train on. */
 typedef struct sn_lengths {
     int64_t mean, longest;
@@ -66,6 +68,23 @@ void sn_blame_file(sn_ctx *cx);
  * that holds another run. */
 void sn_read_run_checkpoint(sn_ctx *cx, sn_run *run);
 
+/* inputs.c */
+
+/* Refuses an --out in which the run would overwrite one of its inputs, or change its meaning. */
+void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run);
+
+/* Does a resumed run have another --init than its checkpoint notes? */
+bool sn_init_has_moved(sn_ctx *cx, const sn_run *run);
+
+/* Refuses such an --init if it is not the model that the run began from. It needs the outline. */
+void sn_check_moved_init(sn_ctx *cx, const sn_run *run);
+
+/* model_flags.c: what the layers would refuse in their own words, these refuse in the flags' */
+
+void sn_check_model_flags(sn_ctx *cx, sn_lm_opts settings);
+void sn_check_spec_for_run(sn_ctx *cx, const sn_run_opts *opts, const sn_spec *spec);
+void sn_check_what_trains(sn_ctx *cx, const sn_run_opts *opts, sn_module *model);
+
 /* model.c */
 
 void sn_plan_run_model(sn_ctx *cx, sn_run *run); /* sets the blueprint and the outline */
@@ -83,6 +102,12 @@ void sn_fill_run_rates(sn_ctx *cx, sn_run_opts *opts, int64_t width);
 sn_optim *sn_run_optimizer_new(sn_ctx *cx, const sn_run_opts *opts, sn_module *model);
 sn_schedule *sn_run_schedule_new(sn_ctx *cx, const sn_run_opts *opts);
 
+/* disk.c */
+
+/* The most that the run's files take at once, if it keeps `keep` checkpoints of each kind. */
+double sn_checkpoint_bytes(sn_ctx *cx, const sn_run *run, int64_t keep);
+double sn_log_bytes(sn_ctx *cx, const sn_run *run);
+
 /* needs.c */
 
 sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run);
@@ -90,12 +115,18 @@ sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run);
 /* Why the run cannot fit, and the flags with which it would; or NULL if it fits. */
 const char *sn_run_refusal(sn_ctx *cx, const sn_run *run, sn_status *status);
 
-/* callbacks.c and baseline.c */
+/* callbacks.c, baseline.c and show.c */
 
 void sn_add_run_callbacks(sn_ctx *cx, sn_run *run, sn_trainer *trainer);
 
 /* Scores the model that a run starts from, and says so if the run never beats it. */
 sn_callback *sn_baseline_new(sn_ctx *cx, sn_run *run);
+
+/* The names of --show, ending with NULL; NULL without it. */
+const char *const *sn_shown_metrics(sn_ctx *cx, const sn_run_opts *opts);
+
+/* Announces the names of --show that the run does not log. */
+sn_callback *sn_show_check_new(sn_ctx *cx, sn_run *run);
 
 /* One line beside the progress bar, if the run shows one. */
 void sn_run_say(sn_ctx *cx, const sn_run *run, const char *line);

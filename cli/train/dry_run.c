@@ -11,6 +11,12 @@ static const char *count_in(sn_ctx *cx, const sn_dict *forecast, const char *key
     return sn_count_text(cx, sn_dict_int(cx, forecast, key));
 }
 
+static const char *counted_in(sn_ctx *cx, const sn_dict *forecast, const char *key,
+                              const char *noun)
+{
+    return sn_counted(cx, sn_dict_int(cx, forecast, key), noun);
+}
+
 static const char *size_in(sn_ctx *cx, const sn_dict *forecast, const char *key)
 {
     return sn_size_text(cx, sn_dict_real(cx, forecast, key));
@@ -31,8 +37,8 @@ static void print_model(sn_ctx *cx, const sn_dict *forecast)
 {
     const char *shape = "from a config";
     if (sn_dict_kind(forecast, "config.arch"))
-        shape = sn_format(cx, "%s, %s layers", value_text(cx, forecast, "config.arch"),
-                          value_text(cx, forecast, "config.layers"));
+        shape = sn_format(cx, "%s, %s", value_text(cx, forecast, "config.arch"),
+                          counted_in(cx, forecast, "config.layers", "layer"));
     printf("model   %s, width %s, vocabulary %s: %s parameters, of which %s train\n", shape,
            value_text(cx, forecast, "config.width"), count_in(cx, forecast, "config.vocab"),
            count_in(cx, forecast, "parameters"), count_in(cx, forecast, "trained_parameters"));
@@ -40,9 +46,9 @@ static void print_model(sn_ctx *cx, const sn_dict *forecast)
 
 static void print_data(sn_ctx *cx, const sn_dict *forecast)
 {
-    printf("data    %s sequences to train on and %s to validate on, of %s tokens",
-           count_in(cx, forecast, "train_samples"), count_in(cx, forecast, "val_samples"),
-           count_in(cx, forecast, "mean_length"));
+    printf("data    %s to train on and %s to validate on, of %s",
+           counted_in(cx, forecast, "train_samples", "sequence"),
+           count_in(cx, forecast, "val_samples"), counted_in(cx, forecast, "mean_length", "token"));
     if (sn_dict_int(cx, forecast, "mean_length") < sn_dict_int(cx, forecast, "longest_length"))
         printf(" on average and at most %s", count_in(cx, forecast, "longest_length"));
     putchar('\n');

@@ -37,7 +37,7 @@ const flag train_flags[] = {
     FLAG("lora-alpha", run.lora_alpha, REAL, "A", "they are scaled by A / RANK; default: 2 RANK"),
     FLAG("lora-targets", run.lora_targets, TEXT, "PATTERNS", "such as attn.q,attn.v; default: all linear layers"),
 
-    RECORD_FLAGS(run),
+    DATA_FLAGS(run),
 
     GROUP("variants"),
     FLAG("attention", run.attention, CHOICE, "softmax|linformer|chunked", "default: the architecture's"),
@@ -70,6 +70,8 @@ const flag train_flags[] = {
     FLAG("keep", run.keep, NATURAL, "K", "best and periodic checkpoints to keep, of each; default 1"),
     FLAG("log-every", run.log_every, POSITIVE, "N", "default 10"),
     FLAG("track-norms", run.track_norms, SWITCH, NULL, "log each parameter's gradient norm"),
+    FLAG("mean-square", run.mean_square, SWITCH, NULL, "with --track-norms: log the mean square in place of the L2 norm"),
+    FLAG("show", run.show, TEXT, "NAMES", "metrics on the progress bar, such as train/loss,train/lr; default: the losses"),
     FLAG("fdiff", run.fdiff, SWITCH, NULL, "log how each metric changed"),
     FLAG("causality-every", run.causality_every, POSITIVE, "N", "probe for leaks from the future"),
     PROFILE_FLAG,

@@ -85,6 +85,7 @@ static int run_command(sn_ctx *cx, args *call)
     catch_signals();
     train_options *options = call->options;
     exclude(cx, call, "dry-run", SN_NAMES("profile"));
+    exclude(cx, call, "quiet", SN_NAMES("show"));
     options->run.data = call->operands[0];
     options->run.progress = options->quiet ? NULL : stderr;
     sn_run *run = sn_run_new(cx, &options->run);

@@ -64,6 +64,7 @@ static inline sn_data *sn_data_windows(sn_ctx *cx, sn_tensor *series, const sn_d
 
 /* The ids of a file, as a read-only tensor [N] of integers that is mapped, not read in. By its name
  * it is NumPy's .npy, a .bin of llm.c or nanoGPT, or else text, and any of them may end in .gz.
+ * The name of an archive, a file of tensors, a document or the like is an error.
  * Text goes through the tokenizer, by way of a temporary file; with NULL, its bytes are the ids.
  * The dtype is the file's; sn_cast() a part to i32 for sn_decode() or a model. */
 SN_API sn_tensor *sn_ids_open(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer);

@@ -32,6 +32,14 @@ typedef enum sn_run_schedule {
     SN_SCHEDULE_CONSTANT,
 } sn_run_schedule;
 
+/* What a file of data holds, whatever it is named. */
+typedef enum sn_data_format {
+    SN_FORMAT_DEFAULT, /* what its extension says */
+    SN_FORMAT_TEXT,    /* any bytes */
+    SN_FORMAT_JSONL,   /* records, one on each line or all in one array */
+    SN_FORMAT_JSON,    /* the same */
+} sn_data_format;
+
 /* Each field is the flag of that name, and has its default: `val_every` is --val-every, which is
  * also what messages call it. `sennit train --help` and docs/command.md describe them. Zero leaves
  * a flag out, so that a resumed run inherits it; to give a flag the value 0, use SN_ZERO or
@@ -61,7 +69,8 @@ typedef struct sn_run_opts {
     double lora_alpha;
     const char *lora_targets;
 
-    /* The fields of records */
+    /* How the data is read */
+    sn_data_format format;
     const char *text_field, *prompt_field, *completion_field, *messages_field;
 
     /* The recipe */
@@ -75,12 +84,14 @@ typedef struct sn_run_opts {
     double val_fraction;
     int64_t val_every, val_tokens, patience;
     int64_t save_every, keep, log_every, causality_every;
-    FILE *progress; /* for the progress bar; default: none, as with --quiet */
+    const char *show; /* names with commas between */
+    FILE *progress; /* for the progress bar and the best checkpoints; default: none, as with --quiet
+                     */
 
     sn_memory_mode activations;
     bool resume;
     bool share_projections;
-    bool track_norms, fdiff;
+    bool track_norms, mean_square, fdiff;
 } sn_run_opts;
 
 typedef struct sn_run sn_run;
@@ -116,10 +127,11 @@ SN_API bool sn_run_finished(const sn_run *run);
 typedef struct sn_lm_data_opts {
     int64_t seq; /* the length of a window, and the most of a record; default: the model's */
     const char *text_field, *prompt_field, *completion_field, *messages_field;
+    sn_data_format format;
 } sn_lm_data_opts;
 
-/* All of a file in a model's ids, as `sennit eval` scores it. By its name the file holds records,
- * ids or text. An error is SN_ERR_ARGUMENT exactly when the options are wrong. */
+/* All of a file in a model's ids, as `sennit eval` scores it. By its name or `format` the file
+ * holds records, ids or text. An error is SN_ERR_ARGUMENT exactly when the options are wrong. */
 SN_API sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
                                       const sn_lm_data_opts *opts, size_t size);
 static inline sn_data *sn_lm_data_open(sn_ctx *cx, sn_module *model, const char *path,

@@ -160,7 +160,7 @@ TEST(a_run_that_learns_nothing_says_that_its_base_is_better)
 TEST(too_few_records_to_hold_some_out_are_an_error)
 {
     write_text("data.jsonl", PAIR);
-    expect_text(sennit(TUNE "--out @run").err, "1 are too few");
+    expect_text(sennit(TUNE "--out @run").err, "has 1 record, too few");
 }
 
 TEST(too_large_a_batch_is_an_error)
@@ -175,7 +175,7 @@ TEST(a_batch_with_nothing_to_score_leaves_the_weights_and_logs_finite)
     write_text("data.jsonl", "{\"text\":\"\"}\n" PAIR);
     outcome run = sennit(TUNE "--out @run --batch 1 --val-fraction 0 --log-every 1");
     expect_exit(run, 0);
-    expect_text(run.err, "1 of 2 records have nothing to score");
+    expect_text(run.err, "1 of 2 records has nothing to score");
     expect_text_lacks(timeless_log(scratch("run")), "null");
     expect(isfinite(numeric_field(sennit("eval @run @data.jsonl --json"), "loss")));
 }

@@ -1,0 +1,127 @@
+/* A run's input files: keeping them from its output, and following an --init that has moved. */
+#include "run/run.h"
+
+#include <sennit/checkpoint.h>
+
+#include "ckpt/restore.h"
+#include "nn/lora.h"
+
+#include <string.h>
+
+/* What the run would harm */
+
+/* Does a run write, replace or remove the files of this name in its folder? */
+static bool is_written_by_runs(const char *name)
+{
+    const char *const *fixed = SN_NAMES("metrics.jsonl", "metrics.csv", SN_LAST_CHECKPOINT,
+                                        SN_BEST_CHECKPOINT, "sound.ckpt");
+    bool is_kept_checkpoint = sn_starts_with(name, "epoch=") && sn_ends_with(name, ".ckpt");
+    return sn_name_index(fixed, name) >= 0 || is_kept_checkpoint ||
+           sn_starts_with(name, "events.out.tfevents.");
+}
+
+/* Files are compared, not paths, so that a link is seen through. `path` may be NULL. */
+static void protect_file(sn_ctx *cx, const char *out, const char *flag, const char *path)
+{
+    if (!path || !sn_is_folder(out))
+        return;
+    for (const char *const *name = sn_list_folder(cx, out); *name; name++)
+        if (is_written_by_runs(*name) && sn_same_file(sn_path(cx, out, *name), path))
+            sn_fail(cx, SN_ERR_ARGUMENT,
+                    "--out %s would overwrite %s %s, for a run writes %s in its folder; choose "
+                    "another --out",
+                    out, flag, path, *name);
+}
+
+/* What a model's folder stands for is decided by which checkpoints and JSON files it holds. */
+static bool changes_meaning_of(sn_ctx *cx, const char *out, const char *model)
+{
+    if (sn_same_file(out, model))
+        return true;
+    size_t length = strlen(out);
+    while (length > 1 && out[length - 1] == '/')
+        length--;
+    const char *entry = sn_format(cx, "%.*s", (int)length, out);
+    bool looks_like_its_file = sn_ends_with(entry, ".ckpt") || sn_ends_with(entry, ".json");
+    return looks_like_its_file && sn_same_file(sn_folder_of(cx, entry), model);
+}
+
+void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run)
+{
+    if (!sn_ok(cx))
+        return;
+    const sn_run_opts *opts = &run->opts;
+    protect_file(cx, opts->out, "DATA", opts->data);
+    protect_file(cx, opts->out, "--val", opts->val);
+    protect_file(cx, opts->out, "--config", opts->config);
+
+    /* A run that goes on where it was changes nothing that it has not changed already. */
+    bool carries_on = run->resuming && opts->resume && !sn_init_has_moved(cx, run);
+    if (!opts->init || carries_on)
+        return;
+    protect_file(cx, opts->out, "--init", opts->init);
+    if (changes_meaning_of(cx, opts->out, opts->init))
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "--out %s would change which model --init %s stands for; choose another --out",
+                opts->out, opts->init);
+}
+
+/* An --init that has moved */
+
+bool sn_init_has_moved(sn_ctx *cx, const sn_run *run)
+{
+    if (!sn_ok(cx) || !run->resuming || !run->opts.init)
+        return false;
+    const char *noted = sn_dict_text(cx, run->checkpoint, SN_NOTES_PREFIX "init");
+    return noted && strcmp(noted, run->opts.init) != 0;
+}
+
+static bool same_values(sn_ctx *cx, sn_tensor *a, sn_tensor *b)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_tensor *first = sn_packed(cx, sn_cast(cx, a, SN_F32));
+    const sn_tensor *second = sn_packed(cx, sn_cast(cx, b, SN_F32));
+    bool same = first && second && sn_bytes_of(first) == sn_bytes_of(second) &&
+                memcmp(first->data, second->data, (size_t)sn_bytes_of(first)) == 0;
+    sn_scope_close(cx, scope);
+    return same;
+}
+
+/* What the run has left frozen is still the base model's, unless that had adapters to merge. */
+static const char *frozen_difference(sn_ctx *cx, const sn_run *run, const sn_blueprint *base)
+{
+    if (sn_lora_of_config(cx, base->config).rank != 0)
+        return NULL;
+    const sn_dict *params = sn_base_params(cx, run->outline);
+    for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
+        const char *path = sn_dict_name(params, i);
+        if (sn_is_tracked(sn_dict_tensor_at(params, i)))
+            continue;
+        sn_tensor *own = sn_dict_tensor(cx, run->blueprint->weights, path);
+        if (!same_values(cx, own, sn_dict_tensor(cx, base->weights, path)))
+            return sn_format(cx, "the values of %s", path);
+    }
+    return NULL;
+}
+
+void sn_check_moved_init(sn_ctx *cx, const sn_run *run)
+{
+    if (!sn_init_has_moved(cx, run))
+        return;
+    sn_scope scope = sn_scope_open(cx);
+    const char *init = run->opts.init;
+    const char *noted = sn_dict_text(cx, run->checkpoint, SN_NOTES_PREFIX "init");
+    const sn_blueprint *base = sn_blueprint_open(cx, init, (sn_lm_open_opts){0});
+    sn_blame_file(cx);
+    const char *difference = base ? sn_spec_difference(base->spec, run->blueprint->spec) : NULL;
+    if (base && !difference)
+        difference = frozen_difference(cx, run, base);
+    if (difference)
+        sn_fail(cx, SN_ERR_STATE,
+                "cannot resume from %s: --init was %s, and %s is another model, which differs in "
+                "%s; leave it out, or start a new run with another --out",
+                run->checkpoint_path, noted, init, difference);
+    sn_notice(cx, "--init changes from %s to %s; the weights are still the checkpoint's", noted,
+              init);
+    sn_scope_close(cx, scope);
+}
