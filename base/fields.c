@@ -1,3 +1,4 @@
+/* Reading the fields of a JSON object. */
 #include "base/fields.h"
 
 static const char *path_of(sn_fields f, const char *key)
@@ -18,9 +19,16 @@ void sn_field_error(sn_fields f, const char *key, const char *format, ...)
 
 sn_fields sn_fields_of(sn_ctx *cx, json_t *value, const char *path)
 {
-    sn_fields f = {cx, json_is_object(value) ? value : NULL, path};
+    sn_fields f = {.cx = cx, .object = json_is_object(value) ? value : NULL, .path = path};
     if (value && !f.object)
         sn_field_error(f, NULL, "it is %s, but must be an object", sn_json_kind(value));
+    return f;
+}
+
+sn_fields sn_track_fields(sn_fields f)
+{
+    if (f.object)
+        f.unread = sn_json_root(f.cx, json_copy(f.object));
     return f;
 }
 
@@ -47,18 +55,24 @@ void sn_need_fields(sn_fields f, const char *const *keys)
             sn_field_error(f, *keys, "it is missing");
 }
 
+bool sn_field_is_set(sn_fields f, const char *key)
+{
+    const json_t *value = sn_field(f, key);
+    return json_is_true(value) || json_object_size(value) > 0 || json_array_size(value) > 0 ||
+           json_number_value(value) != 0 || json_string_length(value) > 0;
+}
+
 void sn_refuse_fields(sn_fields f, const char *const *keys)
 {
-    for (; *keys; keys++) {
-        const json_t *value = sn_field(f, *keys);
-        if (json_is_true(value) || json_is_object(value) || json_is_array(value) ||
-            json_number_value(value) != 0 || json_string_length(value) > 0)
-            sn_field_error(f, *keys, "%.80s is not supported", sn_json_canonical(f.cx, value));
-    }
+    for (; *keys; keys++)
+        if (sn_field_is_set(f, *keys))
+            sn_field_error(f, *keys, "%.80s is not supported",
+                           sn_json_canonical(f.cx, sn_field(f, *keys)));
 }
 
 json_t *sn_field(sn_fields f, const char *key)
 {
+    json_object_del(f.unread, key);
     json_t *value = json_object_get(f.object, key);
     return json_is_null(value) ? NULL : value;
 }

@@ -8,6 +8,7 @@ typedef struct sn_fields {
     sn_ctx *cx;
     json_t *object; /* NULL reads as an object with no fields */
     const char *path;
+    json_t *unread; /* or NULL; see sn_track_fields() */
 } sn_fields;
 
 /* Raises "path.key: message". `key` may be NULL. */
@@ -16,11 +17,17 @@ void sn_field_error(sn_fields fields, const char *key, const char *format, ...) 
 /* Checks that `value` is an object. */
 sn_fields sn_fields_of(sn_ctx *cx, json_t *value, const char *path);
 
+/* The same fields, whose `unread` is an object of those that have not been asked for since. */
+sn_fields sn_track_fields(sn_fields fields);
+
 /* Refuses any other key, and suggests the nearest. */
 void sn_only_fields(sn_fields fields, const char *const *keys);
 void sn_need_fields(sn_fields fields, const char *const *keys);
 
-/* Refuses these keys unless they are null, false, zero or "". */
+/* Is it anything but absent, null, false, zero or empty? */
+bool sn_field_is_set(sn_fields fields, const char *key);
+
+/* Refuses those of these keys that are set. */
 void sn_refuse_fields(sn_fields fields, const char *const *keys);
 
 /* A field that is absent or null gives the fallback. */

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -99,6 +100,15 @@ const char *sn_folder_of(sn_ctx *cx, const char *path)
 const char *sn_path(sn_ctx *cx, const char *folder, const char *name)
 {
     return sn_format(cx, "%s%s%s", folder, sn_ends_with(folder, "/") ? "" : "/", name);
+}
+
+const char *sn_real_path(sn_ctx *cx, const char *path)
+{
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved))
+        return sn_format(cx, "%s", resolved);
+    sn_file_error(cx, path, "resolve");
+    return "";
 }
 
 /* Appends each name with its NUL, and returns how many there are. */

@@ -16,6 +16,7 @@ bool sn_is_occupied(sn_ctx *cx, const char *path); /* by a file or folder that i
 const char *sn_base_name(const char *path);
 const char *sn_folder_of(sn_ctx *cx, const char *path);
 const char *sn_path(sn_ctx *cx, const char *folder, const char *name);
+const char *sn_real_path(sn_ctx *cx, const char *path); /* absolute and without links; it exists */
 
 /* The names in a folder, sorted, ending with NULL, without "." and "..". */
 const char *const *sn_list_folder(sn_ctx *cx, const char *folder);

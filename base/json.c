@@ -1,7 +1,7 @@
 /* Reading, building and writing JSON with jansson. */
 #include "base/json.h"
 
-#include "base/mapping.h"
+#include "base/model_files.h"
 #include "base/temp_file.h"
 #include "base/utf8.h"
 
@@ -51,7 +51,7 @@ json_t *sn_json_parse(sn_ctx *cx, const char *bytes, int64_t count)
 
 json_t *sn_json_read(sn_ctx *cx, const char *path)
 {
-    const sn_mapping *file = sn_map_path(cx, path);
+    const sn_mapping *file = sn_map_model_file(cx, path);
     if (!file)
         return NULL;
     json_t *tree = sn_json_parse(cx, file->bytes, file->size);

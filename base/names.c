@@ -2,6 +2,7 @@
 #include "base/strings.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,14 @@ static int compare_names(const void *a, const void *b)
 void sn_sort_names(const char **names, int64_t count)
 {
     qsort(names, (size_t)count, sizeof *names, compare_names);
+}
+
+bool sn_matches_any(const char *const *patterns, const char *name)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, name, 0) == 0)
+            return true;
+    return false;
 }
 
 int sn_name_index(const char *const *names, const char *name)

@@ -52,8 +52,9 @@ void sn_sort_names(const char **names, int64_t count);
 
 /* Lists of names end with NULL. */
 #define SN_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-int sn_name_index(const char *const *names, const char *name);   /* -1 if absent */
-const char *sn_join_names(sn_ctx *cx, const char *const *names); /* "a, b or c" */
+int sn_name_index(const char *const *names, const char *name);      /* -1 if absent */
+bool sn_matches_any(const char *const *patterns, const char *name); /* shell patterns */
+const char *sn_join_names(sn_ctx *cx, const char *const *names);    /* "a, b or c" */
 
 /* The one that `name` is a slip or a beginning of, or NULL if none is that close. */
 const char *sn_nearest_name(const char *const *names, const char *name);

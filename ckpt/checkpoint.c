@@ -1,5 +1,6 @@
 /* The checkpoint format: safetensors whose metadata holds typed values and checksums. */
 #include "base/gzip.h"
+#include "base/model_files.h"
 #include "ckpt/safetensors.h"
 #include "ckpt/values.h"
 
@@ -170,7 +171,7 @@ static sn_dict *read_checkpoint(sn_ctx *cx, const char *path, bool with_tensors)
     if (!SN_GIVEN(cx, "checkpoint", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    sn_mapping *file = sn_map_path(cx, path);
+    sn_mapping *file = sn_map_model_file(cx, path);
     if (!file)
         return NULL;
     sn_dict *tensors = sn_dict_new(cx);

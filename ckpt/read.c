@@ -1,5 +1,6 @@
 /* Reading safetensors. Nothing in the header is believed until it has been checked. */
 #include "base/json.h"
+#include "base/model_files.h"
 #include "ckpt/safetensors.h"
 
 #include <stdlib.h>
@@ -143,9 +144,7 @@ static int64_t header_length(sn_ctx *cx, const sn_mapping *file)
     if (file->size >= SN_LENGTH_BYTES)
         memcpy(&length, file->bytes, SN_LENGTH_BYTES);
 
-    if (file->size == 0)
-        sn_fail(cx, SN_ERR_FORMAT, "not a safetensors file: it is empty");
-    else if (length == 0 || length > SN_MAX_TEXT_BYTES)
+    if (length == 0 || length > SN_MAX_TEXT_BYTES)
         sn_fail(cx, SN_ERR_FORMAT,
                 "not a safetensors file: it does not start with the length of a header");
     else if (SN_LENGTH_BYTES + (int64_t)length > file->size)
@@ -198,7 +197,7 @@ sn_dict *sn_safetensors_read(sn_ctx *cx, const char *path)
     if (!SN_GIVEN(cx, "safetensors", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    sn_mapping *file = sn_map_path(cx, path);
+    sn_mapping *file = sn_map_model_file(cx, path);
     if (!file)
         return NULL;
     sn_dict *tensors = sn_dict_new(cx);

@@ -2,6 +2,7 @@
 #include "tensor/mapped.h"
 
 #include "base/gzip.h"
+#include "base/model_files.h"
 #include "tensor/kernels.h"
 
 #include <string.h>
@@ -40,7 +41,7 @@ sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t)
 sn_tensor *sn_small_file(sn_ctx *cx, const char *path)
 {
     sn_scope scope = sn_scope_open(cx);
-    const sn_mapping *file = sn_map_path(cx, path);
+    const sn_mapping *file = sn_map_model_file(cx, path);
     sn_tensor *copy = NULL;
     if (file && file->size > SN_MAX_TEXT_BYTES)
         sn_fail(cx, SN_ERR_FORMAT, "%s: it has %" PRId64 " bytes, and the limit is %d", path,
