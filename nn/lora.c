@@ -106,7 +106,7 @@ sn_tensor *sn_lora_apply(sn_ctx *cx, const sn_linear_layer *linear, sn_tensor *x
     return sn_linear(cx, narrow, b, NULL, &(sn_linear_opts){.addend = addend});
 }
 
-/* Merging */
+/* The base weights */
 
 sn_dict *sn_base_params(sn_ctx *cx, sn_module *model)
 {
@@ -119,6 +119,27 @@ sn_dict *sn_base_params(sn_ctx *cx, sn_module *model)
     }
     return base;
 }
+
+static void note_change(sn_ctx *cx, sn_module *model, const char *cause)
+{
+    if (!model->config || sn_dict_kind(model->config, SN_ORIGIN_CHANGED))
+        return;
+    if (sn_dict_count(sn_dict_under(cx, model->config, SN_ORIGIN_PREFIX)) > 0)
+        sn_dict_set_text(cx, model->config, SN_ORIGIN_CHANGED, cause);
+}
+
+void sn_note_training(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *base = sn_base_params(cx, model);
+    for (int64_t i = 0; i < sn_dict_count(base); i++) {
+        if (sn_is_tracked(sn_dict_tensor_at(base, i))) {
+            note_change(cx, model, "training");
+            return;
+        }
+    }
+}
+
+/* Merging */
 
 /* matrix += scale * B A */
 static void add_update(sn_ctx *cx, const sn_linear_layer *linear, sn_tensor *matrix)
@@ -161,8 +182,10 @@ static sn_status detach_adapters(sn_ctx *cx, sn_module *model, bool merge)
         sn_linear_layer *linear = sn_as_linear(layer);
         if (!linear || !linear->lora_a)
             continue;
-        if (merge)
+        if (merge) {
+            note_change(cx, model, "the merge of an earlier adapter");
             add_update(cx, linear, linear->weight);
+        }
         if (!sn_ok(cx))
             break;
         linear->lora_a = NULL;

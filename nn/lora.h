@@ -9,6 +9,9 @@
 #define SN_LORA_PREFIX "lora." /* of its options in a config, and of its parameters in a layer */
 #define SN_MAX_LORA_RANK 4096
 
+/* In a config that has an origin: what first made the base weights differ from it. */
+#define SN_ORIGIN_CHANGED SN_ORIGIN_PREFIX "changed_by"
+
 /* The options that a config notes, which borrow from it; the rank is 0 if it has none. */
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config);
 
@@ -25,6 +28,9 @@ sn_tensor *sn_lora_apply(sn_ctx *cx, const sn_linear_layer *linear, sn_tensor *x
 
 /* sn_module_params() without those of adapters. */
 sn_dict *sn_base_params(sn_ctx *cx, sn_module *model);
+
+/* For a model that is about to train: notes in its origin if any of those can change. */
+void sn_note_training(sn_ctx *cx, sn_module *model);
 
 /* The parameter at a path, or if it is an adapted matrix, a copy with the adapter merged in. */
 sn_tensor *sn_merged_param(sn_ctx *cx, sn_module *model, const char *path);

@@ -2,6 +2,7 @@
 #include "train/trainer.h"
 
 #include "base/hash.h"
+#include "nn/lora.h"
 
 #include <string.h>
 
@@ -136,6 +137,7 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     sn_emit(cx, trainer, SN_EVENT_FIT_BEGIN, NULL, NULL);
     sn_write_saves(cx, trainer);
 
+    sn_note_training(cx, trainer->opts.model);
     trainer->stopping = should_stop(cx, trainer);
     while (!trainer->stopping && sn_ok(cx))
         run_step(cx, trainer);
