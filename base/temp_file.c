@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define TEMP_PREFIX ".sennit-draft-"
+#define INSIDE "inside" /* stands for the destination in a temporary folder that lies within it */
 #define ABANDONED_AFTER_SECONDS 3600
 
 struct sn_temp_file {
@@ -49,7 +50,7 @@ static void destroy_temp(void *object)
     sn_release(temp->temporary);
 }
 
-static bool is_abandoned(int descriptor)
+static bool has_no_writer(int descriptor)
 {
     if (flock(descriptor, LOCK_EX | LOCK_NB) == 0)
         return true;
@@ -63,45 +64,80 @@ static bool is_abandoned(int descriptor)
     return sn_wall_seconds() - (double)info.st_mtime > ABANDONED_AFTER_SECONDS;
 }
 
-static void discard_if_abandoned(const char *path)
+static bool is_abandoned(const char *path)
 {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (descriptor < 0)
-        return;
-    if (is_abandoned(descriptor))
-        discard(path);
+        return false;
+    bool abandoned = has_no_writer(descriptor);
     close(descriptor);
+    return abandoned;
 }
 
-static void sweep(sn_ctx *cx, const char *folder, const char *prefix)
+static bool has_finished_files(const char *path)
+{
+    DIR *listing = opendir(path);
+    if (!listing)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+        if (entry->d_name[0] != '.') /* which a temporary name starts with too */
+            found = true;
+    closedir(listing);
+    return found;
+}
+
+typedef enum sweep_extent {
+    UNFINISHED,
+    FINISHED_TOO,
+} sweep_extent;
+
+static void sweep(sn_ctx *cx, const char *folder, const char *prefix, sweep_extent extent)
 {
     if (access(folder, R_OK) != 0)
         return;
     sn_scope scope = sn_scope_open(cx);
-    const char *const *names = sn_list_folder(cx, folder);
-    for (int64_t i = 0; names[i]; i++) {
-        if (sn_starts_with(names[i], prefix))
-            discard_if_abandoned(sn_path(cx, folder, names[i]));
+    for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
+        if (!sn_starts_with(*name, prefix))
+            continue;
+        const char *path = sn_path(cx, folder, *name);
+        if (is_abandoned(path) && (extent == FINISHED_TOO || !has_finished_files(path)))
+            discard(path);
     }
     sn_scope_close(cx, scope);
 }
 
 void sn_sweep_temp_files(sn_ctx *cx, const char *folder)
 {
-    sweep(cx, folder, TEMP_PREFIX);
+    sweep(cx, folder, TEMP_PREFIX, UNFINISHED);
 }
 
-/* Chooses a temporary name for `path`, and creates nothing yet. The names for one destination share
- * a prefix, by which it removes the abandoned ones. */
+bool sn_is_taken(sn_ctx *cx, const char *path)
+{
+    if (!sn_is_folder(path))
+        return sn_is_occupied(cx, path);
+    for (const char *const *name = sn_list_folder(cx, path); *name; name++)
+        if (!sn_starts_with(*name, TEMP_PREFIX) || !is_abandoned(sn_path(cx, path, *name)))
+            return true;
+    return false;
+}
+
+/* The temporary names for one destination share a prefix, by which the abandoned ones are found. */
+static const char *prefix_for(sn_ctx *cx, const char *path)
+{
+    uint32_t destination = (uint32_t)sn_hash_text(0, sn_base_name(path));
+    return sn_format(cx, TEMP_PREFIX "%08" PRIx32 "-", destination);
+}
+
+/* Chooses a temporary name for `path`, and creates nothing yet. */
 static sn_temp_file *name_temp(sn_ctx *cx, const char *path)
 {
     sn_temp_file *temp = sn_alloc(cx, sizeof *temp, destroy_temp);
     if (!temp)
         return NULL;
     const char *folder = sn_folder_of(cx, path);
-    uint32_t destination = (uint32_t)sn_hash_text(0, sn_base_name(path));
-    const char *prefix = sn_format(cx, TEMP_PREFIX "%08" PRIx32 "-", destination);
-    sweep(cx, folder, prefix);
+    const char *prefix = prefix_for(cx, path);
+    sweep(cx, folder, prefix, UNFINISHED);
 
     uint64_t writer = sn_hash((uintptr_t)temp, (uint64_t)getpid());
     uint64_t nanoseconds = (uint64_t)(sn_wall_seconds() * 1e9);
@@ -195,12 +231,22 @@ sn_temp_file *sn_temp_folder_new(sn_ctx *cx, const char *path, bool force)
         length--;
     path = sn_format(cx, "%.*s", (int)length, path);
 
+    /* "new/.." leads nowhere until "new" is made, so nobody has looked at what it would replace. */
+    bool existed = sn_exists(path);
+    sn_make_folder(cx, sn_folder_of(cx, path));
+    if (sn_is_taken(cx, path)) {
+        if (!existed)
+            return SN_REFUSE(cx, SN_ERR_STATE,
+                             "%s: it is not empty, and is named through a folder that was not "
+                             "there; name it directly",
+                             path);
+        if (!force || !sn_is_folder(path))
+            return SN_REFUSE(cx, SN_ERR_STATE, "%s: it is %s", path,
+                             force ? "a file, not a folder" : "not empty, and force is not set");
+    }
+
     /* A folder that exists is filled from within, since it may be a file system of its own. */
-    const char *beside = sn_is_folder(path) ? sn_path(cx, path, "inside") : path;
-    sn_temp_file *temp = name_temp(cx, beside);
-    if (sn_is_occupied(cx, path) && (!force || !sn_is_folder(path)))
-        return SN_REFUSE(cx, SN_ERR_STATE, "%s: it is %s", path,
-                         force ? "a file, not a folder" : "not empty, and force is not set");
+    sn_temp_file *temp = name_temp(cx, sn_is_folder(path) ? sn_path(cx, path, INSIDE) : path);
     if (!temp || !sn_make_folder(cx, temp->temporary))
         return NULL;
     hold_lock(cx, temp);
@@ -221,24 +267,79 @@ static sn_temp_file member(sn_ctx *cx, const sn_temp_file *folder, const char *n
                           .temporary = (char *)sn_path(cx, folder->temporary, name)};
 }
 
-void sn_temp_folder_commit(sn_ctx *cx, sn_temp_file *temp, const char *manifest,
-                           const char *const *stale)
+/* The names in the destination that match a pattern and that are not `brought`, by pattern. */
+static const char *const *stale_names(sn_ctx *cx, const sn_temp_file *temp,
+                                      const char *const *owned, const char *const *brought)
 {
-    if (!sn_is_folder(temp->path)) {
-        put_in_place(cx, temp);
-        return;
+    static const char *const none[] = {NULL};
+    const char *const *present = sn_list_folder(cx, temp->path);
+    int64_t present_count = 0;
+    while (present[present_count])
+        present_count++;
+    const char **stale = sn_array(cx, present_count + 1, sizeof *stale);
+    if (!stale)
+        return none;
+    int64_t count = 0;
+    for (const char *const *pattern = owned; *pattern; pattern++) {
+        for (const char *const *name = present; *name; name++) {
+            bool dealt_with =
+                sn_name_index(brought, *name) >= 0 || sn_name_index(stale, *name) >= 0;
+            if (!dealt_with && sn_matches_any(SN_NAMES(*pattern), *name))
+                stale[count++] = *name;
+        }
     }
-    sn_temp_file last = member(cx, temp, manifest);
-    if (!sn_same_content(cx, last.path, last.temporary) && sn_remove(cx, last.path))
-        sn_sync_folder(cx, temp->path);
-    const char *const *brought = sn_list_folder(cx, temp->temporary);
+    return stale;
+}
+
+static int64_t count_changes(sn_ctx *cx, const sn_temp_file *temp, const char *const *brought,
+                             const char *const *stale)
+{
+    int64_t changes = 0;
+    for (const char *const *name = stale; *name; name++)
+        changes++;
     for (const char *const *name = brought; *name; name++) {
         sn_temp_file file = member(cx, temp, *name);
-        if (strcmp(*name, manifest) != 0)
+        if (!sn_same_content(cx, file.path, file.temporary))
+            changes++;
+    }
+    return changes;
+}
+
+static void move_members(sn_ctx *cx, sn_temp_file *temp, const char *const *owned)
+{
+    const char *const *brought = sn_list_folder(cx, temp->temporary);
+    const char *const *stale = stale_names(cx, temp, owned, brought);
+    sn_temp_file manifest = member(cx, temp, owned[0]);
+    bool several_change = count_changes(cx, temp, brought, stale) > 1;
+    if (!sn_ok(cx))
+        return;
+
+    if (several_change && sn_remove(cx, manifest.path))
+        sn_sync_folder(cx, temp->path);
+    for (const char *const *name = stale; *name; name++)
+        sn_remove(cx, sn_path(cx, temp->path, *name));
+    for (const char *const *name = brought; *name; name++) {
+        sn_temp_file file = member(cx, temp, *name);
+        if (strcmp(*name, owned[0]) != 0)
             put_in_place(cx, &file);
     }
-    for (; *stale; stale++)
-        if (sn_name_index(brought, *stale) < 0)
-            sn_remove(cx, sn_path(cx, temp->path, *stale));
-    put_in_place(cx, &last);
+    put_in_place(cx, &manifest);
+
+    /* What a failure has left unmoved may be the only copy, so it outlives the object. */
+    if (!sn_ok(cx)) {
+        sn_release(temp->temporary);
+        temp->temporary = NULL;
+    }
+}
+
+void sn_temp_folder_commit(sn_ctx *cx, sn_temp_file *temp, const char *const *owned)
+{
+    if (sn_is_folder(temp->path))
+        move_members(cx, temp, owned);
+    else
+        put_in_place(cx, temp);
+    if (!sn_ok(cx))
+        return;
+    sweep(cx, temp->path, prefix_for(cx, INSIDE), FINISHED_TOO);
+    sweep(cx, sn_folder_of(cx, temp->path), prefix_for(cx, temp->path), FINISHED_TOO);
 }

@@ -1,10 +1,14 @@
 /* `sennit export`: a model as a Hugging Face folder, or its weights alone. */
+#include "base/model_files.h"
 #include "base/temp_file.h"
 #include "cli/cli.h"
+
+#include <math.h>
 
 typedef struct export_options {
     int dtype; /* its place in `dtypes` */
     bool adapter, force;
+    const char *base;
 } export_options;
 
 static const sn_dtype dtypes[] = {SN_F32 /* by default */, SN_F32, SN_F16, SN_BF16};
@@ -14,29 +18,132 @@ static const flag flags[] = {
     GROUP("output"),
     FLAG("dtype", dtype, CHOICE, "f32|f16|bf16", "default f32"),
     FLAG("adapter", adapter, SWITCH, NULL, "write the LoRA adapter alone, for PEFT"),
+    FLAG("base", base, PATH, "MODEL", "the base that the adapter names; default: the imported one"),
     FLAG("force", force, SWITCH, NULL, "replace the model in a destination that is not empty"),
     {0},
 };
+
+/* An export never harms its input, or a run */
+
+/* Do two paths lead to one name in one folder? Hard links elsewhere are files of their own. */
+static bool have_same_real_path(sn_ctx *cx, const char *a, const char *b)
+{
+    if (!sn_same_file(a, b))
+        return false;
+    const char *a_folder = sn_folder_of(cx, sn_real_path(cx, a));
+    return sn_same_file(a_folder, sn_folder_of(cx, sn_real_path(cx, b)));
+}
+
+/* Is this file the checkpoint `source`, or one of the files of the model in that folder? */
+static bool is_part_of(sn_ctx *cx, const char *path, const char *source)
+{
+    if (!sn_is_folder(source))
+        return have_same_real_path(cx, path, source);
+    for (const char *const *name = sn_list_folder(cx, source); *name; name++)
+        if (!sn_has_extension(*name, ".ckpt") &&
+            have_same_real_path(cx, path, sn_path(cx, source, *name)))
+            return true;
+    return false;
+}
+
+static void refuse_input(sn_ctx *cx, const char *path, const char *source)
+{
+    if (is_part_of(cx, path, source))
+        sn_fail(cx, SN_ERR_STATE,
+                "the export would replace %s, which is its own input; choose another destination",
+                path);
+}
+
+static void refuse_training_state(sn_ctx *cx, const char *path)
+{
+    if (!sn_ok(cx) || !sn_exists(path) || sn_is_folder(path))
+        return;
+    const sn_dict *content = sn_checkpoint_peek(cx, path);
+    if (sn_error(cx) == SN_ERR_FORMAT) /* no run could resume from it */
+        sn_error_clear(cx);
+    if (sn_dict_kind(content, "trainer.step"))
+        sn_fail(cx, SN_ERR_STATE,
+                "%s holds a run's training state, which bare weights would replace; choose "
+                "another name",
+                path);
+}
+
+/* The lock of a run's folder lasts as long as the scope, so no run starts there meanwhile. */
+static void check_folder(sn_ctx *cx, const args *call, const char *source)
+{
+    const export_options *options = call->options;
+    const char *folder = call->operands[1];
+    if (sn_same_file(folder, call->operands[0]))
+        sn_fail(
+            cx, SN_ERR_STATE,
+            "the export would write into %s, which is its own input; choose another destination",
+            folder);
+    if (!sn_is_folder(folder))
+        return;
+    for (const char *const *name = sn_list_folder(cx, folder); *name; name++)
+        if (sn_matches_any(sn_exported_names(options->adapter), *name))
+            refuse_input(cx, sn_path(cx, folder, *name), source);
+    if (sn_rank(cx, SN_GROUP_WORLD) == 0 && sn_exists(sn_path(cx, folder, ".lock")))
+        sn_lock_folder(cx, folder);
+}
+
+/* The weights alone */
+
+static bool is_finite(sn_ctx *cx, sn_tensor *weight)
+{
+    sn_scope scope = sn_scope_open(cx);
+    int64_t count = sn_tensor_count(weight);
+    float *values = sn_array(cx, count, sizeof *values);
+    bool finite = sn_tensor_read(cx, weight, SN_F32, values, count) == SN_OK;
+    for (int64_t i = 0; finite && i < count; i++)
+        finite = isfinite(values[i]);
+    sn_scope_close(cx, scope);
+    return finite;
+}
+
+static void save_weights(sn_ctx *cx, sn_module *model, const char *path)
+{
+    const sn_dict *params = sn_module_params(cx, model);
+    for (int64_t i = 0; i < sn_dict_count(params); i++)
+        if (!is_finite(cx, sn_dict_tensor_at(params, i)))
+            sn_fail(cx, SN_ERR_NUMERIC,
+                    "the weight %s is not finite, as after training that diverged; export an "
+                    "earlier checkpoint",
+                    sn_dict_name(params, i));
+    sn_module_save(cx, model, path);
+}
 
 static int run(sn_ctx *cx, args *call)
 {
     const export_options *options = call->options;
     const char *destination = call->operands[1];
-    sn_export_opts how = {
-        .dtype = dtypes[options->dtype], .force = options->force, .adapter = options->adapter};
+    sn_export_opts how = {.dtype = dtypes[options->dtype],
+                          .force = options->force,
+                          .adapter = options->adapter,
+                          .base = options->base};
     bool weights_alone = sn_has_extension(destination, ".ckpt");
     if (weights_alone && how.dtype != SN_F32)
         misuse(cx, call, "--dtype is for a folder; a checkpoint is in f32");
     if (weights_alone && how.adapter)
         misuse(cx, call, "--adapter is for a folder; a checkpoint holds the whole model");
-    if (sn_is_folder(destination))
-        sn_sweep_temp_files(cx, destination); /* or what a killed export left would count */
-    check_destination(cx, destination, how.force);
+    if (how.base && !how.adapter)
+        misuse(cx, call, "--base needs --adapter");
+
+    const char *checkpoint = sn_checkpoint_find(cx, call->operands[0]);
+    const char *source = checkpoint ? checkpoint : call->operands[0];
+    if (weights_alone) {
+        refuse_input(cx, destination, source);
+        refuse_training_state(cx, destination);
+    } else {
+        check_folder(cx, call, source);
+    }
+    if (sn_is_taken(cx, destination))
+        check_destination(cx, destination, how.force);
     sn_agree(cx); /* before rank 0 writes there */
 
-    sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
+    sn_module *model = sn_lm_open(cx, source, NULL);
     if (weights_alone)
-        sn_module_save(cx, model, destination);
+        save_weights(cx, model, destination);
     else
         sn_lm_export(cx, model, destination, &how);
     print_path(cx, call, "path", destination);

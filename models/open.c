@@ -25,6 +25,18 @@ static const char *choose_in_run(sn_ctx *cx, const char *folder)
     return file;
 }
 
+static const char *refuse_adapter(sn_ctx *cx, const char *folder)
+{
+    const char *remedy = "use the run that it was exported from";
+    if (sn_exists(sn_path(cx, folder, SN_HUB_CONFIG)))
+        remedy = "move " SN_PEFT_CONFIG " away to use the model without it";
+    return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
+                     "%s: it has an " SN_PEFT_CONFIG ", so transformers would apply that adapter, "
+                     "which Sennit cannot read; merge it with PEFT's merge_and_unload() and save "
+                     "that to a new folder, or %s",
+                     folder, remedy);
+}
+
 const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
 {
     if (!SN_GIVEN(cx, "checkpoint", path))
@@ -33,9 +45,10 @@ const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
         return SN_REFUSE(cx, SN_ERR_FILE,
                          "%s: %s; a model must be on disk, for Sennit downloads nothing", path,
                          strerror(errno));
-    bool is_hub_folder = sn_exists(sn_path(cx, path, SN_HUB_CONFIG)) &&
-                         !sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT));
-    if (is_hub_folder)
+    bool is_run = sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT));
+    if (!is_run && sn_exists(sn_path(cx, path, SN_PEFT_CONFIG)))
+        return refuse_adapter(cx, path);
+    if (!is_run && sn_exists(sn_path(cx, path, SN_HUB_CONFIG)))
         return NULL;
     const char *file = sn_is_folder(path) ? choose_in_run(cx, path) : sn_format(cx, "%s", path);
     return sn_ok(cx) ? file : NULL;
@@ -52,6 +65,8 @@ sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts op
     if (!content)
         return NULL;
     sn_blueprint *blueprint = sn_blueprint_of_checkpoint(cx, content, opts);
+    if (blueprint)
+        sn_note_init_of_run(cx, blueprint->config, content);
     sn_error_within(cx, file);
     return blueprint;
 }

@@ -1,6 +1,7 @@
 /* Views through a placement, and passing a model's weights through them to a sink. */
 #include "models/placement.h"
 
+#include "models/rounding.h"
 #include "nn/lora.h"
 
 #include <string.h>
@@ -42,19 +43,32 @@ typedef struct placed_model {
     sn_module *model;
     const sn_dict *params;
     const sn_placement *placements; /* of each parameter */
+    sn_update_sums update;          /* of the adapters that have been merged so far */
 } placed_model;
+
+/* The whole of a parameter, with any adapter merged in, and fit to be stored in `dtype`. */
+static sn_tensor *finished_param(sn_ctx *cx, placed_model *placed, int64_t index, sn_dtype dtype)
+{
+    const char *path = sn_dict_name(placed->params, index);
+    sn_tensor *base = sn_dict_tensor_at(placed->params, index);
+    sn_tensor *merged = sn_merged_param(cx, placed->model, path);
+    sn_tensor *whole = sn_unshard(cx, merged);
+    sn_check_storable(cx, path, whole, dtype);
+    if (merged != base && dtype != SN_F32)
+        sn_measure_update(cx, &placed->update, sn_unshard(cx, base), whole, dtype);
+    return whole;
+}
 
 /* An sn_producer: one tensor of the file, from the parameters that lie in it. */
 static sn_tensor *assemble(sn_ctx *cx, void *state, const char *name, sn_tensor *outline)
 {
-    const placed_model *placed = state;
+    placed_model *placed = state;
     sn_tensor *theirs = sn_empty(cx, outline->dtype, outline->shape);
     for (int64_t i = 0; i < sn_dict_count(placed->params) && sn_ok(cx); i++) {
         const sn_placement *placement = &placed->placements[i];
         if (strcmp(placement->name, name) != 0)
             continue;
-        sn_tensor *merged = sn_merged_param(cx, placed->model, sn_dict_name(placed->params, i));
-        sn_placement_fill(cx, placement, theirs, sn_unshard(cx, merged));
+        sn_placement_fill(cx, placement, theirs, finished_param(cx, placed, i, outline->dtype));
     }
     return theirs;
 }
@@ -72,4 +86,6 @@ void sn_sink_weights(sn_ctx *cx, sn_module *model, const sn_sink *sink)
     }
     placed_model placed = {.model = model, .params = params, .placements = placements};
     sink->write(cx, sink->state, outlines, assemble, &placed);
+    if (sn_rank(cx, SN_GROUP_WORLD) == 0)
+        sn_report_lost_update(cx, placed.update, sink->dtype);
 }

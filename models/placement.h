@@ -42,7 +42,8 @@ typedef struct sn_sink {
     void *state;
 } sn_sink;
 
-/* Gives a model's parameters to a sink: whole, and with any adapters merged in. */
+/* Gives a model's parameters to a sink: whole, and with any adapters merged in. One that is not
+ * finite in the sink's dtype is an error. */
 void sn_sink_weights(sn_ctx *cx, sn_module *model, const sn_sink *sink);
 
 #endif

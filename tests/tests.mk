@@ -16,6 +16,9 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,$(TEST_SUPPORT)) $(BUILD
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(BUILD)/sennit $(EXAMPLES)
 	@$(EMULATOR) $< >$<.log 2>&1; status=$$?; grep -v '^\[ RUN' $<.log; exit $$status
 
+# This one runs the command within itself, to have its file calls wrapped.
+$(BUILD)/tests/faults/export: $(call objects,$(addprefix cli/,export.c args.c values.c output.c))
+
 $(BUILD)/tests/mpi/worker: $(BUILD)/obj/tests/mpi/worker.o $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit.a
 	$(LINK) $(MPI_LIBS) $(LIBS)
 

@@ -77,7 +77,7 @@ typedef struct sn_lm_open_opts {
 
 /* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), or in a Hugging Face
  * folder of GPT-2, GPT-J or Llama. It carries its tokenizer and its other files along, in its
- * config. */
+ * config. A folder with a PEFT adapter is refused. */
 SN_API sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts,
                                    size_t size);
 static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts)
@@ -112,9 +112,16 @@ typedef struct sn_export_opts {
     sn_dtype dtype; /* f32, f16 or bf16 */
     bool force;     /* replace the model in a folder that is not empty, and leave its other files */
     bool adapter;   /* write the model's adapters alone, for PEFT; otherwise they are merged in */
+
+    /* The model that those adapters name as their base: a Hugging Face folder, or a name on the
+     * hub. Default: the one that the model was imported from. A base that is on disk is compared by
+     * value, and one that differs from the weights under the adapters is SN_ERR_STATE. */
+    const char *base;
 } sn_export_opts;
 
-/* Writes a folder that transformers loads. A model that has no equivalent there is refused. */
+/* Writes a folder that transformers loads. A model that has no equivalent there is refused, and a
+ * weight that is not finite in the dtype is SN_ERR_NUMERIC. If it fails or is killed, the folder
+ * holds the old model, or the new one, or lacks its config and does not load. */
 SN_API sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
                                     const sn_export_opts *opts, size_t size);
 static inline sn_status sn_lm_export(sn_ctx *cx, sn_module *model, const char *folder,

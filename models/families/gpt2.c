@@ -12,9 +12,8 @@ static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
 
 static void read_config(sn_fields config, sn_lm_opts *settings)
 {
-    sn_refuse_fields(config, SN_NAMES("scale_attn_by_inverse_layer_idx", "add_cross_attention"));
-    if (!sn_field_flag(config, "scale_attn_weights", true))
-        sn_field_error(config, "scale_attn_weights", "false is not supported");
+    sn_refuse_fields(config, SN_NAMES("scale_attn_by_inverse_layer_idx"));
+    sn_hub_need_true(config, "scale_attn_weights");
 
     settings->layers = sn_hub_size(config, "n_layer", 12);
     settings->width = sn_hub_size(config, "n_embd", 768);
@@ -72,6 +71,8 @@ static const sn_hub_family hub = {
     .architecture = "GPT2LMHeadModel",
     .read_config = read_config,
     .write_config = write_config,
+    .aliases = sn_gpt_aliases,
+    .harmless = SN_NAMES("n_ctx", "n_special", "predict_special_tokens", "reorder_and_upcast_attn"),
     .prefix = "transformer.",
     .blocks = "transformer.h",
     .outer_modules = outer_modules,

@@ -22,7 +22,8 @@ static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
 
 static void read_config(sn_fields config, sn_lm_opts *settings)
 {
-    sn_refuse_fields(config, SN_NAMES("add_cross_attention"));
+    if (json_is_null(json_object_get(config.object, "rotary_dim")))
+        sn_field_error(config, "rotary_dim", "null is not supported; give the channels that turn");
 
     settings->layers = sn_hub_size(config, "n_layer", 28);
     settings->width = sn_hub_size(config, "n_embd", 4096);
@@ -75,6 +76,8 @@ static const sn_hub_family hub = {
     .architecture = "GPTJForCausalLM",
     .read_config = read_config,
     .write_config = write_config,
+    .aliases = sn_gpt_aliases,
+    .harmless = SN_NAMES("n_ctx", "rotary", "scale_attn_weights"), /* transformers reads none */
     .prefix = "transformer.",
     .blocks = "transformer.h",
     .outer_modules = outer_modules,

@@ -31,21 +31,51 @@ static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
     sn_start_outputs_at_zero(spec);
 }
 
-/* transformers 5 keeps the base under "rope_parameters", and earlier versions beside the sizes. */
+static void refuse_partial_rope(sn_fields fields)
+{
+    double factor = sn_field_real(fields, "partial_rotary_factor", 1);
+    if (factor != 1)
+        sn_field_error(fields, "partial_rotary_factor", "%g is not supported", factor);
+}
+
+/* transformers 5 has all of RoPE under "rope_parameters". Earlier versions have the base beside the
+ * sizes, and the rest under "rope_scaling", which wins if both are set. */
 static void read_rope(sn_fields config, sn_lm_opts *settings)
 {
     sn_fields rope = sn_field_object(config, "rope_parameters");
-    const char *type = sn_field_text(rope, "rope_type", "default");
+    if (sn_field_is_set(config, "rope_scaling"))
+        rope = sn_field_object(config, "rope_scaling");
+
+    const char *type_key = sn_field(rope, "rope_type") ? "rope_type" : "type";
+    const char *type = sn_field_text(rope, type_key, "default");
     if (strcmp(type, "default") != 0)
-        sn_field_error(rope, "rope_type", "the rotary scaling \"%s\" is not supported", type);
+        sn_field_error(rope, type_key, "the rotary scaling \"%s\" is not supported", type);
+    sn_only_fields(rope,
+                   SN_NAMES("rope_type", "type", "rope_theta", "partial_rotary_factor", "factor",
+                            "original_max_position_embeddings")); /* the last two are idle */
+    refuse_partial_rope(config);
+    refuse_partial_rope(rope);
+
     double older_base = sn_field_real(config, "rope_theta", 0);
     settings->rotary_base = sn_field_real(rope, "rope_theta", older_base);
 }
 
+static void write_rope(sn_fields config, const sn_lm_opts *settings)
+{
+    sn_hub_put_real(config, "rope_theta", settings->rotary_base);
+    json_object_del(config.object, "partial_rotary_factor");
+    for (const char *const *key = SN_NAMES("rope_parameters", "rope_scaling"); *key; key++) {
+        if (!sn_field_is_set(config, *key))
+            continue;
+        json_t *plain =
+            json_pack("{s:s, s:f}", "rope_type", "default", "rope_theta", settings->rotary_base);
+        sn_json_set(config.cx, config.object, *key, plain);
+    }
+}
+
 static void read_config(sn_fields config, sn_lm_opts *settings)
 {
-    sn_refuse_fields(config,
-                     SN_NAMES("rope_scaling", "rope_interleaved", "attention_bias", "mlp_bias"));
+    sn_refuse_fields(config, SN_NAMES("rope_interleaved", "attention_bias", "mlp_bias"));
 
     settings->layers = sn_hub_size(config, "num_hidden_layers", 32);
     settings->width = sn_hub_size(config, "hidden_size", 4096);
@@ -76,7 +106,7 @@ static void write_config(sn_fields config, const sn_lm_opts *settings)
     sn_hub_put_size(config, "vocab_size", settings->vocab);
     sn_hub_put_size(config, "intermediate_size", settings->hidden);
     sn_hub_put_real(config, "rms_norm_eps", settings->eps);
-    sn_hub_put_real(config, "rope_theta", settings->rotary_base);
+    write_rope(config, settings);
     sn_hub_put_own_dropout(config, "attention_dropout", settings->attention_dropout, settings);
     sn_hub_put_activation(config, "hidden_act", settings->activation);
     sn_hub_put_head(config, settings->head);
@@ -107,6 +137,7 @@ static const sn_hub_family hub = {
     .architecture = "LlamaForCausalLM",
     .read_config = read_config,
     .write_config = write_config,
+    .harmless = SN_NAMES("pretraining_tp", "is_llama_config", "max_sequence_length"),
     .prefix = "model.",
     .blocks = "model.layers",
     .outer_modules = outer_modules,

@@ -4,19 +4,9 @@
 #define SN_MODELS_FORMATS_HUB_H
 
 #include "base/fields.h"
+#include "base/model_files.h"
 #include "models/blueprint.h"
 #include "models/placement.h"
-
-#define SN_HUB_CONFIG "config.json"
-#define SN_HUB_WEIGHTS "model.safetensors"
-#define SN_HUB_INDEX "model.safetensors.index.json"
-#define SN_PEFT_CONFIG "adapter_config.json"
-#define SN_PEFT_WEIGHTS "adapter_model.safetensors"
-
-/* The files that travel with a model, beside its weights, config.json and tokenizer.json. */
-#define SN_HUB_COMPANIONS                                                         \
-    "tokenizer_config.json", "special_tokens_map.json", "generation_config.json", \
-        "chat_template.jinja"
 
 /* One of our modules and theirs, whose parameters are called "weight" and "bias" on both sides.
  * Rows of a table that name the same module of theirs are fused in it, in the table's order. */
@@ -25,6 +15,14 @@ typedef struct sn_hub_module {
     bool transposed; /* their matrix is [in, out] */
     bool by_head;    /* the fused modules take turns, a key head at a time */
 } sn_hub_module;
+
+/* A second spelling of a key of config.json. As in transformers, it wins if both are there. */
+typedef struct sn_hub_alias {
+    const char *key, *alias;
+} sn_hub_alias;
+
+extern const sn_hub_alias
+    sn_gpt_aliases[]; /* of the families that spell their sizes as GPT-2 does */
 
 typedef struct sn_hub_family {
     const char *model_type;   /* in config.json */
@@ -35,6 +33,12 @@ typedef struct sn_hub_family {
      */
     void (*read_config)(sn_fields config, sn_lm_opts *settings);
     void (*write_config)(sn_fields config, const sn_lm_opts *settings);
+
+    const sn_hub_alias *aliases; /* ending with {0}; or NULL */
+
+    /* Shell patterns of its own keys that change nothing. Other keys that it does not read are
+     * named in a notice. */
+    const char *const *harmless;
 
     const char *prefix; /* of all names but the head's; a file without a head may leave it out */
     const char *blocks; /* their list of blocks, with the prefix */
@@ -63,9 +67,26 @@ void sn_hub_put_head(sn_fields config, sn_head head);
 void sn_hub_put_own_dropout(sn_fields config, const char *key, double rate,
                             const sn_lm_opts *settings);
 
-/* A whole config.json, through its family. Writing sets keys in an object that may have others. */
-sn_lm_opts sn_hub_read_config(sn_ctx *cx, json_t *config);
+typedef struct sn_hub_config {
+    sn_lm_opts settings;
+    const char *unknown_keys; /* with commas between, or NULL */
+} sn_hub_config;
+
+/* A whole config.json, through its family. Writing sets keys in an object that may have others, and
+ * leaves none of those that would contradict them. */
+sn_hub_config sn_hub_read_config(sn_ctx *cx, json_t *config);
 void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_lm_opts *settings);
+
+/* hub_keys.c: the keys that no family reads */
+
+void sn_hub_need_true(sn_fields config, const char *key); /* or absent */
+
+/* Refuses the keys that would change the function of a model of any family; or removes them. */
+void sn_hub_check_common_keys(sn_fields config, const sn_lm_opts *settings);
+void sn_hub_remove_common_keys(sn_fields config);
+
+/* Of tracked fields, the unread ones that are not known to be harmless; NULL if there are none. */
+const char *sn_hub_unknown_keys(sn_fields config, const sn_hub_family *family);
 
 /* hub_names.c */
 
@@ -82,12 +103,30 @@ sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *p
 /* Their name for a module outside the blocks, such as "head"; "" if the family has none. */
 const char *sn_hub_outer_name(const sn_hub_family *family, const char *ours);
 
+/* origin.c */
+
+/* These note a model's origin in its config: the folder that it was imported from, or for a
+ * checkpoint of adapters that has no origin, what its run was started from. */
+void sn_note_imported_folder(sn_ctx *cx, sn_dict *config, const char *folder);
+void sn_note_init_of_run(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint);
+
+typedef struct sn_base_model {
+    const char *name;     /* on the hub, or a path; NULL if it is not known */
+    const char *revision; /* on the hub, or NULL */
+} sn_base_model;
+
+/* The base for a model's adapters to name: `given`, or if that is NULL the origin. It is an error
+ * if it is known to differ from the weights under them, and one that is on disk is compared by
+ * value. */
+sn_base_model sn_base_of_adapter(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *config,
+                                 const char *given);
+
 /* hub_import.c and peft.c */
 
 sn_blueprint *sn_hub_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
 
 /* `folder` is NULL for a rank that only lends its shards. */
-void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_dtype dtype,
-                   const char *folder);
+void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_base_model base,
+                   sn_dtype dtype, const char *folder);
 
 #endif

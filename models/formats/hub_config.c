@@ -1,4 +1,4 @@
-/* config.json, both ways. Its many keys that do not change the function are passed over. */
+/* config.json, both ways. */
 #include "models/families/family.h"
 #include "models/formats/hub.h"
 #include "models/settings.h"
@@ -15,6 +15,14 @@ static const struct {
     {"gelu_pytorch_tanh", SN_ACTIVATION_GELU_TANH},
     {"gelu_fast", SN_ACTIVATION_GELU_TANH},
     {"swish", SN_ACTIVATION_SILU},
+};
+
+const sn_hub_alias sn_gpt_aliases[] = {
+    {.key = "n_layer", .alias = "num_hidden_layers"},
+    {.key = "n_embd", .alias = "hidden_size"},
+    {.key = "n_head", .alias = "num_attention_heads"},
+    {.key = "n_positions", .alias = "max_position_embeddings"},
+    {0},
 };
 
 /* Reading */
@@ -67,14 +75,28 @@ static sn_arch read_model_type(sn_fields config)
     return archs[sn_field_choice(config, "model_type", types, 0)];
 }
 
-sn_lm_opts sn_hub_read_config(sn_ctx *cx, json_t *config)
+/* Gives each key the value of its alias, if that is there. */
+static void resolve_aliases(sn_fields config, const sn_hub_alias *aliases)
 {
-    sn_fields fields = sn_fields_of(cx, config, "");
-    sn_lm_opts settings = {.arch = read_model_type(fields)};
-    sn_refuse_fields(fields, SN_NAMES("quantization_config"));
-    if (sn_ok(cx))
-        sn_family_of(settings.arch)->hub->read_config(fields, &settings);
-    return settings;
+    for (const sn_hub_alias *row = aliases; row && row->key; row++) {
+        int64_t size = sn_hub_size(config, row->alias, 0);
+        if (size != 0)
+            sn_hub_put_size(config, row->key, size);
+    }
+}
+
+sn_hub_config sn_hub_read_config(sn_ctx *cx, json_t *config)
+{
+    sn_fields fields = sn_track_fields(sn_fields_of(cx, config, ""));
+    sn_hub_config read = {.settings.arch = read_model_type(fields)};
+    if (!sn_ok(cx))
+        return read;
+    const sn_hub_family *family = sn_family_of(read.settings.arch)->hub;
+    resolve_aliases(fields, family->aliases);
+    family->read_config(fields, &read.settings);
+    sn_hub_check_common_keys(fields, &read.settings);
+    read.unknown_keys = sn_hub_unknown_keys(fields, family);
+    return read;
 }
 
 /* Writing */
@@ -116,7 +138,12 @@ void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_lm_opts *settings)
     const sn_hub_family *family = sn_family_of(settings->arch)->hub;
     sn_json_set(cx, config, "model_type", json_string(family->model_type));
     sn_json_set(cx, config, "architectures", json_pack("[s]", family->architecture));
-    family->write_config(sn_fields_of(cx, config, ""), settings);
+    sn_fields fields = sn_fields_of(cx, config, "");
+    family->write_config(fields, settings);
+    sn_hub_remove_common_keys(fields);
+    for (const sn_hub_alias *row = family->aliases; row && row->key; row++)
+        if (json_object_get(config, row->alias))
+            sn_json_set(cx, config, row->alias, json_incref(json_object_get(config, row->key)));
 
     /* Without these keys, transformers would give the model its family's usual tokens. */
     for (const char *const *key = SN_NAMES("bos_token_id", "eos_token_id"); *key; key++)

@@ -43,7 +43,7 @@ static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_lm_opts *
 /* Why a config.json does not describe the model of this spec, or NULL if it does. */
 static const char *loss_in_config(sn_ctx *cx, json_t *config, const sn_spec *spec)
 {
-    sn_lm_opts settings = sn_hub_read_config(cx, config);
+    sn_lm_opts settings = sn_hub_read_config(cx, config).settings;
     const sn_spec *read_back = sn_spec_of_settings(cx, &settings);
     const char *difference = read_back ? sn_spec_difference(spec, read_back) : NULL;
     return difference ? sn_format(cx, "config.json cannot describe %s", difference) : NULL;
@@ -114,33 +114,51 @@ static void write_companions(sn_ctx *cx, const export_job *job)
         write_byte_tokenizer(cx, job->folder);
 }
 
+static void write_model(sn_ctx *cx, export_job *job)
+{
+    sn_sink sink = {
+        .dtype = job->opts.dtype, .place = place, .write = write_safetensors, .state = job};
+    sn_sink_weights(cx, job->model, &sink);
+    if (job->folder)
+        write_companions(cx, job);
+}
+
+/* The folder */
+
+/* transformers would apply the adapter to that model, whatever its base, and Sennit would refuse
+ * it.
+ */
+static void refuse_adapter_beside_model(sn_ctx *cx, const char *destination)
+{
+    for (const char *const *name = SN_NAMES(SN_HUB_CONFIG, SN_HUB_WEIGHTS); *name; name++)
+        if (sn_exists(sn_path(cx, destination, *name)))
+            sn_fail(cx, SN_ERR_STATE,
+                    "%s holds a model, which an adapter beside it would change; give the adapter a "
+                    "folder of its own",
+                    destination);
+}
+
 /* The first copy of the model gathers its shards, and its first rank writes. */
 static void write_folder(sn_ctx *cx, export_job *job, const char *destination)
 {
     if (sn_rank(cx, SN_GROUP_DATA) != 0)
         return;
+    sn_base_model base = {0};
+    if (job->opts.adapter) {
+        refuse_adapter_beside_model(cx, destination);
+        base = sn_base_of_adapter(cx, &job->layout, job->model->config, job->opts.base);
+    }
     sn_temp_file *folder = NULL;
     if (sn_rank(cx, SN_GROUP_WORLD) == 0)
         folder = sn_temp_folder_new(cx, destination, job->opts.force);
     job->folder = sn_temp_folder_path(folder);
 
-    if (job->opts.adapter) {
-        sn_peft_write(cx, &job->layout, job->model, job->opts.dtype, job->folder);
-        if (folder)
-            sn_temp_folder_commit(cx, folder, SN_PEFT_CONFIG, SN_NAMES(NULL));
-        return;
-    }
-    sn_sink sink = {
-        .dtype = job->opts.dtype, .place = place, .write = write_safetensors, .state = job};
-    sn_sink_weights(cx, job->model, &sink);
-    if (!folder)
-        return;
-    write_companions(cx, job);
-    /* What an earlier model left there. transformers would apply an adapter that stayed. */
-    const char *const *stale =
-        SN_NAMES(SN_HUB_INDEX, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json",
-                 SN_PEFT_CONFIG, SN_PEFT_WEIGHTS, SN_HUB_COMPANIONS);
-    sn_temp_folder_commit(cx, folder, SN_HUB_CONFIG, stale);
+    if (job->opts.adapter)
+        sn_peft_write(cx, &job->layout, job->model, base, job->opts.dtype, job->folder);
+    else
+        write_model(cx, job);
+    if (folder)
+        sn_temp_folder_commit(cx, folder, sn_exported_names(job->opts.adapter));
 }
 
 static bool check_options(sn_ctx *cx, const export_job *job)
@@ -150,6 +168,10 @@ static bool check_options(sn_ctx *cx, const export_job *job)
         sn_fail(cx, SN_ERR_ARGUMENT, "export: the dtype must be f32, f16 or bf16");
     if (job->opts.adapter && sn_lora_of_config(cx, job->model->config).rank == 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "export: the model has no adapter");
+    if (job->opts.base && !job->opts.adapter)
+        sn_fail(cx, SN_ERR_ARGUMENT, "export: only an adapter has a base");
+    if (job->opts.base && *job->opts.base == '\0')
+        sn_fail(cx, SN_ERR_ARGUMENT, "export: the name of the base is empty");
     return sn_ok(cx);
 }
 

@@ -20,7 +20,7 @@ static const char *full_name(sn_ctx *cx, const sn_hub_family *family, const char
 /* The tensors are not aligned here, since that would copy an older file whole. */
 static void add_file(sn_ctx *cx, sn_dict *tensors, const sn_hub_family *family, const char *path)
 {
-    sn_mapping *mapping = sn_map_path(cx, path);
+    sn_mapping *mapping = sn_map_model_file(cx, path);
     sn_dict *in_file = sn_dict_new(cx);
     sn_dict *metadata = sn_dict_new(cx);
     if (!sn_ok(cx))
@@ -99,6 +99,15 @@ static bool has_own_head(sn_ctx *cx, const sn_hub_family *family, const sn_dict 
         return false;
     uint32_t head_crc = sn_checksum(cx, 0, sn_dict_tensor(cx, tensors, head));
     return head_crc != sn_checksum(cx, 0, sn_dict_tensor(cx, tensors, embedding));
+}
+
+/* Of the two names of a tied matrix, a file may have either. */
+static void share_head(sn_ctx *cx, const sn_hub_family *family, sn_dict *tensors)
+{
+    const char *head = outer_weight(cx, family, "head");
+    const char *embedding = outer_weight(cx, family, "tokens");
+    if (sn_dict_kind(tensors, head) && !sn_dict_kind(tensors, embedding))
+        sn_dict_set_tensor(cx, tensors, embedding, sn_dict_tensor(cx, tensors, head));
 }
 
 /* Our parameters, as views of their tensors */
@@ -208,15 +217,21 @@ static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config
 static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *config,
                                    sn_lm_open_opts opts)
 {
-    sn_lm_opts settings = sn_hub_read_config(cx, config);
+    sn_hub_config read = sn_hub_read_config(cx, config);
+    sn_lm_opts settings = read.settings;
     sn_error_within(cx, SN_HUB_CONFIG);
     if (!sn_ok(cx))
         return NULL;
     const sn_hub_family *family = sn_family_of(settings.arch)->hub;
+    if (read.unknown_keys && sn_rank(cx, SN_GROUP_WORLD) == 0)
+        sn_notice(cx, "note: %s has keys that Sennit does not know for %s, and ignores: %s",
+                  sn_path(cx, folder, SN_HUB_CONFIG), family->model_type, read.unknown_keys);
     const sn_dict *extras = read_extras(cx, folder, config);
-    const sn_dict *tensors = read_tensors(cx, family, folder);
+    sn_dict *tensors = read_tensors(cx, family, folder);
     if (settings.head == SN_HEAD_TIED && has_own_head(cx, family, tensors))
         settings.head = SN_HEAD_UNTIED;
+    if (settings.head == SN_HEAD_TIED)
+        share_head(cx, family, tensors);
     sn_apply_open_opts(&settings, opts);
 
     sn_blueprint *blueprint = sn_blueprint_of_settings(cx, settings, extras);
@@ -226,6 +241,7 @@ static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *confi
     sn_hub_layout layout = {
         .family = family, .spec = blueprint->spec, .params = sn_module_params(cx, outline)};
     blueprint->weights = sn_retain(place_weights(cx, &layout, tensors));
+    sn_note_imported_folder(cx, blueprint->config, folder);
     if (blueprint->codec.tokenizer) {
         int64_t known = sn_tokenizer_size(blueprint->codec.tokenizer);
         int64_t vocab = blueprint->spec->body.embedding.vocab;

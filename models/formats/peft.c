@@ -6,12 +6,15 @@
 
 #include "base/file.h"
 #include "models/formats/hub.h"
+#include "models/rounding.h"
 #include "nn/lora.h"
 
 #include <string.h>
 
 typedef struct peft_adapter {
+    sn_module *model;
     sn_lora_opts lora;
+    sn_dtype dtype;
     sn_dict *tensors;
     json_t *config;
 } peft_adapter;
@@ -26,9 +29,19 @@ static sn_tensor *their_factor(sn_ctx *cx, sn_dict *tensors, const char *module,
     return sn_dict_tensor(cx, tensors, name);
 }
 
+/* The whole of the factor 'a' or 'b' of our layer at a path, fit to be stored. */
+static sn_tensor *our_factor(sn_ctx *cx, const peft_adapter *adapter, const char *layer,
+                             char factor)
+{
+    const char *path = sn_format(cx, "%s." SN_LORA_PREFIX "%c", layer, factor);
+    sn_tensor *whole = sn_unshard(cx, sn_module_param(cx, adapter->model, path));
+    sn_check_storable(cx, path, whole, adapter->dtype);
+    return whole;
+}
+
 /* `matrix` is the place of the layer's own matrix, [their out, in]. */
 static void add_factors(sn_ctx *cx, peft_adapter *adapter, const char *module,
-                        const sn_placement *matrix, const sn_linear_layer *linear)
+                        const sn_placement *matrix, const char *layer)
 {
     int64_t rank = adapter->lora.rank;
     int64_t fused_rank = matrix->parts * rank;
@@ -37,21 +50,25 @@ static void add_factors(sn_ctx *cx, peft_adapter *adapter, const char *module,
     int64_t in = matrix->shape.at[1];
 
     sn_tensor *a = their_factor(cx, adapter->tensors, module, 'A', SN_DIMS(fused_rank, in));
-    sn_copy(cx, sn_view_slice(cx, a, 0, first, rank, 1), sn_unshard(cx, linear->lora_a));
+    sn_copy(cx, sn_view_slice(cx, a, 0, first, rank, 1), our_factor(cx, adapter, layer, 'a'));
 
     sn_tensor *b = their_factor(cx, adapter->tensors, module, 'B', SN_DIMS(out, fused_rank));
     sn_tensor *our_columns = sn_view_slice(cx, b, 1, first, rank, 1);
     sn_placement our_rows = *matrix; /* B's rows lie as the matrix's do, and are never last */
     our_rows.shape = SN_DIMS(out, rank);
     our_rows.transposed = false;
-    sn_placement_fill(cx, &our_rows, our_columns, sn_unshard(cx, linear->lora_b));
+    sn_placement_fill(cx, &our_rows, our_columns, our_factor(cx, adapter, layer, 'b'));
 }
 
-static json_t *new_config(sn_ctx *cx, sn_lora_opts lora)
+static json_t *new_config(sn_ctx *cx, sn_lora_opts lora, sn_base_model base)
 {
     json_t *config = sn_json_root(cx, json_object());
     sn_json_set(cx, config, "peft_type", json_string("LORA"));
     sn_json_set(cx, config, "task_type", json_string("CAUSAL_LM"));
+    if (base.name)
+        sn_json_set(cx, config, "base_model_name_or_path", sn_json_string(cx, base.name));
+    if (base.revision)
+        sn_json_set(cx, config, "revision", sn_json_string(cx, base.revision));
     sn_json_set(cx, config, "r", json_integer(lora.rank));
     sn_json_set(cx, config, "lora_alpha", json_real(lora.alpha));
     sn_json_set(cx, config, "target_modules", json_array());
@@ -76,11 +93,11 @@ static void list_module(sn_ctx *cx, peft_adapter *adapter, const char *module,
     }
 }
 
-static void write_files(sn_ctx *cx, const peft_adapter *adapter, sn_dtype dtype, const char *folder)
+static void write_files(sn_ctx *cx, const peft_adapter *adapter, const char *folder)
 {
     sn_dict *content = sn_dict_new(cx);
     for (int64_t i = 0; i < sn_dict_count(adapter->tensors); i++) {
-        sn_tensor *factor = sn_cast(cx, sn_dict_tensor_at(adapter->tensors, i), dtype);
+        sn_tensor *factor = sn_cast(cx, sn_dict_tensor_at(adapter->tensors, i), adapter->dtype);
         sn_dict_set_tensor(cx, content, sn_dict_name(adapter->tensors, i), factor);
     }
     sn_dict_set_text(cx, content, "format", "pt");
@@ -88,12 +105,14 @@ static void write_files(sn_ctx *cx, const peft_adapter *adapter, sn_dtype dtype,
     sn_json_write(cx, sn_path(cx, folder, SN_PEFT_CONFIG), adapter->config);
 }
 
-void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_dtype dtype,
-                   const char *folder)
+void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_base_model base,
+                   sn_dtype dtype, const char *folder)
 {
-    peft_adapter adapter = {.lora = sn_lora_of_config(cx, model->config),
+    peft_adapter adapter = {.model = model,
+                            .lora = sn_lora_of_config(cx, model->config),
+                            .dtype = dtype,
                             .tensors = sn_dict_new(cx)};
-    adapter.config = new_config(cx, adapter.lora);
+    adapter.config = new_config(cx, adapter.lora, base);
     const sn_dict *layers = sn_linear_layers(cx, model);
     for (int64_t i = 0; i < sn_dict_count(layers); i++) {
         const char *path = sn_dict_name(layers, i);
@@ -105,9 +124,9 @@ void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn
             return;
         int length = (int)(strlen(matrix.name) - strlen(".weight"));
         const char *module = sn_format(cx, "%.*s", length, matrix.name);
-        add_factors(cx, &adapter, module, &matrix, linear);
+        add_factors(cx, &adapter, module, &matrix, path);
         list_module(cx, &adapter, module, &matrix);
     }
     if (folder)
-        write_files(cx, &adapter, dtype, folder);
+        write_files(cx, &adapter, folder);
 }

@@ -283,9 +283,12 @@ static sn_module *gpt2_with_lora(sn_ctx *c)
 
 static double export_and_import(sn_ctx *c, sn_module *model)
 {
+    const char *base = scratch("out"); /* fresh adapters leave it the same */
     remove_tree(scratch("out"));
     sn_lm_export(c, model, scratch("out"), NULL);
-    sn_lm_export(c, model, scratch("out"), &(sn_export_opts){.force = true, .adapter = true});
+    sn_lm_export(c, model, scratch("out"), &(sn_export_opts){.force = true});
+    remove_tree(scratch("adapter"));
+    sn_lm_export(c, model, scratch("adapter"), &(sn_export_opts){.adapter = true, .base = base});
     return crc_of(c, sn_lm_open(c, scratch("out"), NULL));
 }
 

@@ -181,7 +181,7 @@ TEST(a_config_that_is_unsupported_or_does_not_fit_its_weights_is_refused_by_name
          .message = "transformer.wte.weight is [340,32], but config.json makes it [350,32]"},
         {.family = "llama",
          .changes = "{\"rope_scaling\":{\"type\":\"linear\"}}",
-         .message = "rope_scaling: {\"type\":\"linear\"} is not supported"},
+         .message = "rope_scaling.type: the rotary scaling \"linear\" is not supported"},
         {.family = "llama",
          .changes = "{\"rope_parameters\":{\"rope_type\":\"llama3\"}}",
          .message = "the rotary scaling \"llama3\" is not supported"},

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
-from peft import PeftModel
+from peft import AutoPeftModelForCausalLM, PeftModel
 from safetensors.torch import load_file
 from support import Case, sennit
 from tokenizers import Tokenizer
@@ -132,6 +132,18 @@ class Hub(Case):
             before, ours = base(ids).logits, self.load(merged)(ids).logits
             theirs = PeftModel.from_pretrained(base, adapter)(ids).logits
             self.assertLess((ours - theirs).abs().max(), 1e-3 * (ours - before).abs().max())
+
+    def test_peft_finds_the_base_of_our_adapter_by_itself(self):
+        ids = torch.arange(100, 132)[None]
+        run, merged, adapter = (self.folder / name for name in ["run", "merged", "adapter"])
+        base = "tests/fixtures/hub/gpt2"
+        flags = ["--lora", 4, "--lr", 0.003, "--val-fraction", 0, "--steps", 3, "--batch", 2]
+        sennit("train", self.text, "--init", base, "--out", run, *flags)
+        sennit("export", run, merged)
+        sennit("export", run, adapter, "--adapter")
+        before, ours = self.load(base)(ids).logits, self.load(merged)(ids).logits
+        theirs = AutoPeftModelForCausalLM.from_pretrained(adapter).eval()(ids).logits
+        self.assertLess((ours - theirs).abs().max(), 1e-3 * (ours - before).abs().max())
 
     def test_transformers_loads_every_family_in_every_dtype_with_its_byte_tokenizer(self):
         for arch in ["gpt2", "gptj", "llama"]:
