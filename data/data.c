@@ -1,9 +1,18 @@
 /* The interface that every data source stands behind. */
 #include <sennit/data.h>
 
-#include "base/common.h"
+#include "base/mapping.h"
+#include "base/os.h"
+#include "data/watch.h"
+#include "tensor/tensor.h"
+
+#include <math.h>
+#include <sys/stat.h>
 
 #define MAX_SAMPLES (INT64_MAX / 4) /* so that sums of positions cannot overflow */
+
+/* The clock of files is coarse, so a write this soon after another may leave their time alone. */
+#define FILE_CLOCK_SECONDS 0.05
 
 struct sn_data {
     sn_data_class type;
@@ -11,11 +20,20 @@ struct sn_data {
     int64_t length;
     uint64_t fingerprint;
     bool fingerprinted;
+
+    /* The files that it reads in place, and their latest change before the fingerprint. */
+    sn_file **files; /* [file_count] */
+    int64_t file_count;
+    int64_t file_capacity;
+    double changed_at; /* NaN if a later change might not show */
 };
 
 static void destroy_data(void *object)
 {
     sn_data *data = object;
+    for (int64_t i = 0; i < data->file_count; i++)
+        sn_release(data->files[i]);
+    sn_release(data->files);
     if (data->type.destroy)
         data->type.destroy(data->state);
 }
@@ -74,15 +92,65 @@ sn_dict *sn_data_fetch(sn_ctx *cx, sn_data *data, const int64_t *indices, int64_
     return sn_scope_keep(cx, scope, batch);
 }
 
+/* Fingerprints */
+
+sn_data *sn_data_watch(sn_ctx *cx, sn_data *data, const sn_tensor *source)
+{
+    if (!data || !sn_ok(cx))
+        return NULL;
+    if (!source->storage->mapped)
+        return data;
+    if (!sn_reserve(cx, &data->files, &data->file_capacity, data->file_count + 1,
+                    sizeof(sn_file *)))
+        return NULL;
+    const sn_mapping *mapping = source->storage->owner;
+    data->files[data->file_count++] = sn_retain(mapping->file);
+    return data;
+}
+
+typedef struct file_change {
+    double time; /* 0 if there is no file */
+    const char *path;
+} file_change;
+
+/* It goes by the time of the inode's change, which no program can set back. */
+static file_change latest_change(const sn_data *data)
+{
+    file_change latest = {.path = "the data"};
+    for (int64_t i = 0; i < data->file_count; i++) {
+        const sn_file *file = data->files[i];
+        struct stat info;
+        if (fstat(file->descriptor, &info) != 0)
+            return (file_change){.time = NAN, .path = file->path};
+        double time = (double)info.st_ctim.tv_sec + (double)info.st_ctim.tv_nsec / 1e9;
+        if (time > latest.time)
+            latest = (file_change){.time = time, .path = file->path};
+    }
+    return latest;
+}
+
+/* A file's time tells only that it may have changed, and then the content is hashed again. */
 uint64_t sn_data_fingerprint(sn_ctx *cx, sn_data *data)
 {
-    if (!SN_GIVEN(cx, "fingerprint", data))
+    if (!SN_GIVEN(cx, "fingerprint", data) || !data->type.fingerprint)
         return 0;
-    if (!data->fingerprinted && data->type.fingerprint) {
-        sn_scope scope = sn_scope_open(cx);
-        data->fingerprint = data->type.fingerprint(cx, data->state);
-        data->fingerprinted = sn_ok(cx);
-        sn_scope_close(cx, scope);
-    }
-    return data->fingerprint;
+    file_change change = latest_change(data);
+    if (data->fingerprinted && change.time == data->changed_at)
+        return data->fingerprint;
+    bool too_recent = fabs(sn_wall_seconds() - change.time) < FILE_CLOCK_SECONDS;
+
+    sn_scope scope = sn_scope_open(cx);
+    uint64_t fingerprint = data->type.fingerprint(cx, data->state);
+    sn_scope_close(cx, scope);
+    if (data->fingerprinted && fingerprint != data->fingerprint)
+        sn_fail(cx, SN_ERR_FILE,
+                "%s: it was overwritten while in use; put its content back to resume the run, or "
+                "start a new one",
+                change.path);
+    if (!sn_ok(cx))
+        return 0;
+    data->fingerprint = fingerprint;
+    data->fingerprinted = true;
+    data->changed_at = too_recent ? NAN : change.time;
+    return fingerprint;
 }

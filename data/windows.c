@@ -3,6 +3,7 @@
 #include <sennit/ops.h>
 
 #include "base/hash.h"
+#include "data/watch.h"
 #include "tensor/kernels.h"
 #include "tensor/mapped.h"
 
@@ -188,7 +189,8 @@ static sn_data *new_windows(sn_ctx *cx, const char *default_name, sn_tensor *ser
     source->offset = first;
     source->count = count_windows(&opts, length, !sn_is_real(series->dtype));
     source->name = sn_keep_text(cx, opts.name);
-    return sn_data_new(cx, &windows_class, sn_retain(source));
+    sn_data *data = sn_data_new(cx, &windows_class, sn_retain(source));
+    return sn_data_watch(cx, data, series);
 }
 
 sn_data *sn_data_windows_sized(sn_ctx *cx, sn_tensor *series, const sn_data_opts *opts, size_t size)
