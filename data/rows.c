@@ -2,6 +2,7 @@
 #include <sennit/checkpoint.h>
 #include <sennit/data.h>
 
+#include "data/watch.h"
 #include "tensor/kernels.h"
 
 typedef struct row_source {
@@ -85,5 +86,8 @@ sn_data *sn_data_rows(sn_ctx *cx, const sn_dict *tensors)
         return NULL;
     source->tensors = sn_retain(sn_dict_under(cx, tensors, "")); /* a copy of the dictionary */
     source->length = length;
-    return sn_data_new(cx, &rows_class, sn_retain(source));
+    sn_data *data = sn_data_new(cx, &rows_class, sn_retain(source));
+    for (int64_t i = 0; i < sn_dict_count(tensors); i++)
+        data = sn_data_watch(cx, data, sn_dict_tensor_at(tensors, i));
+    return data;
 }
