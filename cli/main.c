@@ -52,7 +52,9 @@ static const command *find_command(char *name)
 /* Prints the error that is held, if any, and returns the exit status. */
 static int conclude(sn_ctx *cx, const args *call, int status)
 {
-    if (fflush(stdout) != 0 || ferror(stdout))
+    /* What interrupts a run may be the end of its terminal, and it has been saved all the same. */
+    bool output_lost = fflush(stdout) != 0 || ferror(stdout);
+    if (output_lost && status != EXIT_INTERRUPTED)
         sn_file_error(cx, "standard output", "write");
     if (sn_ok(cx))
         return status;
