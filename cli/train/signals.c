@@ -31,12 +31,21 @@ static void on_signal(int number)
     sn_trainer_request(running, SN_REQUEST_STOP);
 }
 
+/* A signal that was ignored at the start, as under nohup(1), stays so. */
+static void catch_unless_ignored(int number)
+{
+    struct sigaction before;
+    if (sigaction(number, NULL, &before) == 0 && before.sa_handler == SIG_IGN)
+        return;
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(number, &action, NULL);
+}
+
 void catch_signals(void)
 {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGUSR1, &action, NULL);
+    static const int requests_to_end[] = {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+    for (int i = 0; i < SN_LENGTH(requests_to_end); i++)
+        catch_unless_ignored(requests_to_end[i]);
     signal(SIGPIPE, SIG_IGN); /* a run outlives whoever reads its progress */
 }
 
