@@ -188,6 +188,7 @@ static void copy_rows(sn_ctx *cx, const sn_log_file *log, const sn_dict *columns
 /* Replaces the file by one that has a column for each of these headings too. headings: [count] */
 static void widen(sn_ctx *cx, sn_log_file *log, const char *const *headings, int64_t count)
 {
+    sn_trainer_claim(cx, log->trainer, log->folder);
     sn_dict *columns = merge_columns(cx, log->columns, headings, count);
     const char *path = sn_path(cx, log->folder, FILE_NAME);
     sn_temp_file *wider = sn_temp_file_new(cx, path);

@@ -1,11 +1,15 @@
 /* Making sure that a checkpoint's name replaces no file, and stays in its folder. */
 #include "callbacks/file_names.h"
 
+#include "train/divergence.h"
+
 #include <string.h>
 
 static bool is_taken(sn_ctx *cx, const sn_trainer *trainer, const char *folder, const char *name)
 {
-    if (strcmp(name, SN_BEST_CHECKPOINT) == 0 || strcmp(name, SN_LAST_CHECKPOINT) == 0)
+    const char *const *reserved = SN_NAMES(SN_BEST_CHECKPOINT, SN_LAST_CHECKPOINT,
+                                           SN_SOUND_CHECKPOINT, SN_DIVERGED_CHECKPOINT);
+    if (sn_name_index(reserved, name) >= 0)
         return true;
     const char *path = sn_path(cx, folder, name);
     return sn_exists(path) || sn_trainer_will_save(trainer, path);

@@ -24,6 +24,7 @@ static void set_aside(sn_ctx *cx, const char *path)
 void sn_open_log_file(sn_ctx *cx, sn_log_file *log, sn_trainer *trainer, const char *name)
 {
     const char *path = sn_path(cx, log->folder, name);
+    log->trainer = trainer;
     sn_trainer_claim(cx, trainer, log->folder);
     bool afresh = sn_step_of(trainer) == 0;
     if (sn_ok(cx) && afresh && sn_is_occupied(cx, path))

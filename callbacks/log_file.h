@@ -7,9 +7,10 @@
 /* The state of such a logger. */
 typedef struct sn_log_file {
     char *folder;
-    sn_file *file;      /* NULL while none is open */
-    sn_dict *columns;   /* for CSV: the index of each heading */
-    int64_t first_step; /* for TensorBoard: the first that this fit will make */
+    sn_trainer *trainer; /* of the fit, to claim the folder again before a file is made; borrowed */
+    sn_file *file;       /* NULL while none is open */
+    sn_dict *columns;    /* for CSV: the index of each heading */
+    int64_t first_step;  /* for TensorBoard: the first that this fit will make */
 } sn_log_file;
 
 /* A logger with that state, for which it supplies `sync` and `destroy`. */

@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "callbacks/file_names.h"
 #include "callbacks/top_k.h"
+#include "train/divergence.h"
 
 #include <math.h>
 #include <string.h>
@@ -58,10 +59,38 @@ static bool resumed_here(sn_ctx *cx, const model_checkpoint *self, const sn_trai
     return origin && sn_same_file(sn_folder_of(cx, origin), self->opts.dir);
 }
 
+/* Removes a file, unless the folder is no longer the one that the run locked. */
+static bool remove_file(sn_ctx *cx, const model_checkpoint *self, sn_trainer *trainer,
+                        const char *name)
+{
+    sn_trainer_claim(cx, trainer, self->opts.dir);
+    return sn_remove(cx, path_of(cx, self, name));
+}
+
+/* ": val/loss 1.2346, best 1.2001 at step 40", or nothing without a monitor. */
+static const char *scores_text(sn_ctx *cx, const model_checkpoint *self, double score)
+{
+    if (!self->opts.monitor)
+        return "";
+    const char *own = sn_format(cx, ": %s %.5g", self->opts.monitor, score);
+    if (self->best_step == 0)
+        return own;
+    return sn_format(cx, "%s, best %.5g at step %" PRId64, own, self->best, self->best_step);
+}
+
+/* A progress bar leaves the cursor at its own start, so on a terminal the line is cleared first. */
+static void tell(sn_ctx *cx, FILE *stream, const char *verb, const char *path, const char *scores)
+{
+    const char *line = sn_printable(cx, sn_format(cx, "%s %s%s", verb, path, scores));
+    if (!sn_ok(cx))
+        return;
+    fprintf(stream, "%s%s\n", sn_terminal_width(stream) > 0 ? SN_CLEAR_TO_END : "", line);
+    fflush(stream);
+}
+
 /* Removes the evicted files, but never the one that the run resumed from. If there is a `verbose`
  * stream, it hears of those and of this step's new file. */
-static void remove_evicted(sn_ctx *cx, model_checkpoint *self, const sn_trainer *trainer,
-                           FILE *verbose)
+static void remove_evicted(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer, FILE *verbose)
 {
     const char *origin = "";
     if (resumed_here(cx, self, trainer))
@@ -71,15 +100,24 @@ static void remove_evicted(sn_ctx *cx, model_checkpoint *self, const sn_trainer 
         const char *path = path_of(cx, self, file->name);
         bool removed = false;
         if (file->evicted && strcmp(file->name, origin) != 0)
-            removed = sn_remove(cx, path);
-        if (verbose && (removed || file->step == sn_step_of(trainer)))
-            fprintf(verbose, "%s %s\n", removed ? "removed" : "saved", sn_printable(cx, path));
+            removed = remove_file(cx, self, trainer, file->name);
+        if (verbose && removed)
+            tell(cx, verbose, "removed", path, "");
+        else if (verbose && file->step == sn_step_of(trainer))
+            tell(cx, verbose, "saved", path, scores_text(cx, self, file->score));
         if (file->evicted && sn_ok(cx))
             sn_top_k_forget(&self->top, i);
     }
 }
 
 /* After a resume */
+
+/* Clears an error that comes of a file's content. */
+static void forgive_damage(sn_ctx *cx)
+{
+    if (sn_error(cx) != SN_ERR_MEMORY && sn_error(cx) != SN_ERR_FILE)
+        sn_error_clear(cx);
+}
 
 /* Asks again for this step's file if it is missing, and forgets the older ones that are gone. */
 static void reconcile_files(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
@@ -95,14 +133,53 @@ static void reconcile_files(sn_ctx *cx, model_checkpoint *self, sn_trainer *trai
     }
 }
 
+/* The header of diverged.ckpt, if last.ckpt has gone back from it to this step; or NULL. */
+static const sn_dict *abandoned_state(sn_ctx *cx, const model_checkpoint *self,
+                                      const sn_trainer *trainer)
+{
+    const char *diverged = path_of(cx, self, SN_DIVERGED_CHECKPOINT);
+    const char *last = path_of(cx, self, SN_LAST_CHECKPOINT);
+    if (!sn_ok(cx) || !sn_exists(diverged) || !sn_same_file(sn_trainer_resumed_from(trainer), last))
+        return NULL;
+    const sn_dict *state = sn_checkpoint_peek(cx, diverged);
+    int64_t its_step = sn_dict_int(cx, state, "trainer.step");
+    forgive_damage(cx);
+    return its_step > sn_step_of(trainer) ? state : NULL;
+}
+
+/* A name may have gone to the file of another step since. */
+static bool holds_step(sn_ctx *cx, const char *path, int64_t step)
+{
+    if (!sn_ok(cx) || !sn_exists(path))
+        return false;
+    int64_t its_step = sn_dict_int(cx, sn_checkpoint_peek(cx, path), "trainer.step");
+    forgive_damage(cx);
+    return its_step == step;
+}
+
+/* Removes the files that were kept of the steps that will now be taken again. No state of the run
+ * will know of them, so nothing else would. */
+static void remove_abandoned(sn_ctx *cx, const model_checkpoint *self, sn_trainer *trainer,
+                             const sn_dict *abandoned)
+{
+    for (int64_t i = 0; i < sn_dict_count(abandoned); i++) {
+        const char *key = sn_dict_name(abandoned, i);
+        if (!sn_starts_with(key, "callback." NAME) || !sn_ends_with(key, ".name"))
+            continue;
+        int stem_length = (int)(strlen(key) - strlen("name"));
+        int64_t step = sn_dict_int(cx, abandoned, sn_format(cx, "%.*sstep", stem_length, key));
+        const char *name = sn_saved_name(cx, abandoned, key);
+        if (step > sn_step_of(trainer) && holds_step(cx, path_of(cx, self, name), step))
+            remove_file(cx, self, trainer, name);
+    }
+}
+
 /* A run that went back to an older file must not replace a best.ckpt that it has not caught up
  * with. A damaged one is worth nothing. */
 static void adopt_later_best(sn_ctx *cx, model_checkpoint *self, const sn_trainer *trainer)
 {
-    const char *origin = sn_trainer_resumed_from(trainer);
     const char *best = path_of(cx, self, SN_BEST_CHECKPOINT);
-    const char *last = path_of(cx, self, SN_LAST_CHECKPOINT);
-    bool caught_up = sn_same_file(origin, last) || sn_same_file(origin, best);
+    bool caught_up = sn_same_file(sn_trainer_resumed_from(trainer), best);
     if (!sn_ok(cx) || !self->opts.monitor || caught_up || !sn_exists(best))
         return;
     const sn_dict *saved = sn_checkpoint_read(cx, best);
@@ -112,8 +189,7 @@ static void adopt_later_best(sn_ctx *cx, model_checkpoint *self, const sn_traine
         self->best = score;
         self->best_step = its_step;
     }
-    if (sn_error(cx) != SN_ERR_MEMORY && sn_error(cx) != SN_ERR_FILE)
-        sn_error_clear(cx);
+    forgive_damage(cx);
 }
 
 /* If this step is the best, best.ckpt must hold it. Another step's counts only if we have it. */
@@ -143,8 +219,12 @@ static void reconcile(sn_ctx *cx, model_checkpoint *self, sn_trainer *trainer)
 {
     bool here = resumed_here(cx, self, trainer);
     if (here) {
+        const char *last = path_of(cx, self, SN_LAST_CHECKPOINT);
+        const sn_dict *abandoned = abandoned_state(cx, self, trainer);
+        remove_abandoned(cx, self, trainer, abandoned);
         reconcile_files(cx, self, trainer);
-        adopt_later_best(cx, self, trainer);
+        if (abandoned || !sn_same_file(sn_trainer_resumed_from(trainer), last))
+            adopt_later_best(cx, self, trainer);
     } else {
         sn_top_k_clear(&self->top);
         if (!self->opts.no_last)

@@ -23,7 +23,6 @@
 #define CYAN "\033[36m"
 #define GREY "\033[90m"
 #define RESET_COLOUR "\033[0m"
-#define CLEAR_TO_END "\033[K"
 
 typedef struct progress_bar {
     FILE *stream;
@@ -156,7 +155,7 @@ static void redraw(sn_ctx *cx, const progress_bar *bar, const sn_trainer *traine
         room -= width + 1;
     }
     const char *status = status_text(cx, bar, trainer, room, final);
-    fprintf(bar->stream, "\r%s%s" CLEAR_TO_END "%s", drawn, status, final ? "\n" : "\r");
+    fprintf(bar->stream, "\r%s%s" SN_CLEAR_TO_END "%s", drawn, status, final ? "\n" : "\r");
 }
 
 static void show_if_due(sn_ctx *cx, progress_bar *bar, const sn_trainer *trainer)

@@ -130,6 +130,7 @@ static int64_t next_timestamp(sn_ctx *cx, const char *folder)
 
 static void start_file(sn_ctx *cx, sn_log_file *log)
 {
+    sn_trainer_claim(cx, log->trainer, log->folder);
     int64_t timestamp = next_timestamp(cx, log->folder);
     const char *name = sn_format(cx, PREFIX "%010" PRId64 ".sennit.%d.0", timestamp, (int)getpid());
     const char *path = sn_path(cx, log->folder, name);
@@ -143,6 +144,7 @@ static void start_file(sn_ctx *cx, sn_log_file *log)
 static void open_log(sn_ctx *cx, void *state, sn_trainer *trainer, int64_t step)
 {
     sn_log_file *log = state;
+    log->trainer = trainer;
     sn_trainer_claim(cx, trainer, log->folder);
     SN_HOLD(log->file, NULL);
     log->first_step = step + 1;

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "nn/lora.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Clears a request, and tells whether it had been made. */
@@ -38,17 +39,15 @@ static const sn_dict *without_weight(sn_ctx *cx, const sn_dict *scores)
 
 static void validate(sn_ctx *cx, sn_trainer *t)
 {
-    const sn_evaluate_opts how = {
-        .loss = t->opts.loss,
-        .loss_state = t->opts.loss_state,
-        .batch = sn_ceil_div(t->opts.batch, t->opts.accumulate),
-        .samples = t->opts.val_samples,
-    };
+    const sn_evaluate_opts how = sn_evaluation_of(t);
     for (int64_t i = 0; i < t->evaluators.count && sn_ok(cx); i++) {
         const char *name = t->evaluators.at[i].name;
         sn_data *data = t->evaluators.at[i].object;
         cx->mode = (sn_mode){.random = sn_hash_text(cx->seed, name)};
-        const sn_dict *results = without_weight(cx, sn_evaluate(cx, t->opts.model, data, &how));
+        const sn_dict *scores = sn_evaluate(cx, t->opts.model, data, &how);
+        double loss = sn_checked_loss(cx, scores, sn_format(cx, "%s/loss", name));
+        t->val_loss = fmin(t->val_loss, loss);
+        const sn_dict *results = without_weight(cx, scores);
         t->validated = true;
         sn_log_results(cx, t, name, results);
         sn_emit(cx, t, SN_EVENT_EVALUATION, name, results);
@@ -70,10 +69,15 @@ static void begin_step(sn_ctx *cx, sn_trainer *t)
     t->step++;
     t->stepping = true;
     t->validated = false;
+    t->val_loss = NAN;
     SN_HOLD(t->metrics, sn_dict_new(cx));
     if (new_epoch)
         sn_emit(cx, t, SN_EVENT_EPOCH_BEGIN, NULL, NULL);
     sn_emit(cx, t, SN_EVENT_STEP_BEGIN, NULL, NULL);
+
+    /* A callback may have frozen or thawed something. */
+    if (sn_count_tracked(t->params) != t->tracked_count)
+        sn_check_optimizer(cx, t);
 
     /* All ranks must expect the same logging. */
     spread_request(cx, t, SN_REQUEST_VALIDATION);
@@ -85,7 +89,8 @@ static void abandon_step(sn_ctx *cx, sn_trainer *t)
 {
     char where[32];
     sn_print(where, sizeof where, "step %" PRId64, t->step);
-    sn_error_within(cx, where);
+    if (sn_error(cx) != SN_ERR_NUMERIC) /* a divergence gets words of its own */
+        sn_error_within(cx, where);
     sn_module_clear_grads(t->opts.model);
     t->step--;
     t->stepping = false;
@@ -93,6 +98,7 @@ static void abandon_step(sn_ctx *cx, sn_trainer *t)
 
 static void end_step(sn_ctx *cx, sn_trainer *t, const sn_dict *results)
 {
+    sn_prove_by_step(cx, t);
     sn_emit(cx, t, SN_EVENT_STEP_END, "train", results);
     if (is_between_epochs(t))
         sn_emit(cx, t, SN_EVENT_EPOCH_END, NULL, NULL);
@@ -115,15 +121,40 @@ static void run_step(sn_ctx *cx, sn_trainer *t)
     sn_scope scope = sn_scope_open(cx);
     begin_step(cx, t);
     const sn_dict *results = sn_ok(cx) ? sn_take_step(cx, t) : NULL;
-    if (t->stepping)
+    int64_t step = t->step;
+    bool failed = t->stepping;
+    if (failed)
         abandon_step(cx, t);
-    end_step(cx, t, results);
+    else
+        end_step(cx, t, results);
+    sn_handle_divergence(cx, t, step, failed);
     sn_scope_close(cx, scope);
+}
+
+/* A fit that has saved its last state has proved it. One that took no step has yet to, and one that
+ * saves nothing must still not end its schedule with weights that are not finite. */
+static void judge_final_state(sn_ctx *cx, sn_trainer *t)
+{
+    if (!t->final.taken && t->step == t->opts.steps)
+        sn_check_state_is_finite(cx, t);
+    if (sn_any_rank(cx, sn_holds_present_state(t)))
+        sn_prove_final_state(cx, t);
+}
+
+static void end_fit(sn_ctx *cx, sn_trainer *t)
+{
+    judge_final_state(cx, t);
+    bool state_fails = sn_agree(cx) != SN_OK;
+    sn_emit(cx, t, SN_EVENT_FIT_END, NULL, NULL);
+    sn_write_saves(cx, t);
+    sn_handle_divergence(cx, t, t->step, state_fails);
+    sn_record_proof(cx, t, t->step, t->final.proof);
+    sn_notice_divergence(cx, t);
 }
 
 sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
 {
-    if (!SN_GIVEN(cx, "fit", trainer) ||
+    if (!sn_check_trainer(cx, "fit", trainer) ||
         !SN_CHECK(cx, !trainer->fitting, SN_ERR_STATE, "fit: the trainer is running already"))
         return sn_agree(cx);
     sn_scope scope = sn_scope_open(cx);
@@ -131,7 +162,10 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     bool was_recording = sn_set_recording(cx, true);
     trainer->fitting = true;
     trainer->stopping = false;
+    trainer->val_loss = NAN;
+    trainer->final = (sn_final_proof){0};
 
+    sn_check_optimizer(cx, trainer);
     sn_resume(cx, trainer);
     sn_agree_on_run(cx, trainer);
     sn_emit(cx, trainer, SN_EVENT_FIT_BEGIN, NULL, NULL);
@@ -141,12 +175,12 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     trainer->stopping = should_stop(cx, trainer);
     while (!trainer->stopping && sn_ok(cx))
         run_step(cx, trainer);
-
-    sn_emit(cx, trainer, SN_EVENT_FIT_END, NULL, NULL);
-    sn_write_saves(cx, trainer);
+    if (sn_agree(cx) == SN_OK)
+        end_fit(cx, trainer);
+    sn_list_clear(&trainer->saves); /* what an error left unwritten */
 
     take_request(trainer, SN_REQUEST_STOP);
-    sn_list_clear(&trainer->locks);
+    sn_unlock_folders(trainer);
     trainer->fitting = false;
     cx->mode = callers_mode;
     sn_set_recording(cx, was_recording);

@@ -1,41 +1,64 @@
-/* What is left to resume from, when a checkpoint is damaged. */
+/* What is left to resume from, when a checkpoint is damaged or cannot run. */
 #include <sennit/checkpoint.h>
 
 #include "train/trainer.h"
 
-/* The step of a run's checkpoint, as far as `read` can tell, or -1. */
-static int64_t step_in(sn_ctx *cx, const char *path, sn_dict *(*read)(sn_ctx *, const char *))
+#include <string.h>
+
+/* The step of a checkpoint, as far as `read` can tell. It must be of this run, unless `t` is NULL.
+ */
+static int64_t step_in(sn_ctx *cx, const sn_trainer *t, const char *path,
+                       sn_dict *(*read)(sn_ctx *, const char *))
 {
+    if (!sn_ok(cx))
+        return SN_NO_STEP;
     sn_scope scope = sn_scope_open(cx);
-    int64_t step = sn_dict_int(cx, read(cx, path), "trainer.step");
+    const sn_dict *checkpoint = read(cx, path);
+    int64_t step = sn_dict_int(cx, checkpoint, "trainer.step");
+    if (t && checkpoint)
+        sn_check_same_run(cx, t, checkpoint);
     sn_scope_close(cx, scope);
     if (sn_ok(cx))
         return step;
     if (sn_error(cx) != SN_ERR_MEMORY)
         sn_error_clear(cx);
-    return -1;
+    return SN_NO_STEP;
 }
 
-/* Names the newest sound checkpoint in a folder. Only one that might be that is verified. */
+int64_t sn_peek_step(sn_ctx *cx, const char *path)
+{
+    return step_in(cx, NULL, path, sn_checkpoint_peek);
+}
+
+bool sn_is_checkpoint_name(const char *name)
+{
+    return sn_has_extension(name, ".ckpt") && strcmp(name, SN_DIVERGED_CHECKPOINT) != 0;
+}
+
+/* Only a file that might be the newest is verified. */
+sn_found sn_newest_checkpoint(sn_ctx *cx, const char *folder, const sn_trainer *t, int64_t before)
+{
+    sn_found newest = {.step = SN_NO_STEP};
+    for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
+        if (!sn_is_checkpoint_name(*name))
+            continue;
+        const char *path = sn_path(cx, folder, *name);
+        int64_t step = sn_peek_step(cx, path);
+        bool is_candidate = step > newest.step && step < before;
+        if (is_candidate && step_in(cx, t, path, sn_checkpoint_read) == step)
+            newest = (sn_found){.path = path, .step = step};
+    }
+    return newest;
+}
+
 static const char *advice(sn_ctx *cx, const char *folder)
 {
-    const char *newest = NULL;
-    int64_t newest_step = -1;
-    for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
-        const char *path = sn_path(cx, folder, *name);
-        if (!sn_has_extension(path, ".ckpt"))
-            continue;
-        int64_t step = step_in(cx, path, sn_checkpoint_peek);
-        if (step > newest_step && step_in(cx, path, sn_checkpoint_read) == step) {
-            newest = path;
-            newest_step = step;
-        }
-    }
-    if (!newest)
+    sn_found newest = sn_newest_checkpoint(cx, folder, NULL, INT64_MAX);
+    if (!newest.path)
         return "no sound checkpoint lies beside it";
     return sn_format(cx,
                      "the newest sound checkpoint, to resume from instead, is %s, of step %" PRId64,
-                     newest, newest_step);
+                     newest.path, newest.step);
 }
 
 sn_dict *sn_trainer_read_checkpoint(sn_ctx *cx, const char *path)

@@ -47,8 +47,11 @@ static void restore(sn_ctx *cx, sn_trainer *t, const sn_dict *checkpoint)
     if (!has_weights_already)
         sn_restore_tensors(cx, t->params, saved_weights);
     sn_restore_tensors(cx, t->opts.optim->state, saved_optim);
+    if (sn_dict_kind(checkpoint, SN_FIRST_LOSS_KEY))
+        t->first_loss = sn_dict_real(cx, checkpoint, SN_FIRST_LOSS_KEY);
     if (sn_ok(cx))
         t->step = sn_dict_int(cx, checkpoint, "trainer.step");
+    t->resumed_step = t->step;
 }
 
 void sn_trainer_preload(sn_trainer *trainer, sn_dict *checkpoint, sn_file_stamp stamp)
@@ -74,6 +77,7 @@ static void resume_from_file(sn_ctx *cx, sn_trainer *t, const char *path)
     const char *where = sn_format(cx, "cannot resume from %s", path);
     sn_release(t->resumed_from);
     t->resumed_from = sn_keep_text(cx, path);
+    t->resumed_stamp = sn_stamp_of(path);
     restore(cx, t, checkpoint);
     sn_error_within(cx, where);
 }

@@ -3,6 +3,7 @@
 
 #include "base/temp_file.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The timing is left out, so that equal runs write equal files. */
@@ -23,6 +24,8 @@ static sn_dict *checkpoint_of(sn_ctx *cx, const sn_trainer *t)
     sn_dict_set_int(cx, checkpoint, "trainer.step", t->step);
     sn_dict_set_int(cx, checkpoint, "trainer.steps", t->opts.steps);
     sn_dict_set_int(cx, checkpoint, "trainer.epoch", sn_trainer_progress(t, SN_PROGRESS_EPOCH));
+    if (!isnan(t->first_loss))
+        sn_dict_set_real(cx, checkpoint, SN_FIRST_LOSS_KEY, t->first_loss);
     sn_dict_merge(cx, checkpoint, SN_FINGERPRINT_PREFIX, sn_run_fingerprint(cx, t));
     sn_dict_merge(cx, checkpoint, SN_OPTIM_PREFIX, t->opts.optim->state);
     sn_dict_merge(cx, checkpoint, "notes.", t->opts.notes);
@@ -31,21 +34,45 @@ static sn_dict *checkpoint_of(sn_ctx *cx, const sn_trainer *t)
     return checkpoint;
 }
 
+/* Every rank takes part in the save, but only the lead's paths count. The first is written, and
+ * the others are hard links to it. No file is touched until every check has passed. */
+static void write_to_paths(sn_ctx *cx, sn_trainer *t, const sn_list *paths)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *checkpoint = checkpoint_of(cx, t);
+    sn_check_state_is_finite(cx, t);
+    for (int64_t i = 0; i < paths->count; i++)
+        sn_check_locks_around(cx, t, paths->at[i].name);
+    for (int64_t i = 0; i < paths->count; i++)
+        sn_before_replacing(cx, t, paths->at[i].name);
+
+    const char *first = paths->count > 0 ? paths->at[0].name : "";
+    sn_save_once(cx, first, checkpoint);
+    sn_after_replacing(cx, t, first);
+    for (int64_t i = 1; i < paths->count && sn_is_lead_rank(cx); i++) {
+        sn_link_or_copy(cx, paths->at[i].name, first);
+        sn_after_replacing(cx, t, paths->at[i].name);
+    }
+    sn_scope_close(cx, scope);
+}
+
 sn_status sn_trainer_save(sn_ctx *cx, sn_trainer *trainer, const char *path)
 {
-    if (!SN_GIVEN(cx, "save", trainer) ||
+    if (!sn_check_trainer(cx, "save", trainer) ||
         !SN_CHECK(cx, !trainer->stepping, SN_ERR_STATE,
                   "save: a step is under way; use sn_trainer_request_save()"))
         return sn_agree(cx);
-    sn_scope scope = sn_scope_open(cx);
-    sn_save_once(cx, path, checkpoint_of(cx, trainer));
-    sn_scope_close(cx, scope);
+    sn_list paths = {0};
+    if (sn_is_lead_rank(cx) && SN_GIVEN(cx, "save", path))
+        sn_list_add(cx, &paths, path, NULL);
+    write_to_paths(cx, trainer, &paths);
+    sn_list_clear(&paths);
     return sn_error(cx);
 }
 
 sn_status sn_trainer_request_save(sn_ctx *cx, sn_trainer *trainer, const char *path)
 {
-    if (!SN_GIVEN(cx, "save", trainer) || !SN_GIVEN(cx, "save", path))
+    if (!sn_check_trainer(cx, "save", trainer) || !SN_GIVEN(cx, "save", path))
         return sn_error(cx);
     if (!trainer->fitting)
         return sn_fail(cx, SN_ERR_STATE, "save: the trainer is not running; use sn_trainer_save()");
@@ -59,24 +86,14 @@ bool sn_trainer_will_save(const sn_trainer *trainer, const char *path)
     return trainer && path && sn_list_has(&trainer->saves, path);
 }
 
-/* Every rank takes part in the save, but only the lead's paths count. The first is written, and
- * the others are hard links to it. */
-static void write_to_paths(sn_ctx *cx, sn_trainer *t, const sn_list *paths)
-{
-    const char *first = paths->count > 0 ? paths->at[0].name : "";
-    sn_trainer_save(cx, t, first);
-    if (!sn_is_lead_rank(cx))
-        return;
-    for (int64_t i = 1; i < paths->count; i++)
-        sn_link_or_copy(cx, paths->at[i].name, first);
-}
-
 void sn_write_saves(sn_ctx *cx, sn_trainer *t)
 {
     /* What a callback asks for from here on waits for the next call. */
     sn_list paths = t->saves;
     t->saves = (sn_list){0};
     if (sn_any_rank(cx, sn_is_lead_rank(cx) && paths.count > 0)) {
+        if (t->stopping)
+            sn_prove_final_state(cx, t);
         write_to_paths(cx, t, &paths);
         sn_emit(cx, t, SN_EVENT_SAVED, NULL, NULL);
     }

@@ -138,6 +138,7 @@ sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
     find_grads(cx, t, &scorer);
     sn_dict *results = sn_scorer_means(cx, &scorer, 0);
     double loss = sn_dict_real(cx, results, "loss");
+    t->step_loss = scorer.weight > 0 ? loss : NAN;
     double seconds = sn_seconds() - began;
 
     sn_emit(cx, t, SN_EVENT_GRADIENTS, NULL, NULL); /* the callbacks' time is not the step's */

@@ -3,6 +3,7 @@
 
 #include "base/utf8.h"
 
+#include <math.h>
 #include <string.h>
 
 static void destroy_trainer(void *object)
@@ -22,7 +23,7 @@ static void destroy_trainer(void *object)
     sn_release(t->grad_norms);
     sn_list_clear(&t->callbacks);
     sn_list_clear(&t->evaluators);
-    sn_list_clear(&t->claimed);
+    sn_list_clear(&t->folders);
 }
 
 static bool check_batch(sn_ctx *cx, const char *what, int64_t batch, int64_t accumulate)
@@ -42,6 +43,15 @@ static bool check_batch(sn_ctx *cx, const char *what, int64_t batch, int64_t acc
     return sn_ok(cx);
 }
 
+static bool check_owners(sn_ctx *cx, const char *what, const sn_trainer_opts *o)
+{
+    return sn_check_owner(cx, what, "model", o->model) &&
+           sn_check_owner(cx, what, "optimizer", o->optim) &&
+           sn_check_owner(cx, what, "data", o->data) &&
+           sn_check_owner(cx, what, "schedule", o->schedule) &&
+           sn_check_owner(cx, what, "dictionary of notes", o->notes);
+}
+
 /* Fills in the defaults, and checks the options. */
 static bool settle_options(sn_ctx *cx, sn_trainer_opts *o)
 {
@@ -49,7 +59,7 @@ static bool settle_options(sn_ctx *cx, sn_trainer_opts *o)
     const sn_optim *optim = o->optim;
     const sn_data *data = o->data;
     if (!sn_check_loss(cx, what, o->model, o->loss) || !SN_GIVEN(cx, what, optim) ||
-        !SN_GIVEN(cx, what, data))
+        !SN_GIVEN(cx, what, data) || !check_owners(cx, what, o))
         return false;
     if (sn_data_length(data) <= 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: the data has no samples", what);
@@ -75,6 +85,7 @@ sn_trainer *sn_trainer_new_sized(sn_ctx *cx, const sn_trainer_opts *opts, size_t
     if (!t)
         return NULL;
     t->opts = o;
+    t->first_loss = NAN;
     sn_retain(o.model);
     sn_retain(o.optim);
     sn_retain(o.data);
@@ -89,9 +100,37 @@ sn_trainer *sn_trainer_new_sized(sn_ctx *cx, const sn_trainer_opts *opts, size_t
     return sn_ok(cx) ? t : NULL;
 }
 
+bool sn_check_trainer(sn_ctx *cx, const char *what, const sn_trainer *trainer)
+{
+    return SN_GIVEN(cx, what, trainer) && sn_check_owner(cx, what, "trainer", trainer);
+}
+
+void sn_check_optimizer(sn_ctx *cx, sn_trainer *t)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_dict *params = sn_module_params(cx, t->opts.model);
+    sn_check_optim_of_model(cx, t->opts.optim, params);
+    if (sn_ok(cx) && sn_dict_count(params) != sn_dict_count(t->params)) {
+        sn_dict_remove_under(t->params, ""); /* in place, for callers have borrowed it */
+        sn_dict_merge(cx, t->params, "", params);
+    }
+    t->tracked_count = sn_count_tracked(t->params);
+    sn_scope_close(cx, scope);
+}
+
+sn_evaluate_opts sn_evaluation_of(const sn_trainer *t)
+{
+    return (sn_evaluate_opts){
+        .loss = t->opts.loss,
+        .loss_state = t->opts.loss_state,
+        .batch = sn_ceil_div(t->opts.batch, t->opts.accumulate),
+        .samples = t->opts.val_samples,
+    };
+}
+
 static bool check_idle(sn_ctx *cx, const sn_trainer *trainer)
 {
-    return SN_GIVEN(cx, "trainer", trainer) &&
+    return sn_check_trainer(cx, "trainer", trainer) &&
            SN_CHECK(cx, !trainer->fitting, SN_ERR_STATE,
                     "trainer: nothing can be added while it runs");
 }
@@ -99,7 +138,7 @@ static bool check_idle(sn_ctx *cx, const sn_trainer *trainer)
 sn_status sn_trainer_add_evaluator(sn_ctx *cx, sn_trainer *trainer, const char *name, sn_data *data)
 {
     if (!check_idle(cx, trainer) || !SN_GIVEN(cx, "evaluator", name) ||
-        !SN_GIVEN(cx, "evaluator", data))
+        !SN_GIVEN(cx, "evaluator", data) || !sn_check_owner(cx, "evaluator", "data", data))
         return sn_error(cx);
     bool taken = strcmp(name, "train") == 0 || sn_list_has(&trainer->evaluators, name);
     if (*name == '\0' || taken)
@@ -111,7 +150,8 @@ sn_status sn_trainer_add_evaluator(sn_ctx *cx, sn_trainer *trainer, const char *
 /* Callbacks of one class are told apart as "name", "name#2", "name#3"... */
 sn_status sn_trainer_add(sn_ctx *cx, sn_trainer *trainer, sn_callback *callback)
 {
-    if (!check_idle(cx, trainer) || !SN_GIVEN(cx, "trainer", callback))
+    if (!check_idle(cx, trainer) || !SN_GIVEN(cx, "trainer", callback) ||
+        !sn_check_owner(cx, "trainer", "callback", callback))
         return sn_error(cx);
     const char *name = callback->type.name;
     for (int number = 2; sn_list_has(&trainer->callbacks, name); number++)
@@ -189,7 +229,7 @@ const char *sn_trainer_resumed_from(const sn_trainer *trainer)
 
 sn_status sn_trainer_log(sn_ctx *cx, sn_trainer *trainer, const char *name, double value)
 {
-    if (!SN_GIVEN(cx, "log", trainer) || !SN_GIVEN(cx, "log", name))
+    if (!sn_check_trainer(cx, "log", trainer) || !SN_GIVEN(cx, "log", name))
         return sn_error(cx);
     if (*name == '\0' || strcmp(name, "step") == 0 || !sn_is_utf8(name))
         return sn_fail(cx, SN_ERR_ARGUMENT, "log: \"%s\" cannot be the name of a metric", name);

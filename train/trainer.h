@@ -3,8 +3,10 @@
 #define SN_TRAIN_TRAINER_H
 
 #include "base/file.h"
+#include "train/divergence.h"
 #include "train/list.h"
 #include "train/optim/optim.h"
+#include "train/owner.h"
 #include "train/score.h"
 
 #define SN_TIMING_METRIC "train/tokens_per_second"
@@ -13,6 +15,38 @@
 #define SN_FINGERPRINT_PREFIX "course."
 #define SN_OPTIM_PREFIX "optim."
 #define SN_METRIC_PREFIX "metric."
+
+#define SN_FIRST_LOSS_KEY "trainer.first_loss"
+
+#define SN_NO_STEP (-1)
+
+/* What is known of a state of the run. */
+typedef enum sn_proof {
+    SN_UNPROVED,
+    SN_RUNS,    /* its loss is finite */
+    SN_HEALTHY, /* and not far above the run's first */
+} sn_proof;
+
+/* The proof of the state that a fit ends with. */
+typedef struct sn_final_proof {
+    bool taken;
+    sn_proof proof;
+    double loss;
+} sn_final_proof;
+
+/* A folder that the run has locked, in this fit or an earlier one. Only the lead rank has any. */
+typedef struct sn_run_folder {
+    char *path;
+    sn_file *lock; /* NULL between fits */
+    bool owned;    /* it has been found to be this run's */
+
+    /* Its last.ckpt. */
+    int64_t last_step; /* SN_NO_STEP unless the run wrote it, or resumed from it */
+    sn_proof last_proof;
+    sn_file_stamp last_stamp; /* when the lock was let go */
+
+    bool sound_is_poor; /* its sound.ckpt is known to run, and not to be healthy */
+} sn_run_folder;
 
 struct sn_callback {
     sn_callback_class type;
@@ -26,9 +60,10 @@ struct sn_trainer {
     sn_list evaluators; /* of data */
 
     sn_list saves;   /* the paths that have been asked for */
-    sn_list locks;   /* that this fit holds, by their folders */
-    sn_list claimed; /* the folders that have been found to be this run's, in any fit */
+    sn_list folders; /* of sn_run_folder */
     char *resumed_from;
+    sn_file_stamp resumed_stamp;
+    int64_t resumed_step;
     sn_dict *preloaded; /* see sn_trainer_preload(); NULL once the fit has begun */
     sn_file_stamp preloaded_stamp;
 
@@ -37,7 +72,16 @@ struct sn_trainer {
     sn_dict *latest;  /* the newest value of every metric */
     sn_dict *grad_norms;
     int64_t peak_activation_bytes;
-    atomic_uint requests; /* bits of sn_request */
+    int64_t tracked_count; /* of `params`, when the optimizer was last checked */
+    atomic_uint requests;  /* bits of sn_request */
+
+    /* Each loss is NaN if nothing has been scored for it. */
+    double first_loss; /* of the run */
+    double step_loss;
+    double val_loss; /* the lowest of this step's validation */
+    sn_final_proof final;
+    sn_advice_fn *advice; /* or NULL */
+    const void *advice_state;
 
     bool fitting;
     bool stepping;  /* `step` counts one whose update is yet to be made */
@@ -49,6 +93,14 @@ struct sn_trainer {
 
 /* Logs each result as "<name>/<result>". */
 void sn_log_results(sn_ctx *cx, sn_trainer *t, const char *name, const sn_dict *results);
+
+/* Checks that there is a trainer, and that it is this context's. */
+bool sn_check_trainer(sn_ctx *cx, const char *what, const sn_trainer *trainer);
+
+/* Takes in what has changed in the model, and checks that the optimizer holds what trains. */
+void sn_check_optimizer(sn_ctx *cx, sn_trainer *t);
+
+sn_evaluate_opts sn_evaluation_of(const sn_trainer *t); /* how it validates */
 
 static inline bool sn_is_requested(const sn_trainer *t, sn_request request)
 {
@@ -94,7 +146,75 @@ void sn_agree_on_run(sn_ctx *cx, const sn_trainer *t);
 /* folders.c */
 
 /* Creates a folder, and locks it until the fit ends. */
-void sn_lock_run(sn_ctx *cx, sn_trainer *t, const char *folder);
+void sn_lock_run(sn_ctx *cx, sn_trainer *t, const char *path);
+
+void sn_unlock_folders(sn_trainer *t);
+
+sn_run_folder *sn_find_folder(const sn_trainer *t, const char *path); /* or NULL */
+
+static inline bool sn_is_claimed(const sn_run_folder *folder)
+{
+    return folder->lock && folder->owned;
+}
+
+/* Checks that the folder at that path is still the one that was locked. */
+bool sn_check_lock(sn_ctx *cx, const sn_run_folder *folder);
+
+/* sn_check_lock() of each locked folder that a file lies in. */
+void sn_check_locks_around(sn_ctx *cx, const sn_trainer *t, const char *path);
+
+/* proof.c. Every rank makes these calls. */
+
+/* Takes the step that has just been made as the proof of the state before it. */
+void sn_prove_by_step(sn_ctx *cx, sn_trainer *t);
+
+/* Sets t->final, once in a fit. A loss that is not finite is an error. */
+void sn_prove_final_state(sn_ctx *cx, sn_trainer *t);
+
+/* Checks the weights and the optimizer's moments. */
+void sn_check_state_is_finite(sn_ctx *cx, const sn_trainer *t);
+
+/* The loss in a result of sn_evaluate(), which must be finite; or NaN if nothing was scored. */
+double sn_checked_loss(sn_ctx *cx, const sn_dict *scores, const char *metric);
+
+/* sound.c */
+
+/* Notes a proof for each last.ckpt of that step. Beside a healthy one, sound.ckpt goes. */
+void sn_record_proof(sn_ctx *cx, sn_trainer *t, int64_t step, sn_proof proof);
+
+bool sn_holds_present_state(const sn_trainer *t); /* in a last.ckpt */
+
+/* These go around the writing of any checkpoint, and act if it is a claimed folder's last.ckpt. */
+void sn_before_replacing(sn_ctx *cx, const sn_trainer *t, const char *path);
+void sn_after_replacing(sn_ctx *cx, const sn_trainer *t, const char *path);
+
+/* After a divergence: leaves a last.ckpt that can be resumed, or none. `state_fails` says that the
+ * run's present state is known not to run. */
+void sn_go_back(sn_ctx *cx, const sn_trainer *t, sn_run_folder *folder, bool state_fails);
+
+/* divergence.c */
+
+/* If any rank holds SN_ERR_NUMERIC, from that step, goes back in every folder and makes the error
+ * say how to go on. Every rank calls it. */
+void sn_handle_divergence(sn_ctx *cx, sn_trainer *t, int64_t step, bool state_fails);
+
+/* Says so if the fit ends with a loss that is finite, but not healthy. */
+void sn_notice_divergence(sn_ctx *cx, const sn_trainer *t);
+
+/* rescue.c */
+
+typedef struct sn_found {
+    const char *path; /* NULL if there is none */
+    int64_t step;
+    bool is_poor; /* it is known not to be healthy */
+} sn_found;
+
+bool sn_is_checkpoint_name(const char *name);       /* of one that a run might go on from */
+int64_t sn_peek_step(sn_ctx *cx, const char *path); /* SN_NO_STEP if the file does not tell */
+
+/* The newest undamaged checkpoint in a folder from before a step; of this run, unless `t` is NULL.
+ */
+sn_found sn_newest_checkpoint(sn_ctx *cx, const char *folder, const sn_trainer *t, int64_t before);
 
 /* save.c */
 

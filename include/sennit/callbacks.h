@@ -132,7 +132,7 @@ typedef struct sn_model_checkpoint_opts {
     double every_seconds;
 
     double refresh_seconds; /* the oldest that last.ckpt may get; default 600 */
-    FILE *verbose;          /* where to tell of each file that it keeps or removes */
+    FILE *verbose; /* where to tell of each file that it keeps, with its score, or removes */
     bool maximize;
     bool bare_values; /* "0.50" in names, without "val_loss=" */
     bool no_last;

@@ -6,8 +6,9 @@
 
 SN_BEGIN_DECLS
 
-/* An optimizer takes the parameters of a module that are tracked when it is made. Weight decay
- * applies to those with two axes or more, and so to no bias or gain. */
+/* An optimizer takes the parameters of a module that are tracked when it is made, so make it
+ * after adding, merging, freezing or thawing anything. It must be of the module's context. Weight
+ * decay applies to parameters with two axes or more, and so to no bias or gain. */
 typedef struct sn_optim sn_optim;
 
 typedef struct sn_adamw_opts {
@@ -55,7 +56,8 @@ static inline sn_optim *sn_muon_new(sn_ctx *cx, sn_module *model, const sn_muon_
 }
 
 /* Updates each parameter that has a gradient, at `factor` times the rate, and clears the gradient.
- * Under an error it changes nothing. */
+ * Under an error it changes nothing. If it holds nothing that trains in its module, that is
+ * SN_ERR_STATE; if it holds only a part, it gives one notice. */
 SN_API sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor);
 
 /* Its settings and moments, for a checkpoint. The tensors are the optimizer's own, not copies. */

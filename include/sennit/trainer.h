@@ -27,7 +27,8 @@ static inline sn_dict *sn_evaluate(sn_ctx *cx, sn_module *model, sn_data *data,
 
 typedef struct sn_trainer sn_trainer;
 
-/* The trainer keeps the objects that it is given, and copies the strings. */
+/* The trainer keeps the objects that it is given, which must be of its context, and copies the
+ * strings. */
 typedef struct sn_trainer_opts {
     sn_module *model; /* required, as are the next three */
     sn_optim *optim;
@@ -70,10 +71,18 @@ SN_API sn_status sn_trainer_add_evaluator(sn_ctx *cx, sn_trainer *trainer, const
                                           sn_data *data);
 
 /* Trains until the schedule ends or a stop is asked for; after a stop, it may be called again. A
- * loss or gradient that is not finite is an error, raised before the weights change. */
+ * loss or gradient that is not finite is SN_ERR_NUMERIC, raised before the weights change, and so
+ * is such a validation loss. Then the last.ckpt of each claimed folder goes back to a sound state,
+ * which the message names; see docs/checkpoints.md. To prove the state that it saves last, a fit
+ * may call the loss on a few training samples, as sn_evaluate() does.
+ *
+ * It is SN_ERR_STATE if the optimizer holds nothing that trains in the model, or not all that
+ * trains in the module that it was made for. That may be a child of the model, which gives a
+ * notice. */
 SN_API sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer);
 
-/* Writes all that a run resumes from. A callback uses sn_trainer_request_save() instead. */
+/* Writes all that a run resumes from, unless a weight or moment is not finite, or the data's file
+ * has been overwritten. A callback uses sn_trainer_request_save() instead. */
 SN_API sn_status sn_trainer_save(sn_ctx *cx, sn_trainer *trainer, const char *path);
 
 /* sn_checkpoint_read() of a checkpoint to resume from. If it is damaged, the error also names the
@@ -178,7 +187,9 @@ SN_API sn_status sn_trainer_request_save(sn_ctx *cx, sn_trainer *trainer, const 
 SN_API bool sn_trainer_will_save(const sn_trainer *trainer, const char *path);
 
 /* For a callback that will write in a folder: creates it, and locks it until the fit ends. Fails if
- * it belongs to another run: a live one, or one whose checkpoints this one did not resume from. */
+ * it belongs to another run: a live one, or one whose checkpoints this one did not resume from.
+ * Claiming it again checks that it is still the folder that was locked: do so before making or
+ * removing a file there. */
 SN_API sn_status sn_trainer_claim(sn_ctx *cx, sn_trainer *trainer, const char *folder);
 
 SN_END_DECLS

@@ -4,6 +4,7 @@
 #include "base/json.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,39 +45,37 @@ typedef struct script {
     sn_trainer *trainer;
 } script;
 
-static bool is_training(sn_ctx *context)
-{
-    bool training = sn_set_training(context, false);
-    sn_set_training(context, training);
-    return training;
-}
-
-/* In training the gradient is always (3, 4), whose norm is 5. */
+/* The validation rows are ones. On the others the gradient is always (3, 4), whose norm is 5. */
 static sn_tensor *scripted_loss(sn_ctx *context, void *state, sn_module *model, sn_dict *batch,
                                 double *weight, sn_dict *sums)
 {
-    (void)batch;
-    (void)weight;
     (void)sums;
-    if (is_training(context)) {
+    if (largest(sn_dict_tensor(context, batch, "x")) == 0) {
         sn_tensor *terms = sn_mul(context, sn_module_param(context, model, "w"), VECTOR(3, 4));
         return sn_sum(context, terms, SN_ALL_AXES, false);
     }
     const script *plan = state;
     int64_t step = sn_trainer_progress(plan->trainer, SN_PROGRESS_STEP);
+    if (isnan(plan->scores[step - 1]))
+        *weight = 0;
     return sn_scalar(context, plan->scores[step - 1]);
+}
+
+static sn_data *three_rows_of(double value)
+{
+    sn_dict *rows = sn_dict_new(cx);
+    sn_dict_set_tensor(cx, rows, "x", sn_full(cx, SN_DIMS(3), value));
+    return sn_data_rows(cx, rows);
 }
 
 sn_trainer *scripted_trainer(sn_trainer_opts opts, const double *scores)
 {
     script *plan = sn_alloc(cx, sizeof *plan, NULL);
-    sn_dict *rows = sn_dict_new(cx);
-    sn_dict_set_tensor(cx, rows, "x", sn_zeros(cx, SN_DIMS(3)));
     opts.model = sn_module_new(cx, NULL, NULL, NULL, NULL);
     sn_param_new(cx, opts.model, "w", SN_DIMS(2), NULL);
     opts.optim = sn_sgd_new(cx, opts.model, NULL);
-    opts.data = sn_data_rows(cx, rows);
-    opts.val = opts.data;
+    opts.data = three_rows_of(0);
+    opts.val = three_rows_of(1);
     opts.batch = 1;
     opts.val_samples = 1;
     opts.loss = scripted_loss;
@@ -165,8 +164,19 @@ int start_program(const char *program, const char *line)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, scratch("stdout"), flags, 0600);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch("stderr"), flags, 0600);
+
+    /* A test that runs in the background ignores some signals, which the program must not. */
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+
     pid_t process = 0;
-    int error = posix_spawnp(&process, command.words[0], &actions, NULL, command.words, environ);
+    int error =
+        posix_spawnp(&process, command.words[0], &actions, &attributes, command.words, environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     expect(error == 0);
     return process;

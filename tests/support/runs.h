@@ -11,7 +11,7 @@ sn_trainer *lm_trainer(sn_trainer_opts opts, int64_t samples);
 uint32_t weights_crc(const sn_trainer *trainer);
 
 /* A trainer of one weight that validates at every step. Its "val/loss" at step n is
- * scores[n - 1]. */
+ * scores[n - 1], where NaN stands for nothing scored. */
 sn_trainer *scripted_trainer(sn_trainer_opts opts, const double *scores);
 
 /* Adds a logger, and returns what it will record: "<metric>@<step>" for every value. */

@@ -221,7 +221,8 @@ TEST(a_gradient_that_is_not_finite_stops_the_run_before_the_weights_change)
     expect_error(SN_ERR_NUMERIC, "step 3: the gradient of blocks.1.mlp.up.bias is not finite");
     expect(weights_crc(trainer) == crc_before);
     expect(step_of(trainer) == 2);
-    expect(step_in("run/last.ckpt") == 2);
+    expect(step_in("run/diverged.ckpt") == 2);
+    expect(step_in("run/last.ckpt") == 1);
 }
 
 /* Evaluation */

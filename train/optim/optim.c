@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "base/workers.h"
 #include "ckpt/restore.h"
+#include "train/owner.h"
 
 #define DEFAULT_RATE 1e-3
 
@@ -12,13 +13,14 @@ static void destroy_optim(void *object)
 {
     sn_optim *optim = object;
     sn_release(optim->self);
+    sn_release(optim->module);
     sn_release(optim->params);
     sn_release(optim->state);
 }
 
 static sn_dict *tracked_params(sn_ctx *cx, const char *what, sn_module *model)
 {
-    if (!SN_GIVEN(cx, what, model))
+    if (!SN_GIVEN(cx, what, model) || !sn_check_owner(cx, what, "model", model))
         return NULL;
     const sn_dict *all = sn_module_params(cx, model);
     sn_dict *tracked = sn_dict_new(cx);
@@ -47,6 +49,7 @@ sn_optim *sn_optim_new(sn_ctx *cx, const sn_optim_class *type, sn_module *model,
 
     sn_scope scope = sn_scope_open(cx);
     optim->params = sn_retain(tracked_params(cx, type->name, model));
+    optim->module = optim->params ? sn_retain(model) : NULL;
     int64_t count = sn_dict_count(optim->params);
     optim->self = sn_retain(sn_alloc(cx, self_size + (size_t)count * size_per_param, NULL));
     sn_tensor *steps = sn_tensor_new(cx, SN_I64, SN_DIMS(count), NULL);
@@ -125,8 +128,11 @@ void sn_optim_update(sn_ctx *cx, sn_optim *optim, double rate_factor, double gra
 
 sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor)
 {
-    if (SN_GIVEN(cx, "step", optim) && sn_check_magnitude(cx, "step", "factor", factor))
-        sn_optim_update(cx, optim, factor, 1, SN_GROUP_TENSOR);
+    if (!SN_GIVEN(cx, "step", optim) || !sn_check_owner(cx, "step", "optimizer", optim) ||
+        !sn_check_magnitude(cx, "step", "factor", factor))
+        return sn_error(cx);
+    sn_check_optim_alone(cx, optim);
+    sn_optim_update(cx, optim, factor, 1, SN_GROUP_TENSOR);
     return sn_error(cx);
 }
 
@@ -137,7 +143,8 @@ sn_dict *sn_optim_state(sn_ctx *cx, sn_optim *optim)
 
 sn_status sn_optim_restore(sn_ctx *cx, sn_optim *optim, const sn_dict *state)
 {
-    if (!SN_GIVEN(cx, "optimizer", optim) || !SN_GIVEN(cx, "optimizer", state))
+    if (!SN_GIVEN(cx, "optimizer", optim) || !SN_GIVEN(cx, "optimizer", state) ||
+        !sn_check_owner(cx, "restore", "optimizer", optim))
         return sn_error(cx);
     if (sn_check_saved(cx, optim->state, state, "rate"))
         sn_restore_tensors(cx, optim->state, state);

@@ -31,11 +31,13 @@ struct sn_optim {
     const sn_optim_class *type;
     void *self; /* the class's own settings and buffers */
 
-    sn_dict *params; /* those that it trains, by path */
-    sn_dict *state;  /* what a checkpoint stores: the settings, "steps" and the buffers */
-    int64_t *steps;  /* [params]: how often each has been updated, the present step included */
+    sn_module *module; /* that it was made for */
+    sn_dict *params;   /* those that it trains, by path */
+    sn_dict *state;    /* what a checkpoint stores: the settings, "steps" and the buffers */
+    int64_t *steps;    /* [params]: how often each has been updated, the present step included */
     double rate;
     double weight_decay;
+    bool told_of_left_out; /* the notice has been given */
 };
 
 /* For a class */
@@ -62,5 +64,17 @@ double sn_optim_decay_of(const sn_optim *optim, int64_t index);
  * step, or none. */
 void sn_optim_update(sn_ctx *cx, sn_optim *optim, double rate_factor, double grad_scale,
                      sn_group group);
+
+/* coverage.c. Both checks refuse an optimizer that would change nothing, and give a notice if it
+ * leaves out a part that is not frozen. */
+
+int64_t sn_count_tracked(const sn_dict *params);
+
+/* Against the module that it was made for. */
+void sn_check_optim_alone(sn_ctx *cx, sn_optim *optim);
+
+/* Against a trainer's parameters, of which it is the only optimizer. So it may be that of a child,
+ * but must hold all that trains in its own module. */
+void sn_check_optim_of_model(sn_ctx *cx, sn_optim *optim, const sn_dict *params);
 
 #endif
