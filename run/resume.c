@@ -3,6 +3,8 @@
 
 #include <sennit/checkpoint.h>
 
+#include <string.h>
+
 /* A new run would replace or rotate out the checkpoints that are there. */
 static void refuse_occupied_folder(sn_ctx *cx, const char *out, const char *last)
 {
@@ -11,7 +13,7 @@ static void refuse_occupied_folder(sn_ctx *cx, const char *out, const char *last
     const char *advice = sn_exists(last) ? "add --resume to continue that run"
                                          : "continue from it with --resume-from";
     for (const char *const *name = sn_list_folder(cx, out); *name; name++)
-        if (sn_ends_with(*name, ".ckpt"))
+        if (sn_ends_with(*name, ".ckpt") && strcmp(*name, SN_DIVERGED_CHECKPOINT) != 0)
             sn_fail(cx, SN_ERR_STATE,
                     "%s holds a checkpoint already, %s; %s, or choose another --out", out, *name,
                     advice);

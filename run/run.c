@@ -110,6 +110,7 @@ sn_trainer *sn_run_trainer(sn_ctx *cx, sn_run *run)
     sn_trainer_opts opts = trainer_opts(cx, run);
     sn_trainer *trainer = sn_trainer_new(cx, &opts);
     sn_trainer_preload(trainer, run->checkpoint, run->checkpoint_stamp);
+    sn_advise_in_flags(run, trainer);
     sn_add_run_callbacks(cx, run, trainer);
     if (sn_ok(cx))
         release_plans(run);

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "models/blueprint.h"
+#include "train/divergence.h"
 
 #define SN_NOTES_PREFIX "notes." /* of the inherited options in a checkpoint */
 
@@ -114,6 +115,10 @@ sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run);
 
 /* Why the run cannot fit, and the flags with which it would; or NULL if it fits. */
 const char *sn_run_refusal(sn_ctx *cx, const sn_run *run, sn_status *status);
+
+/* advice.c: makes the trainer name the flags to go on with, if it diverges. */
+
+void sn_advise_in_flags(const sn_run *run, sn_trainer *trainer);
 
 /* callbacks.c, baseline.c and show.c */
 

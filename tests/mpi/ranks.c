@@ -115,6 +115,27 @@ static pid_t first_child_of(int process)
     "-np 2 " SENNIT RUN \
     "--tensor-parallel 2 --steps 900000 --schedule constant --warmup 0 --val-every 5 --out "
 
+static const struct {
+    const char *name;
+    const char *flags;
+} diverging_layouts[] = {
+    {.name = "2 copies", .flags = ""},
+    {.name = "2 shards", .flags = "--tensor-parallel 2"},
+};
+
+TEST_ROWS(ranks_that_diverge_go_back_together_and_say_so_once, diverging_layouts)
+{
+    write_corpus("text", 3000);
+    const char *run = sn_format(cx, "-n 2 " SENNIT RUN "--out @run --save-every 1 %s", row->flags);
+    expect_success(mpirun(sn_format(cx, "%s --stop-after 2", run)));
+    outcome diverged = mpirun(sn_format(cx, "%s --resume --lr 1e8", run));
+    expect_exit(diverged, 1);
+    expect(count_of(diverged.err, "training diverged at step") == 1);
+    expect_text(diverged.err, "run/last.ckpt, of step 2; go on with --resume --lr 1e+07");
+    expect_success(mpirun(sn_format(cx, "%s --resume --lr 0.001", run)));
+    expect_text_lacks(listing(scratch("run"), ".ckpt"), "sound");
+}
+
 TEST(when_a_rank_is_killed_the_job_ends_and_a_resume_continues_it)
 {
     write_corpus("text", 3000);
