@@ -47,6 +47,7 @@ typedef struct flag {
 #define FLAG(flag_name, field, flag_type, value_name, text) \
     {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
 #define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
+/* NOLINTBEGIN(bugprone-macro-parentheses): `within` names a member, for offsetof() */
 #define DATA_FLAGS(within) \
     GROUP("data, and the fields of records"), \
     FLAG("format", within.format, CHOICE, "text|jsonl|json", "what a file or a pipe holds; default: by its extension"), \
@@ -54,6 +55,7 @@ typedef struct flag {
     FLAG("prompt-field", within.prompt_field, TEXT, "NAME", "in place of \"prompt\""), \
     FLAG("completion-field", within.completion_field, TEXT, "NAME", "in place of \"completion\""), \
     FLAG("messages-field", within.messages_field, TEXT, "NAME", "in place of \"messages\"")
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
 typedef struct args args;

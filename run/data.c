@@ -79,6 +79,8 @@ static corpus open_corpus(sn_ctx *cx, sn_module *model, const char *path,
                    .seq = sn_int_or(opts->seq, longest),
                    .vocab = sn_dict_int(cx, config, "vocab")};
     check_options(cx, path, opts, longest);
+    if (sn_is_folder(path))
+        sn_fail(cx, SN_ERR_FILE, "%s is a folder; give one file of text, records or ids", path);
     if (!sn_ok(cx))
         return file;
 

@@ -304,6 +304,19 @@ static void compare_options(sn_ctx *cx, const sn_run *run, role which)
     }
 }
 
+static void check_steps_left(sn_ctx *cx, const sn_run *run)
+{
+    if (!sn_ok(cx) || run->opts.steps == 0)
+        return;
+    int64_t step = sn_dict_int(cx, run->checkpoint, "trainer.step");
+    bool is_finished_length = run->opts.steps == sn_dict_int(cx, run->checkpoint, "trainer.steps");
+    if (run->opts.steps <= step && !is_finished_length)
+        sn_fail(cx, SN_ERR_STATE,
+                "cannot resume from %s: it is at step %" PRId64 ", so --steps %" PRId64
+                " leaves no step to end on; give more, or leave --steps out",
+                run->checkpoint_path, step, run->opts.steps);
+}
+
 void sn_inherit_run_opts(sn_ctx *cx, sn_run *run)
 {
     const sn_dict *notes = sn_dict_under(cx, run->checkpoint, SN_NOTES_PREFIX);
@@ -316,6 +329,7 @@ void sn_inherit_run_opts(sn_ctx *cx, sn_run *run)
         refuse_change(cx, run, "init", "not set", run->opts.init);
     compare_options(cx, run, MODEL);
     compare_options(cx, run, FIXED);
+    check_steps_left(cx, run);
     compare_options(cx, run, FLEXIBLE); /* last, so that a run that is refused announces nothing */
     if (!sn_ok(cx))
         return;

@@ -121,6 +121,9 @@ static const mistake wrong_inputs[] = {
     {.name = "unknown fields",
      .line = "train @other.jsonl --out @run",
      .message = "--prompt-field"},
+    {.name = "a folder of data",
+     .line = "train @. --out @run",
+     .message = "is a folder; give one file"},
     {.name = "an id too large",
      .line = "generate " GPT2 " --ids 1,999",
      .message = "--ids has the id 999"},
@@ -161,6 +164,15 @@ TEST(a_config_key_that_is_far_from_all_gets_the_list_of_keys)
     outcome result = sennit("causality --config @config.json");
     expect_text(result.err, "colour: unknown or unsupported key; use ");
     expect_text(result.err, "block_type");
+}
+
+TEST(a_resume_with_too_few_steps_names_the_flag)
+{
+    write_corpus("text", 2000);
+    expect_exit(sennit(TRAIN "--layers 1 --width 8 --seq 8 --steps 3 --stop-after 2"), 0);
+    outcome result = sennit(TRAIN "--resume --steps 1");
+    expect_exit(result, 1);
+    expect_text(result.err, "it is at step 2, so --steps 1 leaves no step to end on");
 }
 
 TEST(one_of_a_thing_is_not_plural)
