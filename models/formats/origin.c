@@ -55,7 +55,8 @@ void sn_note_imported_folder(sn_ctx *cx, sn_dict *config, const char *folder)
 
 void sn_note_init_of_run(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint)
 {
-    bool has_origin = sn_dict_count(sn_dict_under(cx, config, SN_ORIGIN_PREFIX)) > 0;
+    bool has_origin = sn_dict_kind(config, ORIGIN_PATH) || sn_dict_kind(config, ORIGIN_INIT) ||
+                      sn_dict_kind(config, SN_ORIGIN_CHANGED);
     bool has_adapters = sn_lora_of_config(cx, config).rank != 0;
     if (has_adapters && !has_origin && sn_dict_kind(checkpoint, "notes.init") == SN_KIND_TEXT)
         sn_dict_set_text(cx, config, ORIGIN_INIT, sn_dict_text(cx, checkpoint, "notes.init"));
