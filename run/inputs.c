@@ -3,8 +3,8 @@
 
 #include <sennit/checkpoint.h>
 
-#include "ckpt/restore.h"
 #include "nn/lora.h"
+#include "train/divergence.h"
 
 #include <string.h>
 
@@ -13,8 +13,9 @@
 /* Does a run write, replace or remove the files of this name in its folder? */
 static bool is_written_by_runs(const char *name)
 {
-    const char *const *fixed = SN_NAMES("metrics.jsonl", "metrics.csv", SN_LAST_CHECKPOINT,
-                                        SN_BEST_CHECKPOINT, "sound.ckpt");
+    const char *const *fixed =
+        SN_NAMES("metrics.jsonl", "metrics.csv", SN_LAST_CHECKPOINT, SN_BEST_CHECKPOINT,
+                 SN_SOUND_CHECKPOINT, SN_DIVERGED_CHECKPOINT);
     bool is_kept_checkpoint = sn_starts_with(name, "epoch=") && sn_ends_with(name, ".ckpt");
     return sn_name_index(fixed, name) >= 0 || is_kept_checkpoint ||
            sn_starts_with(name, "events.out.tfevents.");
@@ -104,7 +105,7 @@ static const char *frozen_difference(sn_ctx *cx, const sn_run *run, const sn_blu
     return NULL;
 }
 
-void sn_check_moved_init(sn_ctx *cx, const sn_run *run)
+void sn_follow_moved_init(sn_ctx *cx, const sn_run *run)
 {
     if (!sn_init_has_moved(cx, run))
         return;
@@ -121,6 +122,9 @@ void sn_check_moved_init(sn_ctx *cx, const sn_run *run)
                 "cannot resume from %s: --init was %s, and %s is another model, which differs in "
                 "%s; leave it out, or start a new run with another --out",
                 run->checkpoint_path, noted, init, difference);
+    if (base) /* so that an exported adapter names it where it is now */
+        sn_dict_merge(cx, run->blueprint->config, SN_ORIGIN_PREFIX,
+                      sn_dict_under(cx, base->config, SN_ORIGIN_PREFIX));
     sn_notice(cx, "--init changes from %s to %s; the weights are still the checkpoint's", noted,
               init);
     sn_scope_close(cx, scope);

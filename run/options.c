@@ -327,6 +327,8 @@ void sn_inherit_run_opts(sn_ctx *cx, sn_run *run)
                 run->checkpoint_path);
     if (run->opts.init && !sn_dict_kind(notes, "init"))
         refuse_change(cx, run, "init", "not set", run->opts.init);
+    if (run->opts.val && !sn_dict_kind(notes, "val"))
+        refuse_change(cx, run, "val", "not set", run->opts.val);
     compare_options(cx, run, MODEL);
     compare_options(cx, run, FIXED);
     check_steps_left(cx, run);

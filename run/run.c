@@ -57,7 +57,7 @@ sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size)
     settle_options(cx, run);
     use_seed(cx, run);
     sn_plan_run_model(cx, run);
-    sn_check_moved_init(cx, run);
+    sn_follow_moved_init(cx, run);
     sn_open_run_data(cx, run, &given);
     if (sn_ok(cx))
         sn_fill_run_rates(cx, &run->opts, run->blueprint->spec->body.width);

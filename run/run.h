@@ -77,8 +77,9 @@ void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run);
 /* Does a resumed run have another --init than its checkpoint notes? */
 bool sn_init_has_moved(sn_ctx *cx, const sn_run *run);
 
-/* Refuses such an --init if it is not the model that the run began from. It needs the outline. */
-void sn_check_moved_init(sn_ctx *cx, const sn_run *run);
+/* Records where such an --init is, or refuses it if it is not the model that the run began from. It
+ * needs the outline. */
+void sn_follow_moved_init(sn_ctx *cx, const sn_run *run);
 
 /* model_flags.c: what the layers would refuse in their own words, these refuse in the flags' */
 

@@ -102,6 +102,15 @@ TEST_ROWS(a_resume_accepts_an_init_that_moved_and_records_its_path, families)
                       params_of_saved(scratch("whole/last.ckpt")));
 }
 
+TEST(an_adapter_names_its_base_where_the_resume_found_it)
+{
+    begin_tuning("llama");
+    expect(rename(scratch("base"), scratch("moved")) == 0);
+    expect_exit(sennit("train --init @moved --out @run --resume"), 0);
+    expect_exit(sennit("export @run/last.ckpt @adapter --adapter"), 0);
+    expect_text(read_file(scratch("adapter/adapter_config.json"))->text, "/moved\"");
+}
+
 TEST(a_resume_refuses_an_init_of_another_shape)
 {
     begin_tuning("gpt2");

@@ -137,7 +137,7 @@ TEST(a_run_is_neither_overwritten_nor_resumed_as_another)
         {.line = "@text", .cause = "holds a checkpoint already"},
         {.line = "@text --resume --width 32", .cause = "--width was 16, and cannot change to 32"},
         {.line = "@text --resume --batch 8", .cause = "--batch was 4, and cannot change to 8"},
-        {.line = "@text --resume --steps 5", .cause = "beyond the 5 steps"},
+        {.line = "@text --resume --steps 5", .cause = "--steps 5 leaves no step"},
         {.line = "@other --resume", .cause = "_data is"},
     };
     run_until(8);
