@@ -1,6 +1,6 @@
 /* `sennit export --force` dies at each file call in turn, whatever its destination holds. Then the
  * source is intact, the destination is wholly old, wholly new or without its manifest, and a repeat
- * succeeds. The command runs in a child of this program, where its calls are wrapped. */
+ * succeeds. The command runs within this program, where its calls are wrapped. */
 #include "base/gzip.h"
 #include "base/temp_file.h"
 #include "cli/cli.h"
@@ -9,6 +9,7 @@
 #include "tests/support/runs.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -199,29 +200,44 @@ static const char *state_of(const char *path)
     return sn_exists(sn_path(cx, path, "adapter_config.json")) ? adapter_in(path) : NO_MANIFEST;
 }
 
-/* Runs the command in a child that dies at a call, or at none if that is 0. Returns its status. */
-static int export_dying_at(const arrangement *row, int call)
+/* Runs the command, without the line that it prints. */
+static void run_export(const arrangement *row, fault_plan plan)
 {
+    sn_scope scope = sn_scope_open(cx);
     char *words[] = {(char *)work(row->source), (char *)work(row->destination), "--force",
                      "--adapter"};
-    int count = row->adapter ? 4 : 3;
-    fflush(NULL);
+    args call = {.command = &export_command};
+    parse_args(cx, &call, row->adapter ? 4 : 3, words);
+    fflush(stdout);
+    int real_stdout = dup(STDOUT_FILENO);
+    dup2(sn_file_open(cx, "/dev/null", O_WRONLY)->descriptor, STDOUT_FILENO);
+
+    faults = plan;
+    export_command.run(cx, &call);
+    NO_FAULTS();
+
+    fflush(stdout);
+    dup2(real_stdout, STDOUT_FILENO);
+    close(real_stdout);
+    sn_scope_close(cx, scope);
+}
+
+static void export_whole(const arrangement *row)
+{
+    run_export(row, (fault_plan){.active = true});
+    expect_ok();
+}
+
+static void export_dying_at(const arrangement *row, int call)
+{
     pid_t child = fork();
     if (child == 0) {
-        args invocation = {.command = &export_command};
-        parse_args(cx, &invocation, count, words);
-        if (!freopen("/dev/null", "w", stdout))
-            _exit(EXIT_FAILED);
-        sn_scope scope = sn_scope_open(cx);
-        FAULTS(.die = true, .fail_at = call);
-        export_command.run(cx, &invocation);
-        sn_scope_close(cx, scope);
-        _exit(sn_ok(cx) ? 0 : EXIT_FAILED);
+        run_export(row, (fault_plan){.active = true, .die = true, .fail_at = call});
+        _exit(0);
     }
     int status;
     expect(waitpid(child, &status, 0) == child);
-    expect(WIFEXITED(status));
-    return WEXITSTATUS(status);
+    expect(WEXITSTATUS(status) == FAULT_EXIT_STATUS);
 }
 
 static void expect_no_temporary_files(const char *folder)
@@ -239,33 +255,31 @@ TEST_ROWS(a_killed_export_harms_nothing_and_can_be_repeated, arrangements)
     const char *old = state_of(destination);
     const char *old_adapter = adapter_in(destination);
     const char *old_run = content_of(sn_path(cx, destination, "last.ckpt"));
-    expect(export_dying_at(row, 0) == 0);
+    export_whole(row);
+    int call_count = faults.calls;
+    expect(call_count > 10);
     const char *new = state_of(destination);
     expect(strcmp(new, old) != 0);
     expect_text_lacks(new, "-of-"); /* a shard of the old model */
 
     sn_scope scope = sn_scope_open(cx);
-    int call = 1;
-    arrange(row);
-    while (export_dying_at(row, call) == FAULT_EXIT_STATUS) {
+    for (int call = 1; call <= call_count; call++) {
         set_case_name("death at call %d", call);
+        arrange(row);
+        export_dying_at(row, call);
         const char *left = state_of(destination);
         if (sn_name_index(SN_NAMES(old, old_adapter, new, NO_MANIFEST), left) < 0)
             FAIL("the destination is a mixture: %s", left);
         expect_text_is(state_of_sources(), sources);
 
-        expect(export_dying_at(row, 0) == 0);
+        export_whole(row);
         expect_text_is(state_of(destination), new);
         expect_text_is(state_of_sources(), sources);
         expect_text_is(content_of(sn_path(cx, destination, "last.ckpt")), old_run);
         expect_no_temporary_files(destination);
         expect_no_temporary_files(sn_folder_of(cx, destination));
         sn_scope_close(cx, scope);
-        call++;
-        arrange(row);
     }
-    expect(call > 10);
-    expect_text_is(state_of(destination), new);
 }
 
 /* A program may export a model over the folder that it came from */
