@@ -4,6 +4,7 @@
 
 #include "base/fields.h"
 #include "base/lines.h"
+#include "base/model_files.h"
 #include "base/utf8.h"
 #include "text/tokenizer.h"
 
@@ -94,7 +95,7 @@ static bool is_version_line(sn_ctx *cx, const sn_lines *lines)
 
 static void read_merges(sn_ctx *cx, const char *path, json_t *merges)
 {
-    const sn_mapping *file = sn_map_path(cx, path);
+    const sn_mapping *file = sn_map_model_file(cx, path);
     if (!file || !sn_check_range(cx, path, "its size", file->size, 0, SN_MAX_TEXT_BYTES))
         return;
     if (!sn_check_utf8(cx, file->bytes, file->size)) {

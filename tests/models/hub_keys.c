@@ -225,6 +225,7 @@ static const struct {
     {.name = "shard"},
     {.name = "tokenizer.json"},
     {.name = "vocab.json"},
+    {.name = "merges.txt"},
     {.name = "tokenizer_config.json"},
     {.name = "generation_config.json"},
     {.name = "chat_template.jinja"},
@@ -237,6 +238,8 @@ static void open_with_file(const char *name, const char *content)
     const char *folder = hub_folder_with("gpt2", "{}", NULL);
     sn_safetensors_write(cx, sn_path(cx, folder, "shard"), hub_weights("gpt2"));
     write_text_in(folder, "model.safetensors.index.json", "{\"weight_map\":{\"w\":\"shard\"}}");
+    if (strcmp(name, "merges.txt") == 0)
+        write_text_in(folder, "vocab.json", "{}");
     write_text_in(folder, name, content);
     sn_lm_open(cx, folder, NULL);
 }
