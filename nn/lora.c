@@ -122,9 +122,9 @@ sn_dict *sn_base_params(sn_ctx *cx, sn_module *model)
 
 static void note_change(sn_ctx *cx, sn_module *model, const char *cause)
 {
-    if (!model->config || sn_dict_kind(model->config, SN_ORIGIN_CHANGED))
+    if (sn_dict_kind(model->config, SN_ORIGIN_CHANGED))
         return;
-    if (sn_dict_count(sn_dict_under(cx, model->config, SN_ORIGIN_PREFIX)) > 0)
+    if (sn_dict_kind(model->config, SN_ORIGIN_PATH) || sn_dict_kind(model->config, SN_ORIGIN_INIT))
         sn_dict_set_text(cx, model->config, SN_ORIGIN_CHANGED, cause);
 }
 

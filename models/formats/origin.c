@@ -4,10 +4,9 @@
 
 #include <string.h>
 
-#define ORIGIN_PATH SN_ORIGIN_PREFIX "path"         /* the real path of the imported folder */
-#define ORIGIN_NAME SN_ORIGIN_PREFIX "name"         /* on the hub, if that lies in its cache */
-#define ORIGIN_REVISION SN_ORIGIN_PREFIX "revision" /* likewise */
-#define ORIGIN_INIT SN_ORIGIN_PREFIX "init" /* in place of those: a run's --init, as typed */
+/* Of an imported folder that lay in the Hugging Face cache. nn/lora.h has the other keys. */
+#define ORIGIN_NAME SN_ORIGIN_PREFIX "name"
+#define ORIGIN_REVISION SN_ORIGIN_PREFIX "revision"
 
 #define CACHE_PREFIX "models--"
 #define CACHE_SLASH "--"
@@ -45,7 +44,7 @@ static sn_base_model base_in_folder(sn_ctx *cx, const char *folder)
 
 void sn_note_imported_folder(sn_ctx *cx, sn_dict *config, const char *folder)
 {
-    sn_dict_set_text(cx, config, ORIGIN_PATH, sn_real_path(cx, folder));
+    sn_dict_set_text(cx, config, SN_ORIGIN_PATH, sn_real_path(cx, folder));
     sn_base_model base = base_in_folder(cx, folder);
     if (base.revision) {
         sn_dict_set_text(cx, config, ORIGIN_NAME, base.name);
@@ -55,11 +54,10 @@ void sn_note_imported_folder(sn_ctx *cx, sn_dict *config, const char *folder)
 
 void sn_note_init_of_run(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint)
 {
-    bool has_origin = sn_dict_kind(config, ORIGIN_PATH) || sn_dict_kind(config, ORIGIN_INIT) ||
-                      sn_dict_kind(config, SN_ORIGIN_CHANGED);
+    bool has_origin = sn_dict_kind(config, SN_ORIGIN_PATH) || sn_dict_kind(config, SN_ORIGIN_INIT);
     bool has_adapters = sn_lora_of_config(cx, config).rank != 0;
     if (has_adapters && !has_origin && sn_dict_kind(checkpoint, "notes.init") == SN_KIND_TEXT)
-        sn_dict_set_text(cx, config, ORIGIN_INIT, sn_dict_text(cx, checkpoint, "notes.init"));
+        sn_dict_set_text(cx, config, SN_ORIGIN_INIT, sn_dict_text(cx, checkpoint, "notes.init"));
 }
 
 /* Comparing by value */
@@ -140,7 +138,7 @@ static sn_base_model given_base(sn_ctx *cx, const sn_hub_layout *ours, const cha
 
 static sn_base_model imported_base(sn_ctx *cx, const sn_hub_layout *ours, const sn_dict *config)
 {
-    const char *path = sn_dict_text(cx, config, ORIGIN_PATH);
+    const char *path = sn_dict_text(cx, config, SN_ORIGIN_PATH);
     const char *name = text_or_null(cx, config, ORIGIN_NAME);
     if (!sn_ok(cx))
         return (sn_base_model){0};
@@ -172,7 +170,8 @@ static sn_base_model base_from_init(sn_ctx *cx, const sn_hub_layout *ours, const
 /* The origin by its name or its path, or NULL. */
 static const char *origin_of(sn_ctx *cx, const sn_dict *config)
 {
-    for (const char *const *key = SN_NAMES(ORIGIN_NAME, ORIGIN_PATH, ORIGIN_INIT); *key; key++)
+    for (const char *const *key = SN_NAMES(ORIGIN_NAME, SN_ORIGIN_PATH, SN_ORIGIN_INIT); *key;
+         key++)
         if (sn_dict_kind(config, *key))
             return sn_dict_text(cx, config, *key);
     return NULL;
@@ -192,7 +191,7 @@ sn_base_model sn_base_of_adapter(sn_ctx *cx, const sn_hub_layout *layout, const 
     }
     if (given)
         return given_base(cx, layout, given);
-    if (sn_dict_kind(config, ORIGIN_PATH))
+    if (sn_dict_kind(config, SN_ORIGIN_PATH))
         return imported_base(cx, layout, config);
     return base_from_init(cx, layout, origin);
 }

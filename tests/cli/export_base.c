@@ -95,6 +95,16 @@ TEST(a_base_that_is_gone_is_named_with_a_notice)
     expect(sn_ends_with(setting("base_model_name_or_path"), "/base"));
 }
 
+TEST(an_adapter_on_a_model_that_was_trained_from_scratch_names_no_base)
+{
+    write_corpus("text", 2000);
+    expect_exit(
+        sennit("train @text --out @first --arch gpt2 --layers 1 --width 16 --seq 8 --steps 1"), 0);
+    tune("first", "run", "--lora 2");
+    expect_text(sennit("export @run @out --adapter").err, "the adapter names no base");
+    expect_text_is(setting("base_model_name_or_path"), "absent");
+}
+
 static const struct {
     const char *name, *first_flags, *cause;
 } changes[] = {
