@@ -183,6 +183,19 @@ static sn_file *new_file(sn_ctx *cx, const char *path)
     return sn_ok(cx) ? file : NULL;
 }
 
+/* A host that has closed a standard stream may still print to it, and that must not reach a file of
+ * ours. Takes over a descriptor, which may be -1, and returns the one to use or -1. */
+static int above_standard_streams(int descriptor)
+{
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+    return moved;
+}
+
 /* Opens `path` as a file that errors call `shown`. */
 static sn_file *open_as(sn_ctx *cx, const char *path, const char *shown, int flags)
 {
@@ -190,7 +203,7 @@ static sn_file *open_as(sn_ctx *cx, const char *path, const char *shown, int fla
     if (!file)
         return NULL;
     do {
-        file->descriptor = open(path, flags | O_CLOEXEC, 0666);
+        file->descriptor = above_standard_streams(open(path, flags | O_CLOEXEC, 0666));
     } while (file->descriptor < 0 && errno == EINTR);
     if (file->descriptor < 0) {
         sn_file_error(cx, shown, flags & O_CREAT ? "create" : "open");
@@ -217,12 +230,14 @@ sn_file *sn_file_anonymous(sn_ctx *cx)
     sn_file *file = new_file(cx, sn_path(cx, folder, "sennit-XXXXXX"));
     if (!file)
         return NULL;
-    file->descriptor = mkostemp(file->path, O_CLOEXEC);
+    int descriptor = mkostemp(file->path, O_CLOEXEC);
+    if (descriptor >= 0)
+        unlink(file->path);
+    file->descriptor = above_standard_streams(descriptor);
     if (file->descriptor < 0) {
         sn_file_error(cx, file->path, "create a temporary file (set TMPDIR)");
         return NULL;
     }
-    unlink(file->path);
     return file;
 }
 

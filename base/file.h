@@ -34,7 +34,7 @@ bool sn_make_folder(sn_ctx *cx, const char *path); /* with its parents; it may e
 bool sn_remove(sn_ctx *cx, const char *path);      /* it may be gone already */
 bool sn_sync_folder(sn_ctx *cx, const char *folder);
 
-/* An open file, which is closed with the object. */
+/* An open file, which is closed with the object. Its descriptor is never 0, 1 or 2. */
 typedef struct sn_file {
     int descriptor;
     char *path;
