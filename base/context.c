@@ -26,7 +26,7 @@ static void apply_options(sn_ctx *cx, const sn_ctx_opts *opts)
 /* The context is filled on the stack first, since its options say where its own memory is from. */
 sn_ctx *sn_runtime_new(const sn_ctx_opts *opts, size_t size)
 {
-    sn_ctx initial = {.threads = 1, .recording = true};
+    sn_ctx initial = {.threads = 1, .recording = true, .mapping_limited = sn_has_mapping_limit()};
     sn_ctx_opts given;
     SN_READ_OPTS(&initial, "context", given, opts, size);
     apply_options(&initial, &given);

@@ -21,6 +21,7 @@ struct sn_ctx {
     struct sn_profile *profile; /* or NULL */
     int64_t threads;
     bool threads_given, keep_blas_threads;
+    bool mapping_limited;      /* by ulimit, when the context was made */
     struct sn_comm *groups[3]; /* by sn_group */
     bool known_to[2];          /* the whole world, or the tensor group, has heard of the error */
 

@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -55,17 +57,48 @@ static int64_t number_in(const char *folder, const char *name, const char *label
     return number;
 }
 
-/* One cgroup's own limit, or 0. Each pair of files is that of version 2, then of version 1. */
-static int64_t limit_in(sn_resource resource, const char *folder)
+/* One cgroup's own limits, or INT64_MAX. Files of version 2 come before those of version 1. */
+
+static int64_t cores_in(const char *folder)
 {
-    if (resource == SN_BYTES)
-        return sn_int_or(number_in(folder, "memory.max", "", 0),
-                         number_in(folder, "memory.limit_in_bytes", "", 0));
     int64_t quota = sn_int_or(number_in(folder, "cpu.max", "", 0),
                               number_in(folder, "cpu.cfs_quota_us", "", 0));
     int64_t period = sn_int_or(number_in(folder, "cpu.max", "", 1),
                                number_in(folder, "cpu.cfs_period_us", "", 0));
-    return quota > 0 && period > 0 ? sn_imax(1, quota / period) : 0;
+    return quota > 0 && period > 0 ? sn_imax(1, quota / period) : INT64_MAX;
+}
+
+/* Above memory.high a process is not killed, but slowed until it hardly runs. */
+static int64_t bytes_in(const char *folder)
+{
+    const char *const *files = SN_NAMES("memory.max", "memory.high", "memory.limit_in_bytes");
+    int64_t limit = INT64_MAX;
+    for (const char *const *file = files; *file; file++)
+        limit = sn_imin(limit, sn_int_or(number_in(folder, *file, "", 0), INT64_MAX));
+    return limit;
+}
+
+/* The pages of files on disk count as free, since the kernel drops them when it needs room. */
+static int64_t free_bytes_in(const char *folder)
+{
+    int64_t limit = bytes_in(folder);
+    if (limit == INT64_MAX)
+        return limit;
+    int64_t anonymous = sn_int_or(number_in(folder, "memory.stat", "anon ", 0),
+                                  number_in(folder, "memory.stat", "total_rss ", 0));
+    int64_t shared = sn_imax(number_in(folder, "memory.stat", "shmem ", 0),
+                             number_in(folder, "memory.stat", "total_shmem ", 0));
+    return sn_imax(0, limit - anonymous - shared);
+}
+
+static int64_t limit_in(sn_resource resource, const char *folder)
+{
+    switch (resource) {
+    case SN_CORES: return cores_in(folder);
+    case SN_BYTES: return bytes_in(folder);
+    case SN_FREE_BYTES: return free_bytes_in(folder);
+    }
+    return INT64_MAX;
 }
 
 int64_t sn_cgroup_limit(sn_resource resource, const char *root, const char *group)
@@ -75,7 +108,7 @@ int64_t sn_cgroup_limit(sn_resource resource, const char *root, const char *grou
     char *below_root = folder + strlen(root);
     int64_t limit = INT64_MAX;
     while (true) {
-        limit = sn_imin(limit, sn_int_or(limit_in(resource, folder), INT64_MAX));
+        limit = sn_imin(limit, limit_in(resource, folder));
         char *last_slash = strrchr(below_root, '/');
         if (!last_slash)
             return limit;
@@ -83,36 +116,60 @@ int64_t sn_cgroup_limit(sn_resource resource, const char *root, const char *grou
     }
 }
 
-/* Where the hierarchy of a line of /proc/self/cgroup is mounted, or NULL if it does not limit this
- * resource. A line is "0::/path" in version 2, and like "4:cpu,cpuacct:/path" in version 1. */
-static const char *hierarchy_root(sn_resource resource, const char *line)
+static bool lists_controller(const char *controllers, const char *controller)
 {
-    if (sn_starts_with(line, "0::"))
-        return "/sys/fs/cgroup";
-    if (resource == SN_BYTES && strstr(line, ":memory:"))
-        return "/sys/fs/cgroup/memory";
-    if (resource == SN_CORES && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
-        return "/sys/fs/cgroup/cpu";
-    return NULL;
+    char list[NAME_MAX];
+    char item[NAME_MAX];
+    sn_print(list, sizeof list, ",%s,", controllers);
+    sn_print(item, sizeof item, ",%s,", controller);
+    return strstr(list, item) != NULL;
 }
 
-/* The tightest limit of the cgroups that this process is in, or INT64_MAX. */
-static int64_t own_limit(sn_resource resource)
+static int64_t limit_under(sn_resource resource, const char *mounts, const char *mount,
+                           const char *group)
 {
-    char *text = read_text("/proc/self", "cgroup");
-    if (!text)
+    char root[PATH_MAX / 2];
+    sn_print(root, sizeof root, "%s/%s", mounts, mount);
+    return sn_cgroup_limit(resource, root, group);
+}
+
+/* A line is "0::/path" in version 2, and like "4:cpu,cpuacct:/path" in version 1, where the mount
+ * is named for all its controllers or for each. This cuts the line up. */
+static int64_t limit_of_line(sn_resource resource, const char *mounts, char *line)
+{
+    char *group = line;
+    strsep(&group, ":");
+    const char *controllers = strsep(&group, ":");
+    if (!group)
         return INT64_MAX;
+    if (*controllers == '\0')
+        return sn_cgroup_limit(resource, mounts, group);
+    const char *controller = resource == SN_CORES ? "cpu" : "memory";
+    if (!lists_controller(controllers, controller))
+        return INT64_MAX;
+    return sn_imin(limit_under(resource, mounts, controllers, group),
+                   limit_under(resource, mounts, controller, group));
+}
+
+int64_t sn_membership_limit(sn_resource resource, const char *mounts, const char *membership)
+{
     int64_t limit = INT64_MAX;
-    sn_lines lines = sn_lines_of(text, (int64_t)strlen(text));
+    sn_lines lines = sn_lines_of(membership, (int64_t)strlen(membership));
     while (sn_next_line(&lines)) {
         char line[PATH_MAX / 2];
         sn_print(line, sizeof line, "%.*s", (int)lines.length, lines.text);
-        const char *root = hierarchy_root(resource, line);
-        const char *group = strchr(line, '/');
-        if (root && group)
-            limit = sn_imin(limit, sn_cgroup_limit(resource, root, group));
+        limit = sn_imin(limit, limit_of_line(resource, mounts, line));
     }
-    free(text);
+    return limit;
+}
+
+static int64_t own_limit(sn_resource resource)
+{
+    char *membership = read_text("/proc/self", "cgroup");
+    if (!membership)
+        return INT64_MAX;
+    int64_t limit = sn_membership_limit(resource, "/sys/fs/cgroup", membership);
+    free(membership);
     return limit;
 }
 
@@ -141,12 +198,32 @@ int64_t sn_usable_memory(int64_t sharers)
 {
     int64_t available = KIB * number_in("/proc", "meminfo", "MemAvailable:", 0);
     int64_t free_swap = KIB * number_in("/proc", "meminfo", "SwapFree:", 0);
-    int64_t of_machine;
-    if (available + free_swap > 0)
-        of_machine = (available + free_swap) / sharers + sn_resident_bytes();
-    else
-        of_machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / sharers;
-    return sn_imin(of_machine, own_limit(SN_BYTES) / sharers);
+    int64_t free_bytes = available + free_swap;
+    if (free_bytes == 0)
+        free_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) - sn_resident_bytes();
+    free_bytes = sn_imin(free_bytes, own_limit(SN_FREE_BYTES));
+    return sn_imin(free_bytes / sharers + sn_resident_bytes(), own_limit(SN_BYTES) / sharers);
+}
+
+static bool is_limited(unsigned resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool sn_has_mapping_limit(void)
+{
+    return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+}
+
+bool sn_can_map(int64_t bytes)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *trial = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (trial == MAP_FAILED)
+        return false;
+    munmap(trial, (size_t)bytes);
+    return true;
 }
 
 int64_t sn_free_disk(const char *path)

@@ -2,11 +2,21 @@
  * each call, so the tiles depend on the shape alone. */
 #include "tensor/cpu/cpu.h"
 
+#include "base/quota.h"
+
 #include <cblas.h>
 #include <limits.h>
 #include <pthread.h>
 
 #define TILE 256
+
+/* OpenBLAS maps a buffer for each call that is under way, keeps it for later calls, and tries for
+ * ever if the system refuses one. So under a limit we call it only when there is room. */
+#define BUFFER_MIB 129
+#define BUFFER_BYTES ((int64_t)BUFFER_MIB << 20)
+#define THREAD_HEAP_BYTES ((int64_t)64 << 20) /* that malloc() maps for a thread that calls it */
+#define START_UP_BYTES ((int64_t)8 << 20)     /* that other libraries may take before OpenBLAS */
+#define TOO_LONG_FOR_THE_STACK 4096           /* a vector for which OpenBLAS takes a buffer */
 
 /* openblas_get_parallel() */
 enum {
@@ -15,7 +25,8 @@ enum {
     OPENMP_BUILD
 };
 
-/* Guards the thread count, and every call into the serial build, which has no locks of its own. */
+/* Guards the thread count, and the calls that take turns: those into the serial build, which has no
+ * locks of its own, and those that have one buffer among them. */
 static pthread_mutex_t blas_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock_blas(void)
@@ -38,6 +49,7 @@ typedef struct blas_job {
     sn_tiling tiling;
     int build;
     bool keep_threads;
+    bool take_turns;
 } blas_job;
 
 const char *sn_blas_version(void)
@@ -112,24 +124,63 @@ static void start_with_addends(const sn_tile *tile)
     }
 }
 
-static void blas_tile(const void *job, int64_t index, int64_t end, float *scratch)
+static void compute_tile(const blas_job *blas, int64_t index)
 {
-    (void)end;
-    (void)scratch;
-    const blas_job *blas = job;
     sn_tile tile = sn_tile_at(&blas->tiling, index);
     if (tile.bias || (tile.base && tile.base != tile.c))
         start_with_addends(&tile);
 
     if (blas->build == OPENMP_BUILD && !blas->keep_threads)
         openblas_set_num_threads(1); /* this build keeps a count for each thread */
-    if (blas->build == SERIAL_BUILD)
+    if (blas->take_turns)
         lock_blas();
     float beta = tile.bias || tile.base ? 1 : 0;
     multiply(&tile, beta);
-    if (blas->build == SERIAL_BUILD)
+    if (blas->take_turns)
         unlock_blas();
     sn_tile_activate(&tile, 0, tile.m);
+}
+
+static void blas_tiles(const void *job, int64_t begin, int64_t end, float *scratch)
+{
+    (void)scratch;
+    for (int64_t index = begin; index < end; index++)
+        compute_tile(job, index);
+}
+
+/* Under a limit on mappings */
+
+bool sn_blas_can_start(void)
+{
+    return openblas_get_parallel() != OPENMP_BUILD || sn_can_map(BUFFER_BYTES + START_UP_BYTES);
+}
+
+/* Has OpenBLAS map its first buffer, after which one call at a time always finds one. */
+static bool secure_first_buffer(sn_ctx *cx)
+{
+    static bool mapped;
+    lock_blas();
+    if (!mapped && sn_can_map(BUFFER_BYTES)) {
+        static float zeros[TOO_LONG_FOR_THE_STACK];
+        float product = 0;
+        cblas_sgemv(CblasRowMajor, CblasNoTrans, 1, TOO_LONG_FOR_THE_STACK, 1, zeros,
+                    TOO_LONG_FOR_THE_STACK, zeros, 1, 0, &product, 1);
+        mapped = true;
+    }
+    bool secured = mapped;
+    unlock_blas();
+    return SN_CHECK(cx, secured, SN_ERR_MEMORY,
+                    "out of memory: OpenBLAS needs a buffer of %d MiB; raise the limit of "
+                    "`ulimit -v` or `ulimit -d`",
+                    BUFFER_MIB);
+}
+
+static bool has_room_side_by_side(sn_ctx *cx, int64_t tiles)
+{
+    int64_t threads = sn_imin(cx->threads, tiles);
+    if (threads > 1)
+        sn_start_workers(cx); /* their stacks take room too */
+    return sn_can_map(threads * (BUFFER_BYTES + THREAD_HEAP_BYTES));
 }
 
 void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm)
@@ -141,11 +192,20 @@ void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm)
         .build = openblas_get_parallel(),
         .keep_threads = cx->keep_blas_threads,
     };
+    job.take_turns = job.build == SERIAL_BUILD;
     if (job.build == PTHREAD_BUILD && !job.keep_threads) {
         lock_blas();
         if (openblas_get_num_threads() != 1)
             openblas_set_num_threads(1);
         unlock_blas();
     }
-    sn_parallel(cx, blas_tile, &job, sn_tile_count(&job.tiling), 1, 0);
+
+    int64_t tiles = sn_tile_count(&job.tiling);
+    int64_t tiles_per_task = 1;
+    bool limited = cx->mapping_limited && tiles > 0;
+    if (limited && secure_first_buffer(cx) && !has_room_side_by_side(cx, tiles)) {
+        job.take_turns = true;
+        tiles_per_task = tiles;
+    }
+    sn_parallel(cx, blas_tiles, &job, tiles, tiles_per_task, 0);
 }
