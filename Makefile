@@ -40,6 +40,7 @@ FLAGS_limit := -ffp-contract=fast
 FLAGS_mpi = $(MPI_CFLAGS)
 FLAGS_launch_mpi = $(MPI_CFLAGS)
 FLAGS_worker = $(MPI_CFLAGS)
+FLAGS_host = $(MPI_CFLAGS)
 FLAGS_blas = $(shell pkg-config --cflags openblas 2>/dev/null)
 LIBS := -lopenblas -ljansson -lpcre2-8 -lutf8proc -lz -lm -pthread
 

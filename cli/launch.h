@@ -8,31 +8,53 @@
 
 #include <stdlib.h>
 
-/* The number in the first of these environment variables that is set, or 0. */
-static inline long launcher_says(const char *const *names)
+/* The environment variables in which a launcher describes the job. */
+typedef struct launcher {
+    const char *ranks_variable;
+    const char *rank_variable;
+} launcher;
+
+/* The first launcher that has set the number of ranks, or NULL. */
+static inline const launcher *find_launcher(void)
 {
-    for (const char *const *name = names; *name; name++) {
-        const char *value = getenv(*name);
-        if (value)
-            return strtol(value, NULL, 10);
+    static const launcher known[] = {
+        {.ranks_variable = "OMPI_COMM_WORLD_SIZE", .rank_variable = "OMPI_COMM_WORLD_RANK"},
+        {.ranks_variable = "PMI_SIZE", .rank_variable = "PMI_RANK"},
+        {.ranks_variable = "SLURM_STEP_NUM_TASKS", .rank_variable = "SLURM_PROCID"},
+    };
+    for (int i = 0; i < SN_LENGTH(known); i++) {
+        if (getenv(known[i].ranks_variable))
+            return &known[i];
     }
-    return 0;
+    return NULL;
+}
+
+static inline long number_in_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? strtol(value, NULL, 10) : 0;
 }
 
 /* How many processes were started together, and which of them this is. */
 static inline long launched_ranks(void)
 {
-    return launcher_says(SN_NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"));
+    const launcher *found = find_launcher();
+    return found ? number_in_variable(found->ranks_variable) : 1;
 }
 
 static inline long launched_rank(void)
 {
-    return launcher_says(SN_NAMES("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"));
+    const launcher *found = find_launcher();
+    return found && launched_ranks() > 1 ? number_in_variable(found->rank_variable) : 0;
 }
+
+/* MPI's word once it has started, and until then the launcher's. */
+long own_rank(void);
 
 const char *mpi_version(void);
 
-/* Called only when several ranks were launched. */
+/* Called only when several ranks were launched. The world may come with an error, of which joining
+ * it tells the other ranks. */
 sn_comm *start_ranks(sn_ctx *cx);
 void end_ranks(void);
 

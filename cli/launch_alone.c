@@ -8,6 +8,11 @@ const char *mpi_version(void)
     return "none";
 }
 
+long own_rank(void)
+{
+    return launched_rank();
+}
+
 sn_comm *start_ranks(sn_ctx *cx)
 {
     sn_fail(cx, SN_ERR_UNSUPPORTED,

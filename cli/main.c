@@ -4,8 +4,10 @@
 #include "cli/cli.h"
 #include "cli/launch.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CLEAR_LINE "\033[K" /* of a progress bar that an error cut short */
 
@@ -31,14 +33,20 @@ static void print_version(void)
            sn_blas_version(), mpi_version());
 }
 
-static const command *find_command(char *name)
+static const command *find_command(const char *name)
+{
+    for (int i = 0; i < SN_LENGTH(commands); i++) {
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    }
+    return NULL;
+}
+
+static void refuse_command(char *name)
 {
     const char *names[SN_LENGTH(commands) + 1] = {0};
     for (int i = 0; i < SN_LENGTH(commands); i++)
         names[i] = commands[i]->name;
-    int index = sn_name_index(names, name);
-    if (index >= 0)
-        return commands[index];
     sn_make_printable(name);
     const char *nearest = sn_nearest_name(names, name);
     fprintf(stderr, "sennit: there is no command \"%s\"; ", name);
@@ -46,7 +54,6 @@ static const command *find_command(char *name)
         fprintf(stderr, "did you mean \"%s\"?\n", nearest);
     else
         fputs("`sennit --help` lists the commands\n", stderr);
-    return NULL;
 }
 
 /* Prints the error that is held, if any, and returns the exit status. */
@@ -83,16 +90,30 @@ static void move_error(sn_ctx *to, sn_ctx *from)
     sn_error_clear(from);
 }
 
+/* Rank 0 speaks for all. If /dev/null cannot be opened, the others speak too. */
+static void silence_other_ranks(void)
+{
+    if (own_rank() == 0)
+        return;
+    int nowhere = open("/dev/null", O_WRONLY);
+    if (nowhere < 0)
+        return;
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+    close(nowhere);
+}
+
 /* The context that the flags ask for. An error in them is held back until the ranks have started,
  * and then carried into the join, so that all ranks hear of it. */
 static sn_ctx *working_context(sn_ctx *parsing, args *call)
 {
     sn_ctx_opts opts = {.threads = call->threads, .kernels = call->kernels, .notices = stderr};
     sn_ctx *cx = sn_ctx_new(&opts);
-    if (!sn_ok(cx))
+    if (!sn_ok(cx) && sn_error(cx) != SN_ERR_MEMORY)
         call->misused = true;
     move_error(parsing, cx);
     sn_comm *world = launched_ranks() > 1 ? start_ranks(cx) : NULL;
+    silence_other_ranks();
     move_error(cx, parsing);
 
     if (world && call->command->ranked) {
@@ -112,7 +133,7 @@ static int run_command(const command *which, int count, char **words)
     sn_ctx *cx = working_context(parsing, &call);
 
     int status = 0;
-    bool takes_part = which->ranked || launched_rank() == 0;
+    bool takes_part = which->ranked || own_rank() == 0;
     if (sn_ok(cx) && call.help)
         print_help(cx, which);
     else if (sn_ok(cx) && takes_part)
@@ -127,19 +148,26 @@ static int run_command(const command *which, int count, char **words)
     return status;
 }
 
-/* Rank 0 speaks for all. */
-static bool silence_other_ranks(void)
+/* The next file that anything opens would take the place of a closed stream. */
+static bool open_closed_streams(void)
 {
-    if (launched_ranks() <= 1 || launched_rank() == 0)
-        return true;
-    return freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        bool closed = fcntl(stream, F_GETFD) < 0;
+        if (closed && open("/dev/null", O_RDWR) != stream)
+            return false;
+    }
+    return true;
 }
 
-int main(int argc, char **argv)
+static bool asks_for_help(const char *word)
 {
-    signal(SIGXFSZ, SIG_IGN); /* a file that grows too large is then an error like any other */
-    if (!silence_other_ranks())
-        return EXIT_FAILED;
+    return sn_name_index(SN_NAMES("help", "--help", "-h"), word) >= 0;
+}
+
+/* Answers a command line that runs no command. `name` is the word that should name one, or NULL. */
+static int answer_without_command(int argc, char **argv, char *name)
+{
+    silence_other_ranks();
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
@@ -148,15 +176,27 @@ int main(int argc, char **argv)
         print_version();
         return 0;
     }
-    bool asks_for_help = sn_name_index(SN_NAMES("help", "--help", "-h"), argv[1]) >= 0;
-    if (asks_for_help && argc == 2) {
+    if (!name) {
         print_overview(stdout);
         return 0;
     }
-    const command *which = find_command(asks_for_help ? argv[2] : argv[1]);
+    refuse_command(name);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    if (!open_closed_streams())
+        return EXIT_FAILED;
+    signal(SIGXFSZ, SIG_IGN); /* a file that grows too large is then an error like any other */
+    if (argc < 2)
+        return answer_without_command(argc, argv, NULL);
+    bool help = asks_for_help(argv[1]);
+    char *name = help ? argv[2] : argv[1];
+    const command *which = name ? find_command(name) : NULL;
     if (!which)
-        return EXIT_USAGE;
-    if (asks_for_help)
+        return answer_without_command(argc, argv, name);
+    if (help)
         return run_command(which, 1, (char *[]){"--help", NULL});
     return run_command(which, argc - 2, argv + 2);
 }

@@ -1,7 +1,7 @@
 # Each file under tests/, but for the helpers that are left out below, is one program.
 # ONLY=nn/ picks by path.
 TEST_SUPPORT := $(call sources,tests/support)
-TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/% tests/fuzz/fuzzer.c tests/fuzz/targets.c tests/compat/v% tests/mpi/worker.c $(if $(MPI_LIBS),,tests/mpi/%),$(call sources,tests)))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/% tests/fuzz/fuzzer.c tests/fuzz/targets.c tests/compat/v% tests/mpi/worker.c tests/mpi/host.c $(if $(MPI_LIBS),,tests/mpi/%),$(call sources,tests)))
 TEST_RUNS := $(addsuffix .run,$(filter $(if $(ONLY),$(ONLY:%=$(BUILD)/tests/%%),%),$(TEST_PROGRAMS)))
 TEST_DEFINES := -DBUILD_DIR='"$(BUILD)"'
 
@@ -19,13 +19,14 @@ $(BUILD)/tests/%.run: $(BUILD)/tests/% $(BUILD)/sennit $(EXAMPLES)
 # This one runs the command within itself, to have its file calls wrapped.
 $(BUILD)/tests/faults/export: $(call objects,$(addprefix cli/,export.c args.c values.c output.c))
 
-$(BUILD)/tests/mpi/worker: $(BUILD)/obj/tests/mpi/worker.o $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit.a
+$(BUILD)/tests/mpi/worker $(BUILD)/tests/mpi/host: $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libsennit_mpi.a $(BUILD)/libsennit.a
 	$(LINK) $(MPI_LIBS) $(LIBS)
 
 $(BUILD)/tests/sennit_alone: $(call objects,$(CLI_SOURCES) cli/launch_alone.c) $(BUILD)/libsennit.a
 	$(LINK) $(LIBS)
 
 $(BUILD)/tests/mpi/ranks.run: $(BUILD)/tests/mpi/worker $(BUILD)/tests/sennit_alone
+$(BUILD)/tests/mpi/misuse.run: $(BUILD)/tests/mpi/host
 
 # Each release's client sees that release's headers alone, and runs with today's shared library.
 $(BUILD)/tests/compat/%/client: tests/compat/%/client.c | $(BUILD)/libsennit.so
