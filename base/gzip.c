@@ -37,6 +37,15 @@ static sn_gzip *new_stream(sn_ctx *cx)
     return gzip;
 }
 
+/* Tapes and some tools pad a member with zeros, which gzip itself passes over. */
+static void skip_padding(z_stream *z)
+{
+    while (z->avail_in > 0 && *z->next_in == 0) {
+        z->next_in++;
+        z->avail_in--;
+    }
+}
+
 bool sn_gunzip(sn_ctx *cx, sn_file *from, sn_file *to)
 {
     sn_scope scope = sn_scope_open(cx);
@@ -51,8 +60,12 @@ bool sn_gunzip(sn_ctx *cx, sn_file *from, sn_file *to)
         }
         if (!sn_ok(cx) || (result == Z_STREAM_END && gzip->z.avail_in == 0))
             break;
-        if (result == Z_STREAM_END)
+        if (result == Z_STREAM_END) {
+            skip_padding(&gzip->z);
+            if (gzip->z.avail_in == 0)
+                continue;
             inflateReset(&gzip->z); /* another member follows */
+        }
         gzip->z.next_out = gzip->out;
         gzip->z.avail_out = CHUNK;
         int64_t offered = gzip->z.avail_in;

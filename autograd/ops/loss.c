@@ -61,7 +61,8 @@ static bool begin_loss(sn_ctx *cx, const char *op, loss_state *state, sn_dims lo
     int64_t last = -1;
     if (!sn_check_axis(cx, op, logits, &last) ||
         !SN_SHAPED(cx, op, targets, SN_I32, sn_without_axis(logits, last)) ||
-        !sn_check_fraction(cx, op, "smoothing", opts->smoothing) ||
+        !SN_CHECK(cx, opts->smoothing >= 0 && opts->smoothing <= 1, SN_ERR_ARGUMENT,
+                  "%s: smoothing is %g, but must be from 0 to 1", op, opts->smoothing) ||
         !sn_check_range(cx, op, "reduction", opts->reduction, 0, SN_REDUCE_NONE))
         return false;
 

@@ -64,6 +64,10 @@ OP(cross_entropy_of_each_with_smoothing,
    loss_at(x, i[0], i[1], 0.1, SN_IGNORE),
    GIVES(N, 7), FROM(REAL(N, 7, 19), BELOW(TARGET, 19, N, 7)))
 
+OP(cross_entropy_with_nothing_but_smoothing, CROSS_ENTROPY(.smoothing = 1),
+   mean_loss(x, 1),
+   GIVES_A_SCALAR, FROM(REAL(N, 7, 19), BELOW(TARGET, 19, N, 7)))
+
 OP(cross_entropy_ignoring_id_0,
    CROSS_ENTROPY(.ignore_index = &(int32_t){0}, .reduction = SN_REDUCE_SUM),
    summed_loss(x, 0, 0),
