@@ -8,10 +8,18 @@
 #include <jansson.h>
 
 /* Reading. The tree lives until the current scope closes. A byte-order mark is skipped, and a
- * repeated key is an error. Errors start with the line. */
+ * repeated key is an error. Errors start with the line. An integer beyond 64 bits, or a real beyond
+ * a double, becomes the nearest real. */
 
 json_t *sn_json_parse(sn_ctx *cx, const char *bytes, int64_t count);
 json_t *sn_json_read(sn_ctx *cx, const char *path);
+
+/* For a file that is changed and written again. Such a number becomes a string that keeps its
+ * digits, and that sn_json_file_text() turns back. */
+json_t *sn_json_parse_to_rewrite(sn_ctx *cx, const char *bytes, int64_t count);
+
+/* For a caller that words the error itself: a new reference, or NULL with `error` filled in. */
+json_t *sn_json_load(sn_ctx *cx, const char *bytes, int64_t count, json_error_t *error);
 
 const char *sn_json_kind(const json_t *value); /* "an object", "a string", ... */
 
@@ -35,9 +43,13 @@ json_t *sn_json_append(sn_ctx *cx, json_t *list, json_t *value);
 
 const char *sn_json_line(sn_ctx *cx, const json_t *value); /* compact, keys in the order set */
 
+/* The same, with every control character escaped, so that it cannot steer a terminal. */
+const char *sn_json_printable(sn_ctx *cx, const json_t *value);
+
 /* Compact, with sorted keys: equal trees give equal text. Checkpoints store and compare it. */
 const char *sn_json_canonical(sn_ctx *cx, const json_t *value);
 
-void sn_json_write(sn_ctx *cx, const char *path, const json_t *value); /* indented and sorted */
+const char *sn_json_file_text(sn_ctx *cx, const json_t *value); /* indented and sorted */
+void sn_json_write(sn_ctx *cx, const char *path, const json_t *value);
 
 #endif

@@ -150,8 +150,7 @@ static void read_line(sn_ctx *cx, const record_reader *reader, const sn_lines *l
 
     size_t length = (size_t)line->length;
     json_error_t error;
-    json_t *record =
-        json_loadb(line->text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    json_t *record = sn_json_load(cx, line->text, line->length, &error);
     if (!record) {
         bool has_lone_cr = memchr(line->text, '\r', length) != NULL;
         const char *hint = has_lone_cr ? " (a lone CR does not end a line)" : "";

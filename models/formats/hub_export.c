@@ -32,7 +32,7 @@ static const char *torch_dtype_name(sn_dtype dtype)
 static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_lm_opts *settings)
 {
     const sn_tensor *original = sn_carried_file(cx, job->model->config, SN_HUB_CONFIG);
-    json_t *config = original ? sn_json_parse(cx, original->data, sn_bytes_of(original))
+    json_t *config = original ? sn_json_parse_to_rewrite(cx, original->data, sn_bytes_of(original))
                               : sn_json_root(cx, json_object());
     sn_hub_write_config(cx, config, settings);
     for (const char *const *key = SN_NAMES("dtype", "torch_dtype"); *key; key++)
