@@ -1,11 +1,11 @@
 /* `sennit generate`: continuing a prompt, and printing the text as it comes. */
-#include "base/os.h"
 #include "base/split.h"
 #include "base/utf8.h"
 #include "cli/cli.h"
 #include "models/records.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define DEFAULT_TOKENS 200
 
@@ -139,7 +139,7 @@ static bool emit(sn_ctx *cx, const printer *out, const char *text, int64_t count
 {
     if (out->gathered)
         sn_append_bytes(cx, out->gathered, text, count);
-    else if (sn_terminal_width(stdout) > 0)
+    else if (isatty(STDOUT_FILENO))
         fputs(sn_printable_prose(cx, text, count), stdout);
     else
         fwrite(text, 1, (size_t)count, stdout);

@@ -39,7 +39,7 @@ void put_text(sn_ctx *cx, json_t *object, const char *key, const char *text)
 
 void print_json(sn_ctx *cx, const json_t *result)
 {
-    const char *line = sn_json_line(cx, result);
+    const char *line = sn_json_printable(cx, result);
     if (sn_ok(cx))
         puts(line);
 }
