@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "text/tokenizer.h"
 
+#include <string.h>
+
 sn_tensor *sn_carried_file(sn_ctx *cx, const sn_dict *config, const char *name)
 {
     const char *key = sn_format(cx, SN_FILES "%s", name);
@@ -24,9 +26,21 @@ sn_tokenizer *sn_tokenizer_of_config(sn_ctx *cx, const sn_dict *config)
     sn_tokenizer *tokenizer = NULL;
     if (file) {
         tokenizer = sn_tokenizer_parse(cx, file->data, sn_bytes_of(file));
-        sn_error_within(cx, "its tokenizer");
+        sn_error_within(cx, "tokenizer.json");
     }
     return sn_scope_keep(cx, scope, tokenizer);
+}
+
+/* "chat_template" is one template, or a list of them with names, of which chats use "default". */
+static const char *default_template(const json_t *templates)
+{
+    for (size_t i = 0; i < json_array_size(templates); i++) {
+        const json_t *entry = json_array_get(templates, i);
+        const char *name = json_string_value(json_object_get(entry, "name"));
+        if (name && strcmp(name, "default") == 0)
+            return json_string_value(json_object_get(entry, "template"));
+    }
+    return json_string_value(templates);
 }
 
 /* A model is of use without a template, so a file that cannot be read is only announced. */
@@ -39,7 +53,7 @@ static const char *template_in_settings(sn_ctx *cx, const sn_tensor *file)
         sn_error_clear(cx);
         sn_notice(cx, "note: no chat template is taken from tokenizer_config.json: %s", cause);
     }
-    return json_string_value(json_object_get(settings, "chat_template"));
+    return default_template(json_object_get(settings, "chat_template"));
 }
 
 /* The template's Jinja text, or NULL. */

@@ -273,11 +273,11 @@ static int32_t added_token_at(const encoder *enc, const char *text, int64_t coun
         const sn_token *token = &tokenizer->tokens[id];
         if (token->special && enc->plain)
             continue;
-        if (token->length <= best_length || token->length > count)
+        if (token->name_length <= best_length || token->name_length > count)
             continue;
-        if (memcmp(text, sn_token_bytes(tokenizer, id), (size_t)token->length) == 0) {
+        if (memcmp(text, sn_token_name(tokenizer, id), (size_t)token->name_length) == 0) {
             best = id;
-            best_length = token->length;
+            best_length = token->name_length;
         }
     }
     return best;
@@ -329,7 +329,7 @@ static void encode(encoder *enc, const char *text, int64_t count)
         if (added != SN_NO_TOKEN) {
             if (make_room(enc, 1))
                 emit(enc, added);
-            at += enc->tokenizer->tokens[added].length;
+            at += enc->tokenizer->tokens[added].name_length;
         } else {
             encode_piece(enc, text + at, 1); /* a byte that belongs to no character */
             at++;

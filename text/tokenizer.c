@@ -65,10 +65,13 @@ void sn_set_token(sn_ctx *cx, sn_tokenizer *tokenizer, int64_t id, const char *b
 {
     if (!sn_reserve(cx, &tokenizer->tokens, &tokenizer->capacity, id + 1, sizeof(sn_token)))
         return;
-    tokenizer->tokens[id] = (sn_token){
-        .start = (int32_t)tokenizer->bytes->length,
-        .length = (int32_t)length,
-    };
+    sn_token *token = &tokenizer->tokens[id];
+    token->name_start = (int32_t)tokenizer->bytes->length;
+    token->name_length = (int32_t)length;
+    if (!token->made_by_bpe) {
+        token->start = token->name_start;
+        token->length = token->name_length;
+    }
     tokenizer->size = sn_imax(tokenizer->size, id + 1);
     sn_append_bytes(cx, tokenizer->bytes, bytes, length);
 }
@@ -83,12 +86,12 @@ static bool has_only_bytes(const sn_tokenizer *tokenizer)
     return true;
 }
 
-/* The CRC-32 of the tokens in the order of their ids, with a NUL after each. */
+/* The CRC-32 of the names in the order of their ids, with a NUL after each. */
 static uint32_t fingerprint_of(const sn_tokenizer *tokenizer)
 {
     uint32_t crc = 0;
     for (int64_t id = 0; id < tokenizer->size; id++) {
-        crc = sn_crc32(crc, sn_token_bytes(tokenizer, id), tokenizer->tokens[id].length);
+        crc = sn_crc32(crc, sn_token_name(tokenizer, id), tokenizer->tokens[id].name_length);
         crc = sn_crc32(crc, "", 1);
     }
     return crc;

@@ -7,6 +7,7 @@
 #include <sennit/tokenizer.h>
 
 #include "base/hash.h"
+#include "base/json.h"
 #include "tensor/mapped.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -16,10 +17,16 @@
 #define SN_BYTE_VALUES 256
 #define SN_NO_TOKEN (-1)
 
+/* A token decodes to its bytes, and an added one is found in a text by its name. The two differ
+ * only where BPE makes the same id: the added token "é" has the id of the byte 0xe9, whose letter
+ * it is. */
 typedef struct sn_token {
     int32_t start;  /* in the tokenizer's `bytes` */
     int32_t length; /* 0 if the id has no token */
+    int32_t name_start;
+    int32_t name_length;
     bool special;
+    bool made_by_bpe; /* it is a single byte, or the result of a merge */
 } sn_token;
 
 typedef struct sn_merge {
@@ -58,6 +65,8 @@ typedef enum sn_digit_rule {
 } sn_digit_rule;
 
 sn_tokenizer *sn_tokenizer_new(sn_ctx *cx); /* with no tokens */
+
+/* Sets its name, and its bytes unless it is marked as made by BPE. */
 void sn_set_token(sn_ctx *cx, sn_tokenizer *tokenizer, int64_t id, const char *bytes,
                   int64_t length);
 
@@ -70,10 +79,18 @@ sn_tokenizer *sn_byte_tokenizer_new(sn_ctx *cx);
 
 sn_tokenizer *sn_tokenizer_parse(sn_ctx *cx, const char *json, int64_t count);
 
-/* The text of a folder's tokenizer.json, as u8 [N], made from the two older files if need be. NULL,
- * with no error, if the folder has no tokenizer. */
+/* The text of a folder's tokenizer.json, as u8 [N], made from the two older files if need be, and
+ * with the folder's settings applied. NULL, with no error, if the folder has no tokenizer. */
 sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder);
 sn_tensor *sn_byte_tokenizer_json(sn_ctx *cx);
+
+/* Adds the tokens that only tokenizer_config.json and its like have, and refuses their settings
+ * that would change the ids in another way. Returns `json` itself if it lacks nothing. */
+sn_tensor *sn_apply_tokenizer_settings(sn_ctx *cx, const char *folder, sn_tensor *json);
+
+/* Appends to the list "added_tokens" of a tokenizer.json, and returns the new entry, borrowed. */
+json_t *sn_append_added_token(sn_ctx *cx, json_t *list, const char *content, int64_t id,
+                              bool special);
 
 /* The code point of the printable character that stands for a byte in a vocabulary. All are below
  * SN_LETTER_LIMIT. */
@@ -85,6 +102,11 @@ int sn_byte_letter(int byte);
 static inline const char *sn_token_bytes(const sn_tokenizer *tokenizer, int64_t id)
 {
     return tokenizer->bytes->text + tokenizer->tokens[id].start;
+}
+
+static inline const char *sn_token_name(const sn_tokenizer *tokenizer, int64_t id)
+{
+    return tokenizer->bytes->text + tokenizer->tokens[id].name_start;
 }
 
 /* The key of two adjacent ids, which is never 0. */

@@ -113,12 +113,10 @@ typedef struct added_tokens {
     sn_dict *seen; /* their contents; the first mention of each counts */
 } added_tokens;
 
-static void add_token(sn_ctx *cx, added_tokens added, const char *content, int64_t id, bool special)
+json_t *sn_append_added_token(sn_ctx *cx, json_t *list, const char *content, int64_t id,
+                              bool special)
 {
-    if (!content || sn_dict_kind(added.seen, content))
-        return;
-    sn_dict_set_int(cx, added.seen, content, id);
-    json_t *token = sn_json_append(cx, added.list, json_object());
+    json_t *token = sn_json_append(cx, list, json_object());
     sn_json_set(cx, token, "id", json_integer(id));
     sn_json_set(cx, token, "special", json_boolean(special));
     sn_json_set(cx, token, "single_word", json_false());
@@ -126,13 +124,21 @@ static void add_token(sn_ctx *cx, added_tokens added, const char *content, int64
     sn_json_set(cx, token, "rstrip", json_false());
     sn_json_set(cx, token, "normalized", json_false());
     sn_json_set(cx, token, "content", sn_json_string(cx, content));
+    return sn_ok(cx) ? token : NULL;
+}
+
+static void add_token(sn_ctx *cx, added_tokens added, const char *content, int64_t id, bool special)
+{
+    if (!content || sn_dict_kind(added.seen, content))
+        return;
+    sn_dict_set_int(cx, added.seen, content, id);
+    sn_append_added_token(cx, added.list, content, id, special);
 }
 
 /* tokenizer_config.json describes tokens under their ids. A bad id is refused by the parser. */
 static void add_described_tokens(sn_ctx *cx, added_tokens added, json_t *file)
 {
     sn_fields config = sn_fields_of(cx, file, "tokenizer_config.json");
-    sn_refuse_fields(config, SN_NAMES("add_prefix_space", "add_bos_token"));
     json_t *by_id = sn_field(config, "added_tokens_decoder");
     for (void *at = json_object_iter(by_id); at; at = json_object_iter_next(by_id, at)) {
         const char *key = json_object_iter_key(at);
@@ -140,7 +146,6 @@ static void add_described_tokens(sn_ctx *cx, added_tokens added, json_t *file)
         if (!sn_parse_int(key, &id))
             id = SN_NO_TOKEN;
         sn_fields token = sn_field_object(sn_field_object(config, "added_tokens_decoder"), key);
-        sn_refuse_fields(token, SN_NAMES("lstrip", "rstrip", "single_word"));
         const char *content = sn_field_text(token, "content", NULL);
         add_token(cx, added, content, id, sn_field_flag(token, "special", false));
     }
@@ -175,7 +180,14 @@ static sn_tensor *convert_older_form(sn_ctx *cx, const char *folder)
     const json_t *end_id = json_object_get(doc.vocab, GPT2_END_TOKEN);
     if (end_id)
         add_token(cx, added, GPT2_END_TOKEN, json_integer_value(end_id), true);
-    return text_of(cx, doc);
+    sn_tensor *json = text_of(cx, doc);
+    if (!json)
+        return NULL;
+
+    /* Later, a fault would be laid to a tokenizer.json that the folder does not have. */
+    sn_tokenizer_parse(cx, json->data, sn_tensor_count(json));
+    sn_error_within(cx, "vocab.json with merges.txt");
+    return sn_ok(cx) ? json : NULL;
 }
 
 /* Opening */
@@ -197,7 +209,20 @@ sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder)
         sn_fail(
             cx, SN_ERR_UNSUPPORTED,
             "tokenizer.model is a SentencePiece tokenizer, and only byte-level BPE is supported");
+    if (json)
+        json = sn_apply_tokenizer_settings(cx, folder, json);
     return sn_scope_keep(cx, scope, json);
+}
+
+/* A file that is called tokenizer.json stands for its folder, and any other for itself alone. */
+static sn_tensor *json_at(sn_ctx *cx, const char *path)
+{
+    if (sn_is_folder(path))
+        return sn_tokenizer_json(cx, path);
+    sn_tensor *json = sn_small_file(cx, path);
+    if (json && strcmp(sn_base_name(path), "tokenizer.json") == 0)
+        return sn_apply_tokenizer_settings(cx, sn_folder_of(cx, path), json);
+    return json;
 }
 
 sn_tokenizer *sn_tokenizer_open(sn_ctx *cx, const char *path)
@@ -205,11 +230,14 @@ sn_tokenizer *sn_tokenizer_open(sn_ctx *cx, const char *path)
     if (!path)
         return sn_byte_tokenizer_new(cx);
     sn_scope scope = sn_scope_open(cx);
-    sn_tensor *json = sn_is_folder(path) ? sn_tokenizer_json(cx, path) : sn_small_file(cx, path);
+    sn_tensor *json = json_at(cx, path);
     if (!json)
         return SN_REFUSE(cx, SN_ERR_FILE,
                          "%s: it has neither tokenizer.json nor vocab.json with merges.txt", path);
+    const char *file = sn_is_folder(path) ? sn_path(cx, path, "tokenizer.json") : path;
+    if (!sn_ok(cx))
+        return sn_scope_keep(cx, scope, NULL);
     sn_tokenizer *tokenizer = sn_tokenizer_parse(cx, json->data, sn_tensor_count(json));
-    sn_error_within(cx, path);
+    sn_error_within(cx, file);
     return sn_scope_keep(cx, scope, tokenizer);
 }

@@ -50,8 +50,10 @@ static void read_vocab(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields vocab)
             continue;
         }
         sn_set_token(cx, tokenizer, id, bytes->text, bytes->length);
-        if (bytes->length == 1)
+        if (bytes->length == 1 && sn_ok(cx)) {
             tokenizer->byte_ids[(unsigned char)bytes->text[0]] = (int32_t)id;
+            tokenizer->tokens[id].made_by_bpe = true;
+        }
     }
 }
 
@@ -96,6 +98,9 @@ static void read_merge(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model, con
     int32_t left_id = id_in_merge(model, vocab, left);
     int32_t right_id = id_in_merge(model, vocab, right);
     int32_t merged_id = id_in_merge(model, vocab, sn_format(cx, "%s%s", left, right));
+    if (!sn_ok(cx))
+        return;
+    tokenizer->tokens[merged_id].made_by_bpe = true;
     *sn_find_merge(tokenizer, left_id, right_id) = (sn_merge){
         .pair = sn_pair(left_id, right_id),
         .priority = priority,

@@ -9,8 +9,9 @@ SN_BEGIN_DECLS
 
 typedef struct sn_tokenizer sn_tokenizer;
 
-/* From a tokenizer.json, or from a folder that has one, or vocab.json and merges.txt. With NULL,
- * the tokenizer whose ids are the bytes. */
+/* From a tokenizer.json, or from a folder that has one, or vocab.json and merges.txt. The tokens
+ * of a tokenizer_config.json beside it are added, and its other settings that change ids are
+ * refused. With NULL, the tokenizer whose ids are the bytes. */
 SN_API sn_tokenizer *sn_tokenizer_open(sn_ctx *cx, const char *path);
 
 SN_API int64_t sn_tokenizer_size(const sn_tokenizer *tokenizer); /* one past the highest id */
