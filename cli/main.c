@@ -192,8 +192,10 @@ int main(int argc, char **argv)
     if (argc < 2)
         return answer_without_command(argc, argv, NULL);
     bool help = asks_for_help(argv[1]);
+    if (help && argc == 2)
+        return answer_without_command(argc, argv, NULL);
     char *name = help ? argv[2] : argv[1];
-    const command *which = name ? find_command(name) : NULL;
+    const command *which = find_command(name);
     if (!which)
         return answer_without_command(argc, argv, name);
     if (help)
