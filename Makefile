@@ -42,6 +42,7 @@ FLAGS_launch_mpi = $(MPI_CFLAGS)
 FLAGS_worker = $(MPI_CFLAGS)
 FLAGS_host = $(MPI_CFLAGS)
 FLAGS_blas = $(shell pkg-config --cflags openblas 2>/dev/null)
+FLAGS_startup = $(FLAGS_blas)
 LIBS := -lopenblas -ljansson -lpcre2-8 -lutf8proc -lz -lm -pthread
 
 .PHONY: all

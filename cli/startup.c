@@ -3,10 +3,11 @@
  * Before main(), OpenBLAS maps a large buffer for each core, and tries for ever if it cannot.
  * Sennit has no use for those threads, but only the environment can say so, and a change to that
  * does not last from before the libraries start. So the command starts itself again. */
+#include "base/blas.h"
 #include "base/quota.h"
 #include "cli/cli.h"
-#include "tensor/cpu/cpu.h"
 
+#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 
 #define ONE_BLAS_THREAD "OPENBLAS_NUM_THREADS=1"
 #define ONE_OPENMP_THREAD "OMP_NUM_THREADS=1"
+#define OTHER_LIBRARIES_BYTES ((int64_t)8 << 20) /* that they may map before OpenBLAS starts */
 
 static _Noreturn void give_up(const char *message)
 {
@@ -56,7 +58,8 @@ static void before_libraries_start(int argc, char **argv, char **environment)
         return;
     if (!asks_for_one_thread(environment))
         restart_with_one_thread(argv, environment);
-    if (!sn_blas_can_start())
+    bool maps_a_buffer_at_once = openblas_get_parallel() == SN_BLAS_OPENMP_BUILD;
+    if (maps_a_buffer_at_once && !sn_can_map(SN_BLAS_BUFFER_BYTES + OTHER_LIBRARIES_BYTES))
         give_up("sennit: out of memory: OpenBLAS has no room to start; raise the limit of "
                 "`ulimit -v` or `ulimit -d`\n");
 }

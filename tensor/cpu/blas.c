@@ -2,6 +2,7 @@
  * each call, so the tiles depend on the shape alone. */
 #include "tensor/cpu/cpu.h"
 
+#include "base/blas.h"
 #include "base/quota.h"
 
 #include <cblas.h>
@@ -10,20 +11,8 @@
 
 #define TILE 256
 
-/* OpenBLAS maps a buffer for each call that is under way, keeps it for later calls, and tries for
- * ever if the system refuses one. So under a limit we call it only when there is room. */
-#define BUFFER_MIB 129
-#define BUFFER_BYTES ((int64_t)BUFFER_MIB << 20)
 #define THREAD_HEAP_BYTES ((int64_t)64 << 20) /* that malloc() maps for a thread that calls it */
-#define START_UP_BYTES ((int64_t)8 << 20)     /* that other libraries may take before OpenBLAS */
 #define TOO_LONG_FOR_THE_STACK 4096           /* a vector for which OpenBLAS takes a buffer */
-
-/* openblas_get_parallel() */
-enum {
-    SERIAL_BUILD,
-    PTHREAD_BUILD,
-    OPENMP_BUILD
-};
 
 /* Guards the thread count, and the calls that take turns: those into the serial build, which has no
  * locks of its own, and those that have one buffer among them. */
@@ -130,7 +119,7 @@ static void compute_tile(const blas_job *blas, int64_t index)
     if (tile.bias || (tile.base && tile.base != tile.c))
         start_with_addends(&tile);
 
-    if (blas->build == OPENMP_BUILD && !blas->keep_threads)
+    if (blas->build == SN_BLAS_OPENMP_BUILD && !blas->keep_threads)
         openblas_set_num_threads(1); /* this build keeps a count for each thread */
     if (blas->take_turns)
         lock_blas();
@@ -150,17 +139,12 @@ static void blas_tiles(const void *job, int64_t begin, int64_t end, float *scrat
 
 /* Under a limit on mappings */
 
-bool sn_blas_can_start(void)
-{
-    return openblas_get_parallel() != OPENMP_BUILD || sn_can_map(BUFFER_BYTES + START_UP_BYTES);
-}
-
 /* Has OpenBLAS map its first buffer, after which one call at a time always finds one. */
 static bool secure_first_buffer(sn_ctx *cx)
 {
     static bool mapped;
     lock_blas();
-    if (!mapped && sn_can_map(BUFFER_BYTES)) {
+    if (!mapped && sn_can_map(SN_BLAS_BUFFER_BYTES)) {
         static float zeros[TOO_LONG_FOR_THE_STACK];
         float product = 0;
         cblas_sgemv(CblasRowMajor, CblasNoTrans, 1, TOO_LONG_FOR_THE_STACK, 1, zeros,
@@ -172,7 +156,7 @@ static bool secure_first_buffer(sn_ctx *cx)
     return SN_CHECK(cx, secured, SN_ERR_MEMORY,
                     "out of memory: OpenBLAS needs a buffer of %d MiB; raise the limit of "
                     "`ulimit -v` or `ulimit -d`",
-                    BUFFER_MIB);
+                    SN_BLAS_BUFFER_MIB);
 }
 
 static bool has_room_side_by_side(sn_ctx *cx, int64_t tiles)
@@ -180,7 +164,7 @@ static bool has_room_side_by_side(sn_ctx *cx, int64_t tiles)
     int64_t threads = sn_imin(cx->threads, tiles);
     if (threads > 1)
         sn_start_workers(cx); /* their stacks take room too */
-    return sn_can_map(threads * (BUFFER_BYTES + THREAD_HEAP_BYTES));
+    return sn_can_map(threads * (SN_BLAS_BUFFER_BYTES + THREAD_HEAP_BYTES));
 }
 
 void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm)
@@ -192,8 +176,8 @@ void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm)
         .build = openblas_get_parallel(),
         .keep_threads = cx->keep_blas_threads,
     };
-    job.take_turns = job.build == SERIAL_BUILD;
-    if (job.build == PTHREAD_BUILD && !job.keep_threads) {
+    job.take_turns = job.build == SN_BLAS_SERIAL_BUILD;
+    if (job.build == SN_BLAS_PTHREAD_BUILD && !job.keep_threads) {
         lock_blas();
         if (openblas_get_num_threads() != 1)
             openblas_set_num_threads(1);

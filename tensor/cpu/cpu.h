@@ -38,9 +38,6 @@ void sn_tile_activate(const sn_tile *tile, int64_t first_row, int64_t rows);
 bool sn_blas_accepts(const sn_gemm_args *gemm);
 void sn_blas_gemm(sn_ctx *cx, const sn_gemm_args *gemm);
 
-/* Is there room for OpenBLAS to start with one thread? It may be asked before OpenBLAS has. */
-bool sn_blas_can_start(void);
-
 static inline sn_matrix sn_transposed(sn_matrix m)
 {
     return (sn_matrix){.data = m.data, .row = m.column, .column = m.row};
