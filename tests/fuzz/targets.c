@@ -5,6 +5,7 @@
 #include "base/lines.h"
 #include "base/mapping.h"
 #include "base/utf8.h"
+#include "models/records.h"
 
 #include <sennit/sennit.h>
 
@@ -44,7 +45,8 @@ static void use_model(sn_ctx *c, sn_module *model)
 {
     sn_tensor *prompt = sn_tensor_new(c, SN_I32, SN_DIMS(2), NULL);
     sn_generate(c, model, SN_TENSORS(prompt), NULL, &(sn_generate_opts){.tokens = 2});
-    sn_lm_tokenizer(c, model);
+    if (model && sn_lm_has_text(c, model))
+        sn_lm_tokenizer(c, model);
 }
 
 /* safetensors: a whole file */
