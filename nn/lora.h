@@ -10,10 +10,11 @@
 #define SN_MAX_LORA_RANK 4096
 
 /* The keys of a config that say where its base weights came from. */
-#define SN_ORIGIN_PATH SN_ORIGIN_PREFIX "path"          /* the real path of the imported folder */
-#define SN_ORIGIN_INIT SN_ORIGIN_PREFIX "init"          /* a run's --init, as it was typed */
-#define SN_ORIGIN_CHANGED SN_ORIGIN_PREFIX "changed_by" /* what first made them differ from those \
-                                                         */
+#define SN_ORIGIN_PATH SN_ORIGIN_PREFIX "path" /* the real path of the imported folder */
+#define SN_ORIGIN_INIT SN_ORIGIN_PREFIX "init" /* a run's --init, as it was typed */
+#define SN_ORIGIN_CHANGED                                                   \
+    SN_ORIGIN_PREFIX "changed_by" /* what first made them differ from those \
+                                   */
 
 /* The options that a config notes, which borrow from it; the rank is 0 if it has none. */
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config);

@@ -341,7 +341,8 @@ static void run_template(sn_ctx *c, const char *folder, const char *bytes, int64
 {
     const char *run = empty_run_folder(c, folder);
     sn_module *model = sn_module_new(c, NULL, NULL, NULL, NULL);
-    sn_param_new(c, model, "w", SN_SCALAR, &(sn_param_opts){.constant = -1e30});
+    const sn_param_opts of_many_digits = {.constant = -1e15}; /* and not yet a divergence */
+    sn_param_new(c, model, "w", SN_SCALAR, &of_many_digits);
     sn_trainer_opts opts = {
         .model = model,
         .optim = sn_sgd_new(c, model, NULL),
