@@ -1,8 +1,6 @@
 /* Making sure that a checkpoint's name replaces no file, and stays in its folder. */
 #include "callbacks/file_names.h"
 
-#include "train/divergence.h"
-
 #include <string.h>
 
 static bool is_taken(sn_ctx *cx, const sn_trainer *trainer, const char *folder, const char *name)

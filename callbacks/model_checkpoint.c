@@ -7,7 +7,6 @@
 #include "base/utf8.h"
 #include "callbacks/file_names.h"
 #include "callbacks/top_k.h"
-#include "train/divergence.h"
 
 #include <math.h>
 #include <string.h>

@@ -115,6 +115,12 @@ const char *field_text(sn_ctx *cx, const flag *which, const void *field);
 /* What the help calls a flag's value. */
 const char *value_name(sn_ctx *cx, const flag *which);
 
+/* model_tokenizer.c */
+
+/* sn_lm_tokenizer(). Unless it is `for_text`, a model whose ids have no text gives NULL, and no
+ * error. */
+sn_tokenizer *model_tokenizer(sn_ctx *cx, sn_module *model, bool for_text);
+
 /* output.c */
 
 /* An entry of a dictionary, safe for a terminal; "not set" if it is absent. */

@@ -2,7 +2,6 @@
 #include "base/split.h"
 #include "base/utf8.h"
 #include "cli/cli.h"
-#include "models/records.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -98,7 +97,7 @@ static sn_tensor *encode_prompt(sn_ctx *cx, const args *call, sn_module *model,
 }
 
 static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module *model,
-                         const sn_tokenizer *tokenizer, sn_tensor *prompt)
+                         sn_tensor *prompt)
 {
     const char *flag_name = options->ids ? "--ids" : "--prompt";
     const sn_dict *config = sn_module_config(cx, model);
@@ -115,11 +114,12 @@ static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module 
     for (int64_t i = 0; i < count && sn_ok(cx); i++) {
         if (ids[i] < vocab)
             continue;
-        if (options->prompt)
-            sn_check_tokenizer_fits(cx, model, tokenizer);
         sn_fail(cx, SN_ERR_RANGE,
                 "%s has the id %" PRId32 ", which is outside the vocabulary of %" PRId64, flag_name,
                 ids[i], vocab);
+        bool is_byte = ids[i] <= UINT8_MAX;
+        if (options->prompt && !is_byte)
+            sn_error_advise(cx, "give the model the tokenizer.json that belongs to its weights");
     }
 }
 
@@ -187,8 +187,8 @@ static printer new_printer(sn_ctx *cx, const args *call, sn_module *model, sn_to
     printer out = {.tokenizer = tokenizer, .end_ids = sn_arange(cx, SN_I32, 0)};
     if (tokenizer)
         out.decoder = sn_decoder_new(cx, out.tokenizer);
-    if (sn_dict_kind(config, "extra.end_ids") && !options->ignore_end)
-        out.end_ids = sn_dict_tensor(cx, config, "extra.end_ids");
+    if (sn_dict_kind(config, SN_END_IDS) && !options->ignore_end)
+        out.end_ids = sn_dict_tensor(cx, config, SN_END_IDS);
     if (call->json)
         out.gathered = sn_buffer_new(cx);
     return out;
@@ -235,12 +235,11 @@ static int run(sn_ctx *cx, args *call)
     sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
     if (!model)
         return EXIT_FAILED;
-    bool shows_ids = options->ids && !sn_lm_has_text(cx, model);
-    sn_tokenizer *tokenizer = shows_ids ? NULL : sn_lm_tokenizer(cx, model);
+    sn_tokenizer *tokenizer = model_tokenizer(cx, model, options->prompt != NULL);
     sn_error_within(cx, call->operands[0]);
     if (options->prompt)
         prompt = encode_prompt(cx, call, model, tokenizer);
-    check_prompt(cx, options, model, tokenizer, prompt);
+    check_prompt(cx, options, model, prompt);
     printer out = new_printer(cx, call, model, tokenizer);
     if (!sn_ok(cx))
         return EXIT_FAILED;

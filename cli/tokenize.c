@@ -1,8 +1,6 @@
 /* `sennit tokenize`: a text as a model's ids. */
 #include "base/utf8.h"
 #include "cli/cli.h"
-#include "data/ids.h"
-#include "models/records.h"
 
 #define PIECE_IDS 65536
 
@@ -34,8 +32,7 @@ static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path, bool for_text)
     sn_module *model = sn_lm_open(cx, path, NULL);
     if (!model)
         return NULL;
-    sn_tokenizer *tokenizer =
-        for_text ? sn_lm_tokenizer(cx, model) : sn_lm_tokenizer_or_bytes(cx, model);
+    sn_tokenizer *tokenizer = model_tokenizer(cx, model, for_text);
     sn_error_within(cx, path);
     return tokenizer;
 }
@@ -101,10 +98,10 @@ static int run(sn_ctx *cx, args *call)
 
     const char *file = call->operands[1];
     bool as_text = options->format == SN_FORMAT_TEXT;
-    bool is_text = as_text || sn_kind_by_name(file) != SN_DATA_IDS;
-    const sn_tokenizer *tokenizer = open_tokenizer(cx, call->operands[0], is_text);
-    sn_ids_opts how = {.as_text = as_text, .any_bytes = as_text};
-    sn_tensor *ids = sn_ids_read(cx, file, tokenizer, how);
+    bool named_as_ids = sn_has_extension(file, ".npy") || sn_has_extension(file, ".bin");
+    const sn_tokenizer *tokenizer = open_tokenizer(cx, call->operands[0], as_text || !named_as_ids);
+    sn_tensor *ids =
+        as_text ? sn_ids_open_text(cx, file, tokenizer) : sn_ids_open(cx, file, tokenizer);
     if (out)
         sn_ids_write(cx, out, ids, tokenizer);
     if (!sn_ok(cx))

@@ -36,3 +36,8 @@ sn_tensor *sn_ids_open(sn_ctx *cx, const char *path, const sn_tokenizer *tokeniz
 {
     return sn_ids_read(cx, path, tokenizer, (sn_ids_opts){0});
 }
+
+sn_tensor *sn_ids_open_text(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer)
+{
+    return sn_ids_read(cx, path, tokenizer, (sn_ids_opts){.as_text = true, .any_bytes = true});
+}

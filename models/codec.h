@@ -4,14 +4,14 @@
 #define SN_MODELS_CODEC_H
 
 #include <sennit/dict.h>
+#include <sennit/generate.h>
 #include <sennit/tokenizer.h>
 
 #include "text/chat.h"
 
-/* What a config may hold beside a model's shape. */
+/* What a config may hold beside a model's shape. SN_END_IDS is one of these too. */
 #define SN_EXTRAS "extra."
 #define SN_FILES SN_EXTRAS "file."         /* before a file's name; its bytes, as u8 [N] */
-#define SN_END_IDS SN_EXTRAS "end_ids"     /* i32 [N]: the ids that end a text */
 #define SN_KNOWN_IDS SN_EXTRAS "known_ids" /* the ids from this one on have no text */
 
 /* Those files, parsed. Either is NULL if the config has none. */

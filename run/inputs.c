@@ -4,7 +4,6 @@
 #include <sennit/checkpoint.h>
 
 #include "nn/lora.h"
-#include "train/divergence.h"
 
 #include <string.h>
 

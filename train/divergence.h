@@ -2,10 +2,8 @@
 #ifndef SN_TRAIN_DIVERGENCE_H
 #define SN_TRAIN_DIVERGENCE_H
 
+#include <sennit/checkpoint.h>
 #include <sennit/trainer.h>
-
-#define SN_SOUND_CHECKPOINT "sound.ckpt" /* an earlier last.ckpt, until the present is proved */
-#define SN_DIVERGED_CHECKPOINT "diverged.ckpt" /* the last.ckpt that a run went back from */
 
 typedef struct sn_way_on {
     const char *checkpoint; /* to resume from; NULL to start afresh */

@@ -69,6 +69,9 @@ static inline sn_data *sn_data_windows(sn_ctx *cx, sn_tensor *series, const sn_d
  * The dtype is the file's; sn_cast() a part to i32 for sn_decode() or a model. */
 SN_API sn_tensor *sn_ids_open(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer);
 
+/* The same for a file that is text, whatever its name says and whatever bytes it holds. */
+SN_API sn_tensor *sn_ids_open_text(sn_ctx *cx, const char *path, const sn_tokenizer *tokenizer);
+
 /* Writes integers [N] as a .npy file. If a tokenizer is given, sn_ids_open() refuses any other. */
 SN_API sn_status sn_ids_write(sn_ctx *cx, const char *path, sn_tensor *ids,
                               const sn_tokenizer *tokenizer);

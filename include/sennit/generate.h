@@ -6,6 +6,9 @@
 
 SN_BEGIN_DECLS
 
+/* The entry of a model's config, if it has one, with the ids that end a text: i32 [N]. */
+#define SN_END_IDS "extra.end_ids"
+
 typedef struct sn_generate_opts {
     int64_t tokens;     /* the most new tokens for each prompt; required */
     double temperature; /* 0 means 1; see `greedy` */

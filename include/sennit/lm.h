@@ -86,8 +86,8 @@ static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_op
 }
 
 /* The tokenizer that the model carries, or if it has none the one of bytes, in the current scope.
- * It is an error if bytes are not its ids either: if it was imported or trained on a file of ids,
- * and its vocabulary is not 256. */
+ * It is SN_ERR_STATE if bytes are not its ids either: if it was imported or trained on a file of
+ * ids, and its vocabulary is not 256. */
 SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
 
 typedef struct sn_forecast_opts {

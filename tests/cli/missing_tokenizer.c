@@ -151,3 +151,12 @@ TEST_ROWS(a_tokenizer_with_more_ids_than_the_model_has_rows_is_refused_at_the_st
     expect_text(result.err, "tokenizer has 300 ids, but its vocabulary only 280");
     expect(!sn_exists(scratch("run")));
 }
+
+TEST(a_prompt_with_an_id_that_has_no_row_is_blamed_on_the_tokenizer)
+{
+    make_model_with_too_few_rows();
+    outcome result = sennit("generate @model --prompt <|endoftext|>");
+    expect_exit(result, 1);
+    expect_text(result.err, "outside the vocabulary of 280");
+    expect_text(result.err, "the tokenizer.json that belongs to its weights");
+}
