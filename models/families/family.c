@@ -10,6 +10,16 @@ int64_t sn_rotary_channels(const sn_lm_opts *settings, int64_t divisor)
     return 2 * sn_imax(pairs, 1);
 }
 
+void sn_use_rms_norms(sn_spec *spec)
+{
+    for (int64_t i = 0; i < spec->layer_count; i++) {
+        sn_layer_spec *layer = &spec->layers[i];
+        layer->attention.branch.norm.rms = true;
+        layer->mlp.branch.norm.rms = true;
+    }
+    spec->head.norm.rms = true;
+}
+
 void sn_start_outputs_at_zero(sn_spec *spec)
 {
     double deviation = 1 / sqrt((double)spec->body.width);

@@ -37,6 +37,9 @@ sn_arch sn_arch_named(sn_ctx *cx, const char *name); /* an unknown one is an err
 /* The channels that RoPE turns if it takes 1 / divisor of each head: an even number, from 2. */
 int64_t sn_rotary_channels(const sn_lm_opts *settings, int64_t divisor);
 
+/* Makes an RMS norm of each norm of the plain decoder. It comes before sn_make_parallel(). */
+void sn_use_rms_norms(sn_spec *spec);
+
 /* Starts the matrices that read the stream at N(0, 1 / width), and those that write to it at zero.
  * Short runs learn faster from that than from the plain decoder's values. */
 void sn_start_outputs_at_zero(sn_spec *spec);

@@ -65,10 +65,14 @@ static const sn_hub_module outer_modules[] = {
 };
 
 static const sn_hub_module block_modules[] = {
-    {.ours = "input_norm", .theirs = "ln_1"},        {.ours = "attn.q", .theirs = "attn.q_proj"},
-    {.ours = "attn.k", .theirs = "attn.k_proj"},     {.ours = "attn.v", .theirs = "attn.v_proj"},
-    {.ours = "attn.out", .theirs = "attn.out_proj"}, {.ours = "mlp.up", .theirs = "mlp.fc_in"},
-    {.ours = "mlp.down", .theirs = "mlp.fc_out"},    {0},
+    {.ours = "input_norm", .theirs = "ln_1"}, /* the one norm of a parallel block */
+    {.ours = "attn.q", .theirs = "attn.q_proj"},
+    {.ours = "attn.k", .theirs = "attn.k_proj"},
+    {.ours = "attn.v", .theirs = "attn.v_proj"},
+    {.ours = "attn.out", .theirs = "attn.out_proj"},
+    {.ours = "mlp.up", .theirs = "mlp.fc_in"},
+    {.ours = "mlp.down", .theirs = "mlp.fc_out"},
+    {0},
 };
 
 static const sn_hub_family hub = {

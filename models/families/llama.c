@@ -20,14 +20,12 @@ static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
     (void)cx, (void)settings;
     for (int64_t i = 0; i < spec->layer_count; i++) {
         sn_layer_spec *layer = &spec->layers[i];
-        layer->attention.branch.norm.rms = true;
         layer->attention.rotary.halves = true;
         layer->attention.bias = false;
-        layer->mlp.branch.norm.rms = true;
         layer->mlp.gated = true;
         layer->mlp.bias = false;
     }
-    spec->head.norm.rms = true;
+    sn_use_rms_norms(spec);
     sn_start_outputs_at_zero(spec);
 }
 

@@ -9,7 +9,8 @@
 #include "models/placement.h"
 
 /* One of our modules and theirs, whose parameters are called "weight" and "bias" on both sides.
- * Rows of a table that name the same module of theirs are fused in it, in the table's order. */
+ * Rows of a table that name the same module of theirs are fused in it, in the table's order.
+ * They describe one tensor, so it is an error if they differ in `transposed` or `by_head`. */
 typedef struct sn_hub_module {
     const char *ours, *theirs;
     bool transposed; /* their matrix is [in, out] */
@@ -40,7 +41,9 @@ typedef struct sn_hub_family {
      * named in a notice. */
     const char *const *harmless;
 
-    const char *prefix; /* of all names but the head's; a file without a head may leave it out */
+    /* Of all names but the head's, which a file without a head may leave out; or NULL. */
+    const char *prefix;
+
     const char *blocks; /* their list of blocks, with the prefix */
 
     /* Each table ends with {0}. */

@@ -11,6 +11,8 @@
 /* A file of the bare model has no head, and its names lack the family's prefix. */
 static const char *full_name(sn_ctx *cx, const sn_hub_family *family, const char *name)
 {
+    if (!family->prefix)
+        return name;
     const char *head = sn_format(cx, "%s.", sn_hub_outer_name(family, "head"));
     if (sn_starts_with(name, family->prefix) || sn_starts_with(name, head))
         return name;

@@ -60,6 +60,15 @@ static sn_dims shape_in(sn_ctx *cx, const sn_hub_layout *layout, const path_part
     return sn_tensor_whole_shape(sn_dict_tensor(cx, layout->params, path));
 }
 
+static void check_fused_alike(sn_ctx *cx, const sn_hub_module *one, const sn_hub_module *other)
+{
+    if (one->transposed != other->transposed || one->by_head != other->by_head)
+        sn_fail(
+            cx, SN_ERR_STATE,
+            "the family's table fuses %s and %s in %s, but they differ in transposed or by_head",
+            one->ours, other->ours, one->theirs);
+}
+
 sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *path)
 {
     path_parts parts = take_apart(cx, layout, path);
@@ -81,6 +90,7 @@ sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *p
     for (const sn_hub_module *other = parts.table; other->ours; other++) {
         if (strcmp(other->theirs, module->theirs) != 0)
             continue;
+        check_fused_alike(cx, module, other);
         if (other == module) {
             placement.first_row = all_rows / placement.groups;
             placement.part = placement.parts;

@@ -174,3 +174,26 @@ TEST_ROWS(fused_modules_lie_in_their_tensor_as_the_table_says_and_come_back, fus
                                     (sn_param_opts){0});
     expect_same(back, k);
 }
+
+static const struct {
+    const char *name;
+    bool transposed, by_head;
+} odd_rows[] = {
+    {.name = "transposed", .transposed = true},
+    {.name = "by_head", .by_head = true},
+};
+
+TEST_ROWS(fused_modules_that_disagree_on_their_tensor_are_an_error, odd_rows)
+{
+    const sn_hub_module modules[] = {
+        {.ours = "attn.q", .theirs = "qk"},
+        {.ours = "attn.k", .theirs = "qk", .transposed = row->transposed, .by_head = row->by_head},
+        {0},
+    };
+    sn_hub_family family = {.blocks = "h", .block_modules = modules};
+    sn_module *model = sn_lm_new(cx, &small);
+    sn_hub_layout layout = {
+        .family = &family, .spec = sn_lm_state(model)->spec, .params = sn_module_params(cx, model)};
+    sn_hub_place(cx, &layout, "blocks.0.attn.q.weight");
+    expect_error(SN_ERR_STATE, "fuses attn.q and attn.k in qk, but they differ");
+}

@@ -2,6 +2,7 @@
 #include "tests/support/hub.h"
 
 #include "base/json.h"
+#include "models/families/family.h"
 
 static sn_dict *cast_tensors(const sn_dict *tensors, sn_dtype dtype)
 {
@@ -43,6 +44,26 @@ TEST(import_then_export_returns_the_same_bits_in_each_dtype)
             expect_round_trip(hub_families[i], dtypes[j].dtype);
         }
     }
+}
+
+/* It goes by the list of families, so a new one is tested with no fixture. */
+TEST(every_family_that_transformers_has_is_imported_as_it_was_exported)
+{
+    int64_t tested = 0;
+    for (sn_arch arch = 0; sn_family_of(arch); arch++) {
+        if (!sn_family_of(arch)->hub)
+            continue;
+        set_case_name("%s", sn_arch_name(arch));
+        sn_lm_opts opts = {.arch = arch, .layers = 2, .width = 16, .heads = 2, .seq = 8};
+        sn_module *model = randomised(sn_lm_new(cx, &opts));
+        const char *folder = scratch(sn_arch_name(arch));
+        sn_lm_export(cx, model, folder, NULL);
+        uint32_t imported = sn_dict_crc32(cx, params_of_saved(folder));
+        expect_ok();
+        expect(imported == sn_dict_crc32(cx, sn_module_params(cx, model)));
+        tested++;
+    }
+    expect(tested >= SN_LENGTH(hub_families));
 }
 
 TEST(a_folder_that_is_not_empty_is_refused_without_force)
