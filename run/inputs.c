@@ -4,6 +4,7 @@
 #include <sennit/checkpoint.h>
 
 #include "nn/lora.h"
+#include "tensor/mapped.h"
 
 #include <string.h>
 
@@ -76,17 +77,6 @@ bool sn_init_has_moved(sn_ctx *cx, const sn_run *run)
     return noted && strcmp(noted, run->opts.init) != 0;
 }
 
-static bool same_values(sn_ctx *cx, sn_tensor *a, sn_tensor *b)
-{
-    sn_scope scope = sn_scope_open(cx);
-    const sn_tensor *first = sn_packed(cx, sn_cast(cx, a, SN_F32));
-    const sn_tensor *second = sn_packed(cx, sn_cast(cx, b, SN_F32));
-    bool same = first && second && sn_bytes_of(first) == sn_bytes_of(second) &&
-                memcmp(first->data, second->data, (size_t)sn_bytes_of(first)) == 0;
-    sn_scope_close(cx, scope);
-    return same;
-}
-
 /* What the run has left frozen is still the base model's, unless that had adapters to merge. */
 static const char *frozen_difference(sn_ctx *cx, const sn_run *run, const sn_blueprint *base)
 {
@@ -98,7 +88,7 @@ static const char *frozen_difference(sn_ctx *cx, const sn_run *run, const sn_blu
         if (sn_is_tracked(sn_dict_tensor_at(params, i)))
             continue;
         sn_tensor *own = sn_dict_tensor(cx, run->blueprint->weights, path);
-        if (!same_values(cx, own, sn_dict_tensor(cx, base->weights, path)))
+        if (!sn_same_values(cx, own, sn_dict_tensor(cx, base->weights, path)))
             return sn_format(cx, "the values of %s", path);
     }
     return NULL;

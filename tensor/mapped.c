@@ -4,6 +4,7 @@
 #include "base/gzip.h"
 #include "base/model_files.h"
 #include "tensor/kernels.h"
+#include "tensor/ranks.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -104,4 +105,24 @@ void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from)
         sn_evict(piece);
         sn_scope_close(cx, scope);
     }
+}
+
+static sn_tensor *float_copy(sn_ctx *cx, sn_tensor *t)
+{
+    sn_tensor *copy = sn_empty(cx, SN_F32, sn_tensor_shape(t));
+    sn_copy_mapped(cx, copy, t);
+    return copy;
+}
+
+bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole)
+{
+    if (!sn_ok(cx) || sn_tensor_count(whole) != sn_whole_count(t))
+        return false;
+    sn_scope scope = sn_scope_open(cx);
+    const sn_tensor *shaped = sn_view_reshape(cx, float_copy(cx, whole), sn_tensor_whole_shape(t));
+    const sn_tensor *theirs = sn_packed(cx, sn_matching_shard(cx, shaped, t));
+    const sn_tensor *ours = float_copy(cx, t);
+    bool same = sn_ok(cx) && memcmp(ours->data, theirs->data, (size_t)sn_bytes_of(ours)) == 0;
+    sn_scope_close(cx, scope);
+    return same;
 }

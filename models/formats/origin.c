@@ -1,6 +1,7 @@
 /* Where a model's weights came from, and so which base its adapters name. */
 #include "models/formats/hub.h"
 #include "nn/lora.h"
+#include "tensor/mapped.h"
 
 #include <string.h>
 
@@ -62,20 +63,6 @@ void sn_note_init_of_run(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint)
 
 /* Comparing by value */
 
-/* Each rank compares its own shard. */
-static bool has_same_values(sn_ctx *cx, sn_tensor *param, sn_tensor *stored)
-{
-    sn_scope scope = sn_scope_open(cx);
-    sn_tensor *widened = sn_empty(cx, SN_F32, sn_tensor_shape(stored));
-    sn_copy_mapped(cx, widened, stored);
-    const sn_tensor *whole = sn_view_reshape(cx, widened, sn_tensor_whole_shape(param));
-    const sn_tensor *theirs = sn_packed(cx, sn_matching_shard(cx, whole, param));
-    const sn_tensor *ours = sn_packed(cx, param);
-    bool same = sn_ok(cx) && memcmp(ours->data, theirs->data, (size_t)sn_bytes_of(ours)) == 0;
-    sn_scope_close(cx, scope);
-    return same;
-}
-
 /* The part in which a stored model differs from the one under the adapters, or NULL. */
 static const char *difference_from(sn_ctx *cx, const sn_hub_layout *ours, const sn_blueprint *base)
 {
@@ -88,7 +75,7 @@ static const char *difference_from(sn_ctx *cx, const sn_hub_layout *ours, const 
             return path;
         sn_tensor *stored = sn_dict_tensor(cx, base->weights, path);
         sn_tensor *param = sn_dict_tensor_at(ours->params, i);
-        if (sn_tensor_count(stored) != sn_whole_count(param) || !has_same_values(cx, param, stored))
+        if (!sn_same_values(cx, param, stored))
             return path;
     }
     return NULL;
