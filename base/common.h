@@ -77,6 +77,9 @@ void sn_error_within(sn_ctx *cx, const char *where);
 /* Puts "; advice" after it, for a caller that knows what its own user can do. */
 void sn_error_advise(sn_ctx *cx, const char *advice);
 
+/* Makes the error that is held a `to`, if it is a `from`. Its message stays. */
+void sn_error_reclassify(sn_ctx *cx, sn_status from, sn_status to);
+
 /* Tells the user something that is no error, in one line, if the context was given a stream for
  * notices. Silent under an error. */
 void sn_notice(sn_ctx *cx, const char *format, ...) SN_PRINTF(2, 3);

@@ -59,3 +59,9 @@ void sn_error_advise(sn_ctx *cx, const char *advice)
     sn_print(cause, sizeof cause, "%s", cx->message);
     sn_print(cx->message, sizeof cx->message, "%s; %s", cause, advice);
 }
+
+void sn_error_reclassify(sn_ctx *cx, sn_status from, sn_status to)
+{
+    if (cx && cx->status == from)
+        cx->status = to;
+}

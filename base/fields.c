@@ -1,9 +1,12 @@
-/* Reading the fields of a JSON object. */
+/* Typed access to a JSON object's fields, which names a wrong one by its whole path. */
 #include "base/fields.h"
 
 static const char *path_of(sn_fields f, const char *key)
 {
-    return key ? sn_format(f.cx, "%s%s%s", f.path, *f.path ? "." : "", key) : f.path;
+    if (!key)
+        return f.path;
+    const char *dot = *f.path ? "." : "";
+    return sn_format(f.cx, "%s%s%s", f.path, dot, key);
 }
 
 void sn_field_error(sn_fields f, const char *key, const char *format, ...)

@@ -1,12 +1,9 @@
 /* Asks for a validation every so many steps. */
+#include "callbacks/validate_every.h"
+
 #include "callbacks/shared.h"
 
 #define NAME "validate_every"
-
-/* Scoring a sample costs a third of training on it. So training on three samples for each one that
- * is scored keeps validation to a tenth of the work. */
-#define TRAINED_PER_SCORED 3
-#define MAX_VALIDATIONS 20
 
 /* The first of 1, 2, 5, 10, 20, 50... that is not below `min`. */
 static int64_t round_interval(int64_t min)
@@ -24,8 +21,8 @@ static int64_t default_interval(const sn_trainer *trainer)
     int64_t scored = sn_trainer_progress(trainer, SN_PROGRESS_VAL_SAMPLES);
     int64_t batch = sn_trainer_progress(trainer, SN_PROGRESS_BATCH);
     int64_t steps = sn_trainer_progress(trainer, SN_PROGRESS_STEPS);
-    int64_t affordable = sn_ceil_div(TRAINED_PER_SCORED * scored, batch);
-    return round_interval(sn_imax(affordable, steps / MAX_VALIDATIONS));
+    int64_t affordable = sn_ceil_div(SN_TRAINED_PER_SCORED * scored, batch);
+    return round_interval(sn_imax(affordable, steps / SN_MAX_DEFAULT_VALIDATIONS));
 }
 
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)

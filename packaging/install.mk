@@ -1,3 +1,5 @@
+# Installing the command, the libraries and the headers.
+
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib

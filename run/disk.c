@@ -2,14 +2,14 @@
  * and the logs outweigh the tensors, so they are counted entry by entry. */
 #include "run/run.h"
 
+#include "callbacks/validate_every.h"
 #include "nn/layers.h"
 
 #include <math.h>
 #include <string.h>
 
-#define BLOCK_BYTES 4096       /* to which a file's size is rounded up */
-#define DEFAULT_VALIDATIONS 20 /* about the most that sn_validate_every_new() chooses */
-#define SPARE_CHECKPOINTS 3    /* the last, the sound one, and one that is being written */
+#define BLOCK_BYTES 4096    /* to which a file's size is rounded up */
+#define SPARE_CHECKPOINTS 3 /* the last, the sound one, and one that is being written */
 #define LOG_FILES 3
 #define PROBE_SUMMARIES 4
 #define PROBED_POSITIONS 64 /* that the causality monitor logs, at most */
@@ -61,7 +61,7 @@ static double times_in(const sn_run *run, int64_t interval)
 
 static double count_validations(const sn_run *run)
 {
-    int64_t shortest_default = sn_imax(run->opts.steps / DEFAULT_VALIDATIONS, 1);
+    int64_t shortest_default = sn_imax(run->opts.steps / SN_MAX_DEFAULT_VALIDATIONS, 1);
     return run->val ? times_in(run, sn_int_or(run->opts.val_every, shortest_default)) : 0;
 }
 

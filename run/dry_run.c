@@ -2,6 +2,7 @@
 #include "run/run.h"
 
 #include "base/os.h"
+#include "callbacks/validate_every.h"
 #include "models/records.h"
 
 #include <math.h>
@@ -65,14 +66,14 @@ static double flops_of(sn_ctx *cx, const sn_run *run, int64_t batch, int64_t seq
     return sn_dict_real(cx, sn_lm_forecast(cx, run->outline, &pass), "flops");
 }
 
-/* A forward pass is about a third of a step's passes. By default a run validates for a tenth of its
- * time, and at most 20 times. */
+/* `passes` are the seconds of one step's passes, and `training` those of all the steps. */
 static double validation_seconds(const sn_run *run, double passes, double training)
 {
     const sn_run_opts *opts = &run->opts;
     double samples = (double)sn_imin(sn_data_length(run->val), run->val_samples);
-    double once = passes / 3 * samples / (double)opts->batch;
-    double all = fmin(20 * once, training / 9);
+    double once = passes / SN_TRAINING_OVER_SCORING_COST * samples / (double)opts->batch;
+    double affordable = training / (SN_TRAINED_PER_SCORED * SN_TRAINING_OVER_SCORING_COST);
+    double all = fmin(SN_MAX_DEFAULT_VALIDATIONS * once, affordable);
     if (opts->val_every > 0)
         all = (double)opts->steps / (double)opts->val_every * once;
     double base_model = opts->init ? once : 0;

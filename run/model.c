@@ -23,8 +23,7 @@ static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
         .residual = opts->residual,
         .share_projections = opts->share_projections,
     };
-    if (sn_error(cx) == SN_ERR_UNSUPPORTED) /* no such architecture */
-        cx->status = SN_ERR_ARGUMENT;
+    sn_error_reclassify(cx, SN_ERR_UNSUPPORTED, SN_ERR_ARGUMENT); /* no such architecture */
     sn_check_model_flags(cx, settings);
     return sn_blueprint_of_settings(cx, settings, NULL);
 }
