@@ -177,6 +177,9 @@ static sn_dict *read_checkpoint(sn_ctx *cx, const char *path, bool with_tensors)
     sn_dict *tensors = sn_dict_new(cx);
     sn_dict *metadata = sn_dict_new(cx);
     int64_t header_size = sn_safetensors_parse(cx, file, tensors, metadata);
+    bool named_as_one = strstr(sn_base_name(path), ".ckpt") != NULL;
+    if (sn_error(cx) == SN_ERR_FORMAT && !named_as_one)
+        sn_error_advise(cx, "give a .ckpt file, or the folder of a run or a model");
 
     check_version(cx, version_of(cx, metadata));
     if (sn_ok(cx) && !is_header_sound(cx, file, header_size, metadata))

@@ -179,6 +179,11 @@ const char *flags_text(sn_ctx *cx, const args *call)
 
 /* The help */
 
+static const char *help_of(sn_ctx *cx, const flag *row)
+{
+    return row->type == ARCH ? sn_format(cx, "default: %s", sn_arch_name(0)) : row->help;
+}
+
 static void print_flags(sn_ctx *cx, const flag *table)
 {
     for (const flag *row = table; row && row->name; row++) {
@@ -191,7 +196,7 @@ static void print_flags(sn_ctx *cx, const flag *table)
             putchar('\n');
             column = 0;
         }
-        printf("%*s%s\n", HELP_COLUMN - column, "", row->help);
+        printf("%*s%s\n", HELP_COLUMN - column, "", help_of(cx, row));
     }
 }
 

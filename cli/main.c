@@ -1,6 +1,7 @@
 /* The sennit command: finding the subcommand, giving it a context, and reporting how it ended. */
 #include "base/os.h"
 #include "base/utf8.h"
+#include "base/workers.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
 
@@ -84,6 +85,30 @@ static void check_tensor_parallel(sn_ctx *cx, args *call)
         misuse(cx, call, "--tensor-parallel needs several ranks; start the command with mpirun");
 }
 
+static void check_threads(sn_ctx *cx, args *call)
+{
+    if (call->threads > SN_MAX_THREADS)
+        misuse(cx, call, "--threads must be at most %d", SN_MAX_THREADS);
+}
+
+static void check_kernels(sn_ctx *cx, args *call)
+{
+    if (!call->kernels)
+        return;
+    int count = 0;
+    while (sn_kernels_available(count))
+        count++;
+    const char **usable = sn_array(cx, count + 1, sizeof *usable);
+    if (!usable)
+        return;
+    for (int i = 0; i < count; i++)
+        usable[i] = sn_kernels_available(i);
+    usable[count] = NULL;
+    if (sn_name_index(usable, call->kernels) < 0)
+        misuse(cx, call, "--kernels takes %s on this processor, not \"%s\"",
+               sn_join_names(cx, usable), call->kernels);
+}
+
 static void move_error(sn_ctx *to, sn_ctx *from)
 {
     sn_fail(to, sn_error(from), "%s", sn_error_message(from));
@@ -130,6 +155,8 @@ static int run_command(const command *which, int count, char **words)
     args call = {.command = which};
     parse_args(parsing, &call, count, words);
     check_tensor_parallel(parsing, &call);
+    check_threads(parsing, &call);
+    check_kernels(parsing, &call);
     sn_ctx *cx = working_context(parsing, &call);
 
     int status = 0;

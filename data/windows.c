@@ -147,8 +147,8 @@ static bool check_length(sn_ctx *cx, const sn_data_opts *opts, int64_t length, i
     const char *purpose = "scoring";
     if (!opts->allow_short)
         purpose = sn_format(cx, "one window of %" PRId64, opts->seq);
-    sn_fail(cx, SN_ERR_SHAPE, "%s is too short: %s has %" PRId64 " tokens, and %s needs %" PRId64,
-            opts->name, part, length, purpose, min_length);
+    sn_fail(cx, SN_ERR_SHAPE, "%s is too short: %s has %s, and %s needs %" PRId64, opts->name, part,
+            sn_counted(cx, length, "token"), purpose, min_length);
     return false;
 }
 

@@ -9,9 +9,20 @@ static const char *rate_flags(sn_ctx *cx, const sn_run_opts *opts, double rate)
     return sn_format(cx, "--lr %g --adamw-lr %g", rate, opts->adamw_lr * (rate / opts->lr));
 }
 
+static const char *scale_advice(sn_ctx *cx, const sn_run_opts *opts)
+{
+    double scale = sn_real_value(opts->loss_scale);
+    if (scale == 0 || scale == 1)
+        return NULL;
+    return sn_format(cx, "--loss-scale %g may put the gradients beyond float32, so leave it out",
+                     scale);
+}
+
 static const char *advise(sn_ctx *cx, const void *state, sn_way_on way)
 {
     const sn_run *run = state;
+    if (way.before_any_update)
+        return scale_advice(cx, &run->opts);
     const char *afresh = rate_flags(cx, &run->opts, way.rate);
     if (!way.checkpoint)
         return sn_format(cx, "start afresh with %s%s", afresh,

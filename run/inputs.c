@@ -52,6 +52,9 @@ void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run)
     if (!sn_ok(cx))
         return;
     const sn_run_opts *opts = &run->opts;
+    if (sn_exists(opts->out) && !sn_is_folder(opts->out))
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "--out %s is a file, and a run needs a folder; choose another --out", opts->out);
     protect_file(cx, opts->out, "DATA", opts->data);
     protect_file(cx, opts->out, "--val", opts->val);
     protect_file(cx, opts->out, "--config", opts->config);

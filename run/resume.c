@@ -1,7 +1,9 @@
-/* Which checkpoint a run resumes from, if any. */
+/* Which checkpoint a run resumes from, if any, and whether its data is still the same. */
 #include "run/run.h"
 
 #include <sennit/checkpoint.h>
+
+#include "train/resume.h"
 
 #include <string.h>
 
@@ -41,4 +43,27 @@ void sn_read_run_checkpoint(sn_ctx *cx, sn_run *run)
     run->checkpoint_stamp = sn_stamp_of(path);
     run->checkpoint = sn_retain(sn_trainer_read_checkpoint(cx, path));
     run->resuming = run->checkpoint != NULL;
+}
+
+static void refuse_changed_file(sn_ctx *cx, const sn_run *run, const char *flag, const char *path)
+{
+    sn_fail(cx, SN_ERR_STATE,
+            "cannot resume from %s: %s %s differs from what the run began on; give that content "
+            "again, or start a new run from these weights with --init %s and another --out",
+            run->checkpoint_path, flag, path, run->checkpoint_path);
+}
+
+void sn_check_resumed_data(sn_ctx *cx, const sn_run *run)
+{
+    if (!sn_ok(cx) || !run->resuming)
+        return;
+    const sn_run_opts *opts = &run->opts;
+    if (sn_data_has_changed(cx, run->checkpoint, "train", run->train))
+        refuse_changed_file(cx, run, "DATA", opts->data);
+    if (!sn_data_has_changed(cx, run->checkpoint, "val", run->val))
+        return;
+    if (opts->val)
+        refuse_changed_file(cx, run, "--val", opts->val);
+    else
+        refuse_changed_file(cx, run, "DATA", opts->data);
 }

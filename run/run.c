@@ -59,6 +59,7 @@ sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size)
     sn_plan_run_model(cx, run);
     sn_follow_moved_init(cx, run);
     sn_open_run_data(cx, run, &given);
+    sn_check_resumed_data(cx, run);
     if (sn_ok(cx))
         sn_fill_run_rates(cx, &run->opts, run->blueprint->spec->body.width);
     run = sn_scope_keep(cx, scope, run);

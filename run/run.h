@@ -69,9 +69,13 @@ void sn_blame_file(sn_ctx *cx);
  * that holds another run. */
 void sn_read_run_checkpoint(sn_ctx *cx, sn_run *run);
 
+/* Refuses data that is not the checkpoint's, by the name of its file. It needs the opened data. */
+void sn_check_resumed_data(sn_ctx *cx, const sn_run *run);
+
 /* inputs.c */
 
-/* Refuses an --out in which the run would overwrite one of its inputs, or change its meaning. */
+/* Refuses an --out that is a file, or in which the run would overwrite one of its inputs or change
+ * its meaning. */
 void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run);
 
 /* Does a resumed run have another --init than its checkpoint notes? */

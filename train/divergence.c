@@ -93,14 +93,26 @@ static error_text take_error(sn_ctx *cx)
     return error;
 }
 
+static void fail_before_any_update(sn_ctx *cx, const sn_trainer *t, const char *cause, int64_t step)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const char *advice = NULL;
+    if (t->advice)
+        advice = t->advice(cx, t->advice_state, (sn_way_on){.before_any_update = true});
+    sn_fail(cx, SN_ERR_NUMERIC,
+            "step %" PRId64 ": %s; no update has been made, so the cause is not the rate, but "
+            "the data, the first weights or the loss scale",
+            step, cause);
+    if (advice)
+        sn_error_advise(cx, advice);
+    sn_scope_close(cx, scope);
+}
+
 static void fail_as_diverged(sn_ctx *cx, const sn_trainer *t, const char *cause, int64_t step,
                              bool state_fails)
 {
     if (t->step == 0) {
-        sn_fail(cx, SN_ERR_NUMERIC,
-                "step %" PRId64 ": %s; no update has been made, so the cause is not the rate, but "
-                "the data, the first weights or the loss scale",
-                step, cause);
+        fail_before_any_update(cx, t, cause, step);
         return;
     }
     sn_scope scope = sn_scope_open(cx);

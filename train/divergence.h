@@ -9,9 +9,11 @@ typedef struct sn_way_on {
     const char *checkpoint; /* to resume from; NULL to start afresh */
     bool is_last;           /* it is its folder's last.ckpt */
     double rate;
+    bool before_any_update; /* so that no other rate can help */
 } sn_way_on;
 
-/* Puts a way on into the words of whoever made the trainer. */
+/* Puts a way on into the words of whoever made the trainer. Before any update it may be NULL, for
+ * none. */
 typedef const char *sn_advice_fn(sn_ctx *cx, const void *state, sn_way_on way);
 
 /* The state must outlive the trainer's fits. */

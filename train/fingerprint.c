@@ -3,12 +3,35 @@
 
 #include "ckpt/restore.h"
 #include "tensor/mapped.h"
+#include "train/resume.h"
+
+#include <string.h>
+
+/* Checkpoints hold this text, so its words cannot change. */
+static const char *describe_data(sn_ctx *cx, sn_data *data)
+{
+    return sn_format(cx, "%" PRId64 " samples with fingerprint %016" PRIx64, sn_data_length(data),
+                     sn_data_fingerprint(cx, data));
+}
+
+static const char *data_key(sn_ctx *cx, const char *name)
+{
+    return sn_format(cx, "%s_data", name);
+}
 
 static void add_data(sn_ctx *cx, sn_dict *fingerprint, const char *name, sn_data *data)
 {
-    const char *content = sn_format(cx, "%" PRId64 " samples with fingerprint %016" PRIx64,
-                                    sn_data_length(data), sn_data_fingerprint(cx, data));
-    sn_dict_set_text(cx, fingerprint, sn_format(cx, "%s_data", name), content);
+    sn_dict_set_text(cx, fingerprint, data_key(cx, name), describe_data(cx, data));
+}
+
+bool sn_data_has_changed(sn_ctx *cx, const sn_dict *checkpoint, const char *name, sn_data *data)
+{
+    const char *key = sn_format(cx, SN_FINGERPRINT_PREFIX "%s", data_key(cx, name));
+    if (!data || sn_dict_kind(checkpoint, key) != SN_KIND_TEXT)
+        return false;
+    const char *present = describe_data(cx, data);
+    const char *saved = sn_dict_text(cx, checkpoint, key);
+    return sn_ok(cx) && strcmp(saved, present) != 0;
 }
 
 sn_dict *sn_run_fingerprint(sn_ctx *cx, const sn_trainer *t)

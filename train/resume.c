@@ -17,8 +17,8 @@ static bool check_step(sn_ctx *cx, const sn_trainer *t, const sn_dict *checkpoin
     int64_t step = sn_dict_int(cx, checkpoint, "trainer.step");
     int64_t steps = t->opts.steps;
     if (step < 0 || step > steps)
-        sn_fail(cx, SN_ERR_STATE,
-                "it is at step %" PRId64 ", beyond the %" PRId64 " steps of this run", step, steps);
+        sn_fail(cx, SN_ERR_STATE, "it is at step %" PRId64 ", beyond the %s of this run", step,
+                sn_counted(cx, steps, "step"));
     if (step == steps && step != sn_dict_int(cx, checkpoint, "trainer.steps"))
         sn_fail(cx, SN_ERR_STATE,
                 "it is at step %" PRId64

@@ -12,4 +12,8 @@
  * it as it would have without this call. */
 void sn_trainer_preload(sn_trainer *trainer, sn_dict *checkpoint, sn_file_stamp stamp);
 
+/* Would a fit refuse the checkpoint for this data, which is called "train" or as its evaluator is?
+ * A caller that knows the data's file asks first, so that its message can name it. */
+bool sn_data_has_changed(sn_ctx *cx, const sn_dict *checkpoint, const char *name, sn_data *data);
+
 #endif

@@ -6,6 +6,7 @@
 #define GPT2 "tests/fixtures/hub/gpt2"
 #define TRAIN "train @text --out @run "
 #define TUNE TRAIN "--init " GPT2 " "
+#define SMALL "--layers 1 --width 8 --seq 8 "
 #define LONG_PROMPT "1-2-3-4-5-6-7-8-9-1-2-3-4-5-6-7-8-9-1-2-3-4-5-6-7-8-9"
 
 typedef struct mistake {
@@ -89,6 +90,15 @@ static const mistake wrong_flags[] = {
     {.name = "too long a probe",
      .line = "causality " GPT2 " --seq 99",
      .message = "--seq is 99, but the model takes at most 32 positions"},
+    {.name = "too many threads",
+     .line = TRAIN "--threads 100000",
+     .message = "--threads must be at most 1024"},
+    {.name = "unknown kernels",
+     .line = TRAIN "--kernels foo",
+     .message = "portable on this processor, not \"foo\""},
+    {.name = "a file as the run's folder",
+     .line = "train @text --out @one.jsonl",
+     .message = "one.jsonl is a file, and a run needs a folder; choose another --out"},
     {.name = "a command that is far from all",
      .line = "chart",
      .message = "`sennit --help` lists the commands"},
@@ -133,6 +143,9 @@ static const mistake wrong_inputs[] = {
     {.name = "no chat template",
      .line = "generate " GPT2 " --prompt a --chat",
      .message = "--chat on " GPT2 ": the model has no chat template"},
+    {.name = "a text as the model",
+     .line = "eval @text @text",
+     .message = "give a .ckpt file, or the folder of a run or a model"},
     {.name = "no run to report",
      .line = "report @none",
      .message = "give the folder that a run had as its --out"},
@@ -169,10 +182,53 @@ TEST(a_config_key_that_is_far_from_all_gets_the_list_of_keys)
 TEST(a_resume_with_too_few_steps_names_the_flag)
 {
     write_corpus("text", 2000);
-    expect_exit(sennit(TRAIN "--layers 1 --width 8 --seq 8 --steps 3 --stop-after 2"), 0);
+    expect_exit(sennit(TRAIN SMALL "--steps 3 --stop-after 2"), 0);
     outcome result = sennit(TRAIN "--resume --steps 1");
     expect_exit(result, 1);
     expect_text(result.err, "it is at step 2, so --steps 1 leaves no step to end on");
+}
+
+static const struct {
+    const char *name, *flags, *file, *flag;
+    int64_t edited_byte;
+} changed_files[] = {
+    {.name = "what trains", .flags = "", .file = "text", .flag = "DATA", .edited_byte = 0},
+    {.name = "what is held out", .flags = "", .file = "text", .flag = "DATA", .edited_byte = 1900},
+    {.name = "--val", .flags = "--val @val", .file = "val", .flag = "--val", .edited_byte = 0},
+};
+
+TEST_ROWS(a_resume_on_changed_data_names_the_file_and_a_way_on, changed_files)
+{
+    write_corpus("text", 2000);
+    write_corpus("val", 200);
+    expect_exit(sennit(TRAIN SMALL "--steps 3 --stop-after 2 %s", row->flags), 0);
+    sn_buffer *content = read_file(scratch(row->file));
+    content->text[row->edited_byte] = '#';
+    write_text(row->file, content->text);
+
+    outcome result = sennit(TRAIN "--resume");
+    expect_exit(result, 1);
+    expect_text(result.err, sn_format(cx, "%s %s differs", row->flag, scratch(row->file)));
+    expect_text(result.err, "start a new run from these weights with --init");
+}
+
+TEST(a_first_step_that_overflows_by_the_loss_scale_names_that_flag)
+{
+    write_corpus("text", 2000);
+    outcome result = sennit(TRAIN SMALL "--steps 3 --loss-scale 1e300");
+    expect_exit(result, 1);
+    expect_text(result.err, "--loss-scale 1e+300 may put the gradients beyond float32");
+}
+
+TEST(the_help_names_the_default_architecture)
+{
+    expect_text(sennit("train --help").out, "default: linformer\n");
+}
+
+TEST(one_token_is_not_plural)
+{
+    write_text("text", "a");
+    expect_text(sennit(TRAIN "--val-fraction 0").err, "has 1 token,");
 }
 
 TEST(one_of_a_thing_is_not_plural)

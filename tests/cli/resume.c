@@ -138,7 +138,7 @@ TEST(a_run_is_neither_overwritten_nor_resumed_as_another)
         {.line = "@text --resume --width 32", .cause = "--width was 16, and cannot change to 32"},
         {.line = "@text --resume --batch 8", .cause = "--batch was 4, and cannot change to 8"},
         {.line = "@text --resume --steps 5", .cause = "--steps 5 leaves no step"},
-        {.line = "@other --resume", .cause = "_data is"},
+        {.line = "@other --resume", .cause = "other differs from what the run began on"},
     };
     run_until(8);
     write_corpus("other", TEXT_BYTES + 1);

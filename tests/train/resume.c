@@ -176,6 +176,7 @@ static const struct {
     {.name = "too few steps",
      .opts = {.steps = 4},
      .reason = "it is at step 5, beyond the 4 steps"},
+    {.name = "one step", .opts = {.steps = 1}, .reason = "beyond the 1 step of this run"},
     {.name = "other data", .samples = 21, .reason = "train_data is \"20 samples"},
     {.name = "another optimizer", .sgd = true, .reason = "the optimizer: name is \"adamw\""},
     {.name = "another model", .layers = 3, .reason = "layers is 2 in what was saved, but 3 here"},
@@ -205,6 +206,24 @@ TEST_ROWS(a_refused_resume_says_what_differs_and_changes_nothing, refusals)
     sn_trainer_fit(cx, second);
     expect_error(SN_ERR_STATE, row->reason);
     expect(weights_crc(second) == before);
+}
+
+TEST(a_resume_does_not_compare_where_the_model_came_from)
+{
+    sn_trainer *first = lm_trainer((sn_trainer_opts){.steps = 5}, 20);
+    sn_dict *saved_config = sn_module_config(cx, sn_trainer_model(first));
+    sn_dict_set_text(cx, saved_config, "origin.in_both", "here");
+    sn_dict_set_text(cx, saved_config, "origin.only_saved", "here");
+    sn_trainer_fit(cx, first);
+    sn_trainer_save(cx, first, scratch("run.ckpt"));
+
+    sn_trainer *second =
+        lm_trainer((sn_trainer_opts){.steps = 9, .resume = scratch("run.ckpt")}, 20);
+    sn_dict *config = sn_module_config(cx, sn_trainer_model(second));
+    sn_dict_set_text(cx, config, "origin.in_both", "there");
+    sn_dict_set_text(cx, config, "origin.only_live", "there");
+    expect(sn_trainer_fit(cx, second) == SN_OK);
+    expect_text_is(sn_trainer_resumed_from(second), scratch("run.ckpt"));
 }
 
 TEST(a_missing_checkpoint_is_an_error_and_no_fresh_start)
