@@ -8,8 +8,9 @@
 #include <math.h>
 #include <string.h>
 
-#define BLOCK_BYTES 4096    /* to which a file's size is rounded up */
-#define SPARE_CHECKPOINTS 3 /* the last, the sound one, and one that is being written */
+#define BLOCK_BYTES 4096       /* to which a file's size is rounded up */
+#define SPARE_CHECKPOINTS 3    /* the last, the sound one, and one that is being written */
+#define DIVERGED_CHECKPOINTS 1 /* of a course that was given up, so it shares no file */
 #define LOG_FILES 3
 #define PROBE_SUMMARIES 4
 #define PROBED_POSITIONS 64 /* that the causality monitor logs, at most */
@@ -178,5 +179,5 @@ double sn_checkpoint_bytes(sn_ctx *cx, const sn_run *run, int64_t keep)
     double progress = 1 - span / 2;
     double listed = fmin(best, progress * validations) + fmin(periodic, progress * saves);
     double list_bytes = KEPT_FILE_BYTES * (listed + SPARE_CHECKPOINTS);
-    return files * (one_checkpoint_bytes(cx, run) + list_bytes);
+    return (files + DIVERGED_CHECKPOINTS) * (one_checkpoint_bytes(cx, run) + list_bytes);
 }

@@ -47,6 +47,17 @@ TEST_ROWS(the_forecast_of_disk_holds, runs)
         FAIL("%.0f bytes were forecast, and %.0f taken", forecast, taken);
 }
 
+TEST(the_forecast_of_disk_has_room_for_a_run_that_diverges)
+{
+    const int held_at_once = 5; /* best, last, sound, diverged, and one that is being written */
+    write_corpus("text", 4000);
+    const char *line = "train @text --out @run --layers 2 --width 64 --steps 10 --keep 0" SHORT;
+    double forecast = numeric_field(sennit("%s --dry-run", line), "disk_bytes");
+    expect_exit(sennit("%s", line), 0);
+    double one = (double)read_file(scratch("run/last.ckpt"))->length;
+    expect(forecast >= held_at_once * one);
+}
+
 static double disk_with(const char *optimizer)
 {
     write_corpus("text", 4000);
