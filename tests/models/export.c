@@ -1,8 +1,7 @@
 /* Writing Hugging Face folders: whole models, and adapters for PEFT. */
-#include "tests/support/hub.h"
-
 #include "base/json.h"
 #include "models/families/family.h"
+#include "tests/support/hub.h"
 
 static sn_dict *cast_tensors(const sn_dict *tensors, sn_dtype dtype)
 {
