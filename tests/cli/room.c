@@ -27,7 +27,7 @@ static const struct {
     {.name = "many checkpoints",
      .flags = TINY "--steps 100 --keep 100 --save-every 1 --val-every 1"},
     {.name = "every observer",
-     .flags = TINY "--steps 60 --log-every 1 --track-norms --fdiff --causality-every 2"},
+     .flags = TINY "--steps 100 --log-every 1 --track-norms --fdiff --causality-every 2"},
     {.name = "a line for each validation",
      .flags = TINY "--steps 200 --log-every 200 --val-every 1 --track-norms"},
     {.name = "a carried tokenizer",
