@@ -152,6 +152,11 @@ bool sn_make_folder(sn_ctx *cx, const char *path)
 {
     if (!sn_ok(cx) || sn_is_folder(path))
         return sn_ok(cx);
+    if (sn_exists(path) &&
+        !sn_is_folder(path)) { /* another process may just have made the folder */
+        sn_fail(cx, SN_ERR_FILE, "%s: it is a file, not a folder; choose another path", path);
+        return false;
+    }
     const char *parent = sn_folder_of(cx, path);
     if (!sn_make_folder(cx, parent))
         return false;

@@ -78,6 +78,9 @@ static void check_folder(sn_ctx *cx, const args *call, const char *source)
             cx, SN_ERR_STATE,
             "the export would write into %s, which is its own input; choose another destination",
             folder);
+    if (sn_exists(folder) && !sn_is_folder(folder))
+        sn_fail(cx, SN_ERR_FILE,
+                "%s is a file, and the export needs a folder; choose another destination", folder);
     if (!sn_is_folder(folder))
         return;
     for (const char *const *name = sn_list_folder(cx, folder); *name; name++)
