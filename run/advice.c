@@ -28,8 +28,10 @@ static const char *advise(sn_ctx *cx, const void *state, sn_way_on way)
         return sn_format(cx, "start afresh with %s%s", afresh,
                          run->opts.resume_from ? ", and without --resume-from" : "");
     if (!way.is_last)
-        return sn_format(cx, "go on in another --out with --resume-from %s --lr %g", way.checkpoint,
-                         way.rate);
+        return sn_format(
+            cx,
+            "go on in another --out with --resume-from %s --lr %g, or start afresh there with %s",
+            way.checkpoint, way.rate, afresh);
     return sn_format(cx, "go on with --resume --lr %g%s, or start afresh in another --out with %s",
                      way.rate, run->opts.resume_from ? " and without --resume-from" : "", afresh);
 }

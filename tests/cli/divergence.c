@@ -84,6 +84,7 @@ TEST(a_run_that_ends_high_names_a_checkpoint_and_flags_that_lead_on)
     expect_text(high.err, "training diverged: the loss began at");
     expect_text(high.err, sn_format(cx, "another --out with --resume-from %s --lr 3",
                                     scratch("run/sound.ckpt")));
+    expect_text(high.err, "or start afresh there with --lr 3");
 
     outcome mended = sennit("%s --out @other --resume-from @run/sound.ckpt --lr 0.001", run);
     expect_exit(mended, 0);
