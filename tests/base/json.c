@@ -1,5 +1,5 @@
-/* Building and writing JSON. */
-#include "tests/support/test.h"
+/* Building and writing JSON, and what is refused in reading it. */
+#include "tests/support/rows.h"
 
 #include "base/json.h"
 
@@ -105,4 +105,19 @@ TEST(under_an_error_nothing_is_built_or_written)
     sn_json_write(cx, path, root);
     expect_error(SN_ERR_STATE, "the cause");
     expect(!sn_exists(path));
+}
+
+static const struct {
+    const char *name, *text;
+} refused[] = {
+    {.name = "a repeated key", .text = "{\"a\": 1, \"a\": 2}"},
+    {.name = "a lone surrogate", .text = "{\"a\": \"\\ud800\"}"},
+    {.name = "NaN", .text = "{\"a\": NaN}"},
+    {.name = "Infinity", .text = "{\"a\": Infinity}"},
+};
+
+TEST_ROWS(what_python_reads_but_is_not_sound_json_is_refused_with_its_line, refused)
+{
+    sn_json_parse(cx, row->text, (int64_t)strlen(row->text));
+    expect_error(SN_ERR_FORMAT, "line 1");
 }
