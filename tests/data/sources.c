@@ -22,13 +22,19 @@ static uint64_t fingerprint_of(const char *path)
 
 TEST(a_file_needs_one_token_more_than_a_window)
 {
-    const int64_t too_few[] = {0, 1, 8};
+    static const struct {
+        const char *name;
+        int64_t count;
+    } too_few[] = {
+        {.name = "0 tokens", .count = 0},
+        {.name = "1 token", .count = 1},
+        {.name = "8 tokens", .count = 8},
+    };
     for (int i = 0; i < SN_LENGTH(too_few); i++) {
-        set_case_name("%" PRId64 " tokens", too_few[i]);
+        set_case_name("%s", too_few[i].name);
         const char *message = sn_format(
-            cx, "short.txt is too short: it has %" PRId64 " tokens, and one window of 8 needs 9",
-            too_few[i]);
-        windows_of(write_corpus("short.txt", too_few[i]), 8);
+            cx, "short.txt is too short: it has %s, and one window of 8 needs 9", too_few[i].name);
+        windows_of(write_corpus("short.txt", too_few[i].count), 8);
         expect_error(SN_ERR_SHAPE, message);
     }
     set_case_name("9 tokens");
