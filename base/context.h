@@ -9,10 +9,18 @@
  * under the same mode gives the same bits. */
 typedef struct sn_mode {
     uint64_t random;
-    int64_t first_sample; /* the place of row 0 in the whole batch, however that was cut up */
+    int64_t first_sample;   /* the place of row 0 in the whole batch, however that was cut up */
+    int64_t first_position; /* and of position 0 in the whole sequence, if that is streamed */
     bool training;
     int64_t shard_offset; /* the place of head 0 or column 0, in a layer that is split over ranks */
 } sn_mode;
+
+/* See sn_pulse(). */
+typedef struct sn_pulse_listener {
+    void (*hear)(sn_ctx *cx, void *state, double done);
+    void *state;
+    double from, to; /* the shares of the listener's job between which the present pass lies */
+} sn_pulse_listener;
 
 struct sn_ctx {
     sn_pool pool;
@@ -37,11 +45,28 @@ struct sn_ctx {
 
     uint64_t seed;
     sn_mode mode;
+    sn_pulse_listener pulse;
 
     bool recording;
     uint64_t clock;         /* numbers the nodes and the backward passes */
     struct sn_trace *trace; /* set while a function runs that will be recomputed */
 };
+
+/* Tells whoever runs a long pass through a model which share of it is done. They may raise an
+ * error, to stop it. */
+static inline void sn_pulse(sn_ctx *cx, double done)
+{
+    sn_pulse_listener listener = cx->pulse;
+    if (sn_ok(cx) && listener.hear)
+        listener.hear(cx, listener.state, listener.from + done * (listener.to - listener.from));
+}
+
+/* Says that the next pass takes `count` of a job's `all` samples, after `before` others. */
+static inline void sn_place_pass(sn_ctx *cx, int64_t before, int64_t count, int64_t all)
+{
+    cx->pulse.from = (double)before / (double)all;
+    cx->pulse.to = (double)(before + count) / (double)all;
+}
 
 /* A context that has all but its kernels, which sn_ctx_new() goes on to choose. */
 sn_ctx *sn_runtime_new(const sn_ctx_opts *opts, size_t size);

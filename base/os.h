@@ -12,6 +12,8 @@ uint64_t sn_cores_identity(void);
 double sn_seconds(void);      /* a clock that never goes back */
 double sn_wall_seconds(void); /* since 1970 */
 
+#define SN_CLEAR_TO_END "\033[K" /* of a terminal's line */
+
 /* The width of the terminal that a stream leads to, or 0 if it leads to none that can be drawn on.
  */
 int sn_terminal_width(FILE *stream);

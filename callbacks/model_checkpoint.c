@@ -345,6 +345,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         sn_unknown_monitor(cx, trainer, NAME, self->opts.monitor);
     switch (event->type) {
     case SN_EVENT_FIT_BEGIN: on_fit_begin(cx, self, trainer); break;
+    case SN_EVENT_STEP_BEGIN: self->due = false; break;
     case SN_EVENT_STEP_END: on_step_end(self, trainer); break;
     case SN_EVENT_CHECKPOINT: on_checkpoint(cx, self, trainer); break;
     case SN_EVENT_SAVED: remove_evicted(cx, self, trainer, self->opts.verbose); break;

@@ -33,6 +33,10 @@ typedef struct progress_bar {
     int64_t first_step;
     double shown_at;
     double speed; /* smoothed, in tokens per second */
+
+    /* While a streamed step or validation is at work: its name, and the share that is done. */
+    const char *working;
+    double done;
 } progress_bar;
 
 static void destroy_bar(void *object)
@@ -60,16 +64,24 @@ static const char *steps_text(sn_ctx *cx, const sn_trainer *trainer)
     return sn_format(cx, "%*" PRId64 "/%" PRId64, digits, sn_step_of(trainer), steps);
 }
 
+/* With the share of a step that is under way. */
+static double steps_made(const progress_bar *bar, const sn_trainer *trainer)
+{
+    double step = (double)sn_step_of(trainer);
+    bool is_stepping = bar->working && strcmp(bar->working, "train") == 0;
+    return is_stepping ? step - 1 + bar->done : step;
+}
+
 static const char *time_text(sn_ctx *cx, const progress_bar *bar, const sn_trainer *trainer,
                              bool final)
 {
     double spent = sn_seconds() - bar->began_at;
     if (final)
         return sn_format(cx, "in %s", clock_text(cx, spent));
-    int64_t step = sn_step_of(trainer);
-    int64_t steps_left = sn_trainer_progress(trainer, SN_PROGRESS_STEPS) - step;
-    double per_step = spent / (double)(step - bar->first_step);
-    return sn_format(cx, "%s left", clock_text(cx, per_step * (double)steps_left));
+    double made = steps_made(bar, trainer);
+    double steps_left = (double)sn_trainer_progress(trainer, SN_PROGRESS_STEPS) - made;
+    double per_step = spent / (made - (double)bar->first_step);
+    return sn_format(cx, "%s left", clock_text(cx, per_step * steps_left));
 }
 
 static const char *metric_text(sn_ctx *cx, const char *name, double value)
@@ -101,6 +113,9 @@ static const char *status_text(sn_ctx *cx, const progress_bar *bar, const sn_tra
     if (!status)
         return "";
     add_piece(cx, status, room, steps_text(cx, trainer));
+    if (bar->working)
+        add_piece(cx, status, room,
+                  sn_format(cx, "%s %2.0f%%", sn_printable(cx, bar->working), 100 * bar->done));
     add_piece(cx, status, room, time_text(cx, bar, trainer, final));
 
     const sn_dict *latest = sn_trainer_latest(trainer);
@@ -111,7 +126,8 @@ static const char *status_text(sn_ctx *cx, const progress_bar *bar, const sn_tra
         if (wanted && sn_dict_kind(latest, name))
             add_piece(cx, status, room, metric_text(cx, name, sn_dict_real(cx, latest, name)));
     }
-    add_piece(cx, status, room, speed_text(cx, bar->speed));
+    if (bar->speed > 0 || !bar->working)
+        add_piece(cx, status, room, speed_text(cx, bar->speed));
     return status->text;
 }
 
@@ -151,7 +167,7 @@ static void redraw(sn_ctx *cx, const progress_bar *bar, const sn_trainer *traine
         /* The bar's width depends on the terminal's alone, so that it does not jitter. */
         int64_t width = sn_imax(MIN_BAR_WIDTH, sn_imin(MAX_BAR_WIDTH, columns - STATUS_COLUMNS));
         int64_t steps = sn_trainer_progress(trainer, SN_PROGRESS_STEPS);
-        drawn = bar_text(cx, bar->stream, width, (double)sn_step_of(trainer) / (double)steps);
+        drawn = bar_text(cx, bar->stream, width, steps_made(bar, trainer) / (double)steps);
         room -= width + 1;
     }
     const char *status = status_text(cx, bar, trainer, room, final);
@@ -180,6 +196,15 @@ static void update_speed(sn_ctx *cx, progress_bar *bar, const sn_trainer *traine
     bar->speed += (speed - bar->speed) / (double)steps;
 }
 
+static void show_work(sn_ctx *cx, progress_bar *bar, const sn_trainer *trainer,
+                      const sn_event *event)
+{
+    bar->working = event->name;
+    bar->done = sn_dict_real(cx, event->results, "done");
+    show_if_due(cx, bar, trainer);
+    bar->working = NULL;
+}
+
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
     progress_bar *bar = state;
@@ -190,6 +215,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         bar->first_step = sn_step_of(trainer);
         break;
     case SN_EVENT_STEP_END: update_speed(cx, bar, trainer); break;
+    case SN_EVENT_WORKING: show_work(cx, bar, trainer, event); break;
     case SN_EVENT_CHECKPOINT: show_if_due(cx, bar, trainer); break;
     default: break;
     }

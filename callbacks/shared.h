@@ -6,8 +6,6 @@
 
 #include "base/file.h"
 
-#define SN_CLEAR_TO_END "\033[K" /* of a terminal's line */
-
 static inline int64_t sn_step_of(const sn_trainer *trainer)
 {
     return sn_trainer_progress(trainer, SN_PROGRESS_STEP);

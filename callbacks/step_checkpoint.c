@@ -51,7 +51,9 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         sn_trainer_claim(cx, trainer, self->folder);
         request_missing_file(cx, self, trainer);
     }
-    if (event->type == SN_EVENT_CHECKPOINT && sn_step_of(trainer) % self->every == 0)
+    int64_t step = sn_step_of(trainer);
+    bool is_saved = self->latest && self->latest_step == step; /* the next step was given up */
+    if (event->type == SN_EVENT_CHECKPOINT && step % self->every == 0 && !is_saved)
         request_new_file(cx, self, trainer);
 }
 

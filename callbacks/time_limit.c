@@ -37,6 +37,13 @@ static void stop_if_late(const time_limit *self, sn_trainer *trainer)
         sn_trainer_request(trainer, SN_REQUEST_STOP);
 }
 
+/* A streamed step may be longer than all that is left, and than any step so far. */
+static void interrupt_if_late(const time_limit *self, sn_trainer *trainer)
+{
+    if (sn_seconds() + 2 * self->longest_save > self->deadline)
+        sn_trainer_request(trainer, SN_REQUEST_INTERRUPT);
+}
+
 static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
     time_limit *self = state;
@@ -50,6 +57,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         end_lap(self, &self->longest_step);
         stop_if_late(self, trainer);
         break;
+    case SN_EVENT_WORKING: interrupt_if_late(self, trainer); break;
     case SN_EVENT_LOG: stop_if_late(self, trainer); break;
     case SN_EVENT_CHECKPOINT: end_lap(self, &self->longest_validation); break;
     case SN_EVENT_SAVED: end_lap(self, &self->longest_save); break;

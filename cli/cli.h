@@ -46,6 +46,7 @@ typedef struct flag {
 #define GROUP(title) {.name = (title), .type = HEADING}
 #define FLAG(flag_name, field, flag_type, value_name, text) \
     {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
+#define SEGMENT_FLAG FLAG("segment", segment, POSITIVE, "N", "positions that a model without softmax attention takes at a time; default 4096")
 #define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
 /* NOLINTBEGIN(bugprone-macro-parentheses): `within` names a member, for offsetof() */
 #define DATA_FLAGS(within) \
@@ -115,7 +116,10 @@ const char *field_text(sn_ctx *cx, const flag *which, const void *field);
 /* What the help calls a flag's value. */
 const char *value_name(sn_ctx *cx, const flag *which);
 
-/* model_tokenizer.c */
+/* model.c */
+
+/* The model that the first operand names, with the flags --seq and --segment, or 0 for either. */
+sn_module *open_model(sn_ctx *cx, args *call, int64_t seq, int64_t segment);
 
 /* sn_lm_tokenizer(). Unless it is `for_text`, a model whose ids have no text gives NULL, and no
  * error. */

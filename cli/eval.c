@@ -1,25 +1,70 @@
 /* `sennit eval`: a model's loss on a file. */
+#include "base/os.h"
 #include "cli/cli.h"
 
 #include <math.h>
 
 #define TOKENS_PER_BATCH 2048
 
+/* Seconds before the progress is first shown, and between its updates. */
+#define TERMINAL_INTERVAL 0.5
+#define FILE_INTERVAL 10
+
 typedef struct eval_options {
     sn_lm_data_opts data;
-    int64_t batch;
-    bool profile;
+    int64_t batch, segment;
+    bool profile, quiet;
 } eval_options;
 
 #define OPTIONS eval_options
 static const flag flags[] = {
     GROUP("scoring"),
-    FLAG("seq", data.seq, POSITIVE, "N", "the length of a window; default: the model's"),
+    FLAG("seq", data.seq, POSITIVE, "N",
+         "the length of a window, or the most of a record; default: the model's"),
     FLAG("batch", batch, POSITIVE, "N", "windows to score at a time; default: 2,048 tokens' worth"),
+    SEGMENT_FLAG,
     PROFILE_FLAG,
+    FLAG("quiet", quiet, SWITCH, NULL, "show no progress"),
     DATA_FLAGS(data),
     {0},
 };
+
+typedef struct progress {
+    bool on_terminal, shown;
+    double began_at, shown_at;
+} progress;
+
+static void show_progress(sn_ctx *cx, void *state, double done)
+{
+    (void)cx;
+    progress *line = state;
+    double now = sn_seconds();
+    if (now - line->shown_at < (line->on_terminal ? TERMINAL_INTERVAL : FILE_INTERVAL))
+        return;
+    line->shown_at = now;
+    line->shown = true;
+    double seconds_left = (now - line->began_at) * (1 - done) / done;
+    fprintf(stderr, "scored %2.0f%%, %.0f s left%s", 100 * done, seconds_left,
+            line->on_terminal ? SN_CLEAR_TO_END "\r" : "\n");
+}
+
+static const sn_dict *score(sn_ctx *cx, const eval_options *options, sn_module *model,
+                            sn_data *data)
+{
+    int64_t seq = sn_int_or(options->data.seq, sn_dict_int(cx, sn_module_config(cx, model), "seq"));
+    progress line = {.on_terminal = sn_terminal_width(stderr) > 0,
+                     .began_at = sn_seconds(),
+                     .shown_at = sn_seconds()};
+    sn_evaluate_opts scoring = {
+        .batch = sn_int_or(options->batch, sn_ceil_div(TOKENS_PER_BATCH, sn_imax(seq, 1))),
+        .on_progress = options->quiet ? NULL : show_progress,
+        .progress_state = &line,
+    };
+    const sn_dict *results = sn_evaluate(cx, model, data, &scoring);
+    if (line.shown && line.on_terminal)
+        fputs(SN_CLEAR_TO_END, stderr);
+    return results;
+}
 
 static void check_results(sn_ctx *cx, const args *call, const sn_dict *results)
 {
@@ -36,28 +81,42 @@ static void check_results(sn_ctx *cx, const args *call, const sn_dict *results)
                 model, data);
 }
 
-static void print_results(sn_ctx *cx, const args *call, const sn_dict *results)
+static bool has_records(const sn_dict *results)
 {
-    double loss = sn_dict_real(cx, results, "loss");
-    double accuracy = sn_dict_real(cx, results, "accuracy");
-    double tokens = sn_dict_real(cx, results, "weight");
-    if (call->json) {
-        json_t *result = new_result(cx);
-        put_number(cx, result, "loss", loss);
-        put_number(cx, result, "tokens", tokens);
-        put_number(cx, result, "perplexity", exp(loss));
-        put_number(cx, result, "accuracy", accuracy);
-        print_json(cx, result);
-    } else if (sn_ok(cx)) {
-        printf("loss %.4f nats per token, perplexity %.2f, accuracy %.1f%%, over %s\n", loss,
-               exp(loss), 100 * accuracy, sn_counted(cx, (int64_t)tokens, "token"));
+    return sn_dict_kind(results, "exact_match") != SN_KIND_ABSENT;
+}
+
+static void print_as_json(sn_ctx *cx, const sn_dict *results)
+{
+    json_t *result = new_result(cx);
+    put_number(cx, result, "loss", sn_dict_real(cx, results, "loss"));
+    put_number(cx, result, "tokens", sn_dict_real(cx, results, "weight"));
+    put_number(cx, result, "perplexity", sn_dict_real(cx, results, "perplexity"));
+    put_number(cx, result, "accuracy", sn_dict_real(cx, results, "accuracy"));
+    if (has_records(results)) {
+        put_number(cx, result, "records", sn_dict_real(cx, results, "scored_records"));
+        put_number(cx, result, "exact_match", sn_dict_real(cx, results, "exact_match"));
     }
+    print_json(cx, result);
+}
+
+static void print_summary(sn_ctx *cx, const sn_dict *results)
+{
+    int64_t tokens = (int64_t)sn_dict_real(cx, results, "weight");
+    printf("loss %.4f nats per token, perplexity %.2f, accuracy %.1f%%, over %s\n",
+           sn_dict_real(cx, results, "loss"), sn_dict_real(cx, results, "perplexity"),
+           100 * sn_dict_real(cx, results, "accuracy"), sn_counted(cx, tokens, "token"));
+    if (!has_records(results))
+        return;
+    int64_t records = (int64_t)sn_dict_real(cx, results, "scored_records");
+    printf("exact match %.1f%%, over %s\n", 100 * sn_dict_real(cx, results, "exact_match"),
+           sn_counted(cx, records, "record"));
 }
 
 static int run(sn_ctx *cx, args *call)
 {
     const eval_options *options = call->options;
-    sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
+    sn_module *model = open_model(cx, call, options->data.seq, options->segment);
     if (!model)
         return EXIT_FAILED;
     sn_data *data = sn_lm_data_open(cx, model, call->operands[1], &options->data);
@@ -65,14 +124,16 @@ static int run(sn_ctx *cx, args *call)
     if (!data)
         return EXIT_FAILED;
 
-    int64_t seq = sn_int_or(options->data.seq, sn_dict_int(cx, sn_module_config(cx, model), "seq"));
-    sn_evaluate_opts scoring = {
-        .batch = sn_int_or(options->batch, sn_ceil_div(TOKENS_PER_BATCH, sn_imax(seq, 1)))};
     if (options->profile)
         sn_profile_begin(cx);
-    const sn_dict *results = sn_evaluate(cx, model, data, &scoring);
+    const sn_dict *results = score(cx, options, model, data);
     check_results(cx, call, results);
-    print_results(cx, call, results);
+    if (!sn_ok(cx))
+        return EXIT_FAILED;
+    if (call->json)
+        print_as_json(cx, results);
+    else
+        print_summary(cx, results);
     if (options->profile)
         sn_profile_end(cx, stderr);
     return 0;

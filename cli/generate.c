@@ -10,7 +10,7 @@
 
 typedef struct generate_options {
     const char *prompt, *ids, *system;
-    int64_t tokens, top_k, seed;
+    int64_t tokens, seq, segment, top_k, seed;
     double temperature, top_p;
     bool chat, slide, ignore_end, greedy, profile;
 } generate_options;
@@ -23,8 +23,10 @@ static const flag flags[] = {
     FLAG("chat", chat, SWITCH, NULL, "the prompt is a user's message; print the answer alone"),
     FLAG("system", system, TEXT, "TEXT", "the chat's system message; default: the model's"),
     FLAG("tokens", tokens, POSITIVE, "N", "the most new tokens; default 200"),
+    FLAG("seq", seq, POSITIVE, "N", "a longer length for a model without learned positions"),
     FLAG("slide", slide, SWITCH, NULL, "go on past the model's length, by sliding its window"),
     FLAG("ignore-end", ignore_end, SWITCH, NULL, "go on past the model's end token"),
+    SEGMENT_FLAG,
     PROFILE_FLAG,
     GROUP("sampling"),
     FLAG("greedy", greedy, SWITCH, NULL, "always take the likeliest token"),
@@ -101,7 +103,7 @@ static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module 
 {
     const char *flag_name = options->ids ? "--ids" : "--prompt";
     const sn_dict *config = sn_module_config(cx, model);
-    int64_t longest = sn_dict_int(cx, config, "seq");
+    int64_t longest = sn_lm_max_length(cx, model);
     int64_t vocab = sn_dict_int(cx, config, "vocab");
     int64_t count = sn_tensor_count(prompt);
     if (count > longest && !options->slide)
@@ -232,9 +234,15 @@ static int run(sn_ctx *cx, args *call)
     if (!sn_ok(cx))
         return EXIT_USAGE;
     sn_tensor *prompt = options->ids ? parse_ids(cx, call, options->ids) : NULL;
-    sn_module *model = sn_lm_open(cx, call->operands[0], NULL);
+    sn_module *model = open_model(cx, call, options->seq, options->segment);
     if (!model)
         return EXIT_FAILED;
+    int64_t own_seq = sn_dict_int(cx, sn_module_config(cx, model), "seq");
+    if (options->seq != 0 && options->seq < own_seq)
+        return misuse(cx, call,
+                      "--seq can only raise the model's length, which is %" PRId64
+                      "; --tokens limits the text",
+                      own_seq);
     sn_tokenizer *tokenizer = model_tokenizer(cx, model, options->prompt != NULL);
     sn_error_within(cx, call->operands[0]);
     if (options->prompt)
@@ -259,7 +267,8 @@ static int run(sn_ctx *cx, args *call)
         putchar('\n');
     fflush(stdout); /* so that a notice starts on a line of its own */
 
-    if (sn_tensor_count(new_ids) < opts.tokens && !out.met_end)
+    bool is_full = sn_tensor_count(prompt) + sn_tensor_count(new_ids) > sn_lm_max_length(cx, model);
+    if (sn_tensor_count(new_ids) < opts.tokens && !out.met_end && is_full)
         sn_notice(cx, "stopped after %s, at the model's length of %s; --slide goes on",
                   sn_counted(cx, sn_tensor_count(new_ids), "token"),
                   value_text(cx, sn_module_config(cx, model), "seq"));

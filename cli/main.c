@@ -10,8 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CLEAR_LINE "\033[K" /* of a progress bar that an error cut short */
-
 static const command *const commands[] = {
     &train_command,  &eval_command,      &generate_command, &tokenize_command,
     &export_command, &causality_command, &inspect_command,  &report_command,
@@ -70,7 +68,7 @@ static int conclude(sn_ctx *cx, const args *call, int status)
     sn_print(message, sizeof message, "%s", sn_error_message(cx));
     sn_make_printable(message);
     if (sn_terminal_width(stderr) > 0)
-        fputs(CLEAR_LINE, stderr);
+        fputs(SN_CLEAR_TO_END, stderr); /* of a progress bar that the error cut short */
     fprintf(stderr, "sennit %s: %s\n", call->command->name, message);
     return call->misused ? EXIT_USAGE : EXIT_FAILED;
 }

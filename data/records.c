@@ -175,6 +175,7 @@ static void fetch_records(sn_ctx *cx, void *state, const int64_t *indices, int64
     }
     sn_dict_set_tensor(cx, batch, "inputs", inputs);
     sn_dict_set_tensor(cx, batch, "targets", targets);
+    sn_dict_set_int(cx, batch, SN_WHOLE_RECORDS, 1);
 }
 
 static uint64_t fingerprint_records(sn_ctx *cx, void *state)

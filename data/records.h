@@ -4,6 +4,12 @@
 
 #include <sennit/records.h>
 
+/* A batch has an entry of this name if each of its rows is one record. */
+#define SN_WHOLE_RECORDS "whole_records"
+
+/* The sum of a loss that counts the records in which something is scored. */
+#define SN_SCORED_RECORDS "scored_records"
+
 /* Records are built one after another: some ids, and then an end, which cuts them to seq inputs. */
 sn_records *sn_records_new(sn_ctx *cx, int64_t seq);
 void sn_records_add(sn_ctx *cx, sn_records *records, sn_tensor *ids, bool scored);

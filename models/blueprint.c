@@ -44,6 +44,29 @@ sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_lm_opts settings, const sn
     return new_blueprint(cx, spec, config);
 }
 
+void sn_lengthen(sn_ctx *cx, sn_blueprint *blueprint, int64_t seq)
+{
+    if (!blueprint || !sn_check_range(cx, "model", "seq", seq, 0, INT64_MAX))
+        return;
+    sn_body_spec *body = &blueprint->spec->body;
+    int64_t own = sn_dict_int(cx, blueprint->config, "seq");
+    if (seq <= own)
+        return;
+    if (sn_has_positional_weights(body)) {
+        bool learned = body->embedding.positions == SN_POSITIONS_LEARNED;
+        sn_fail(cx, SN_ERR_RANGE, "the model takes at most %s, since %s",
+                sn_counted(cx, own, "position"),
+                learned ? "it has learned a vector for each"
+                        : "its Linformer has a column of E and F for each");
+        return;
+    }
+    if (!SN_CHECK(cx, seq <= SN_MAX_WIDTH, SN_ERR_RANGE, "a model's length is at most %" PRId64,
+                  SN_MAX_WIDTH))
+        return;
+    sn_lengthen_body(body, seq);
+    sn_dict_set_int(cx, blueprint->config, "seq", seq);
+}
+
 /* xFormers configs */
 
 static void check_language_model(sn_ctx *cx, sn_stacks stacks)
@@ -114,7 +137,10 @@ static sn_blueprint *of_base_config(sn_ctx *cx, const sn_dict *config, sn_lm_ope
         return SN_REFUSE(cx, SN_ERR_ARGUMENT,
                          "the dropout of a model from an xFormers config cannot be changed");
     const char *json = sn_dict_text(cx, config, "stack");
-    return json ? of_stack_json(cx, json, (int64_t)strlen(json)) : NULL;
+    sn_blueprint *blueprint = json ? of_stack_json(cx, json, (int64_t)strlen(json)) : NULL;
+    if (sn_dict_kind(config, "seq")) /* which may have been raised since the JSON was written */
+        sn_lengthen(cx, blueprint, sn_dict_int(cx, config, "seq"));
+    return sn_ok(cx) ? blueprint : NULL;
 }
 
 static sn_blueprint *of_config(sn_ctx *cx, const sn_dict *config, sn_lm_open_opts opts)

@@ -26,6 +26,11 @@ sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path);
 sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_lm_open_opts opts);
 sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts opts);
 
+/* Makes the model take `seq` positions, if that is more than it does. It is SN_ERR_RANGE for one
+ * with positional weights. */
+void sn_lengthen(sn_ctx *cx, sn_blueprint *blueprint, int64_t seq);
+void sn_lengthen_with_notice(sn_ctx *cx, sn_blueprint *blueprint, int64_t seq);
+
 /* The builder, in lm.c */
 
 sn_module *sn_lm_outline(sn_ctx *cx, const sn_blueprint *blueprint); /* see sn_outline_source() */

@@ -30,6 +30,8 @@ static sn_module *add_block(sn_ctx *cx, sn_source source, sn_module *blocks, int
 sn_body sn_body_build(sn_ctx *cx, sn_source source, sn_module *owner, const sn_body_spec *spec)
 {
     sn_body body = {.width = spec->width, .embedding = spec->embedding};
+    if (!sn_has_bounded_state(spec) || sn_has_positional_weights(spec))
+        body.max_length = spec->embedding.seq;
     if (spec->embedding.vocab > 0) {
         sn_embedding_layer_opts table = {.vocab = spec->embedding.vocab, .width = spec->width};
         body.tokens = sn_embedding_build(cx, source, owner, "tokens", table, SN_BY_ROWS);
@@ -47,32 +49,43 @@ sn_body sn_body_build(sn_ctx *cx, sn_source source, sn_module *owner, const sn_b
 }
 
 /* Channels 2i and 2i + 1 are the sine and cosine of t / 10000^(2i / width). That is the pair (0, 1)
- * as rotary positions turn it, with the sign of the sine put right. Returns [length, width]. */
-static sn_tensor *sine_positions(sn_ctx *cx, int64_t length, int64_t width)
+ * as rotary positions turn it, with the sign of the sine put right. Returns [length, width], for
+ * the positions from `first` on. */
+static sn_tensor *sine_positions(sn_ctx *cx, int64_t first, int64_t length, int64_t width)
 {
     int64_t even = sn_round_up(width, 2);
     sn_tensor *pair = sn_tensor_new(cx, SN_F32, SN_DIMS(2), (float[]){-1, 1});
     sn_tensor *pairs = sn_view_expand(cx, pair, SN_DIMS(even / 2, 2));
     sn_tensor *signs = sn_view_reshape(cx, pairs, SN_DIMS(even)); /* -1, 1, -1, 1, ... */
     sn_tensor *upright = sn_view_expand(cx, sn_relu(cx, signs), SN_DIMS(length, even));
-    sn_rotary_opts rotary = {.base = pow(SINE_BASE, (double)even / (double)width)};
+    sn_rotary_opts rotary = {.offset = first, .base = pow(SINE_BASE, (double)even / (double)width)};
     sn_tensor *turned = sn_mul(cx, sn_rotary(cx, upright, &rotary), signs);
     return sn_view_slice(cx, turned, 1, 0, width, 1);
 }
 
-/* What is added for each position: [length, width], or with a cache, in which every row has its
- * own positions, [B, length, width]. */
+/* Each row of a cache goes on from its own position. Returns [B, length, width]. */
+static sn_tensor *positions_by_row(sn_ctx *cx, const sn_body *body, int64_t length,
+                                   const sn_cache *cache)
+{
+    if (body->positions)
+        return sn_forward(cx, body->positions, sn_cache_positions(cx, cache, length), NULL);
+    sn_tensor **rows = sn_array(cx, cache->rows, sizeof(sn_tensor *));
+    for (int64_t row = 0; rows && row < cache->rows; row++)
+        rows[row] = sine_positions(cx, cache->lengths[row], length, body->width);
+    return sn_stack(cx, (sn_tensors){.count = cache->rows, .at = rows}, 0);
+}
+
+/* What is added for each position: [length, width], or [B, length, width]. */
 static sn_tensor *position_vectors(sn_ctx *cx, const sn_body *body, int64_t length,
                                    const sn_cache *cache)
 {
-    int64_t needed = length;
-    for (int64_t row = 0; cache && row < cache->rows; row++)
-        needed = sn_imax(needed, cache->lengths[row] + cache->adding[row]);
-    sn_tensor *table = body->positions ? sn_module_param(cx, body->positions, "weight")
-                                       : sine_positions(cx, needed, body->width);
-    if (cache)
-        return sn_embedding(cx, table, sn_cache_positions(cx, cache, length));
-    return sn_slice(cx, table, 0, 0, length, 1);
+    if (cache && !cache->segment)
+        return positions_by_row(cx, body, length, cache);
+    int64_t first = cache ? cache->segment->first : 0;
+    if (!body->positions)
+        return sine_positions(cx, first, length, body->width);
+    return sn_slice(cx, sn_module_param(cx, body->positions, "weight"), 0, first, first + length,
+                    1);
 }
 
 static sn_tensor *embed(sn_ctx *cx, const sn_body *body, sn_tensor *x, const sn_cache *cache)
@@ -91,10 +104,10 @@ static bool takes_as_ids(const sn_body *body, const sn_tensor *x)
     return body->tokens && x->dtype == SN_I32 && x->shape.rank == 2;
 }
 
-static bool check_input(sn_ctx *cx, const sn_body *body, const sn_tensor *x)
+bool sn_check_body_input(sn_ctx *cx, const sn_body *body, const sn_tensor *x)
 {
     bool is_vectors = x->dtype == SN_F32 && x->shape.rank == 3 && x->shape.at[2] == body->width;
-    int64_t seq = body->embedding.seq;
+    int64_t seq = body->max_length;
     if (!is_vectors && !takes_as_ids(body, x))
         sn_fail(cx, SN_ERR_SHAPE, "the input is %s %s, but must be %sf32 [B,T,%" PRId64 "]",
                 sn_dtype_name(x->dtype), SN_SHOW(x->shape), body->tokens ? "i32 [B,T] or " : "",
@@ -109,10 +122,11 @@ static bool check_input(sn_ctx *cx, const sn_body *body, const sn_tensor *x)
 sn_tensor *sn_body_forward(sn_ctx *cx, const sn_body *body, sn_tensor *x,
                            const sn_forward_opts *opts)
 {
-    if (!check_input(cx, body, x))
+    if (!sn_check_body_input(cx, body, x))
         return NULL;
     sn_cache *cache = opts ? opts->cache : NULL;
-    if (cache && !sn_cache_begin(cx, cache, body, x, opts->mask, body->embedding.seq))
+    bool decodes = cache && !cache->segment;
+    if (decodes && !sn_cache_begin(cx, cache, body, x, opts->mask, body->max_length))
         return NULL;
 
     sn_scope scope = sn_scope_open(cx);
@@ -120,7 +134,7 @@ sn_tensor *sn_body_forward(sn_ctx *cx, const sn_body *body, sn_tensor *x,
     if (!replaces_embedding)
         x = embed(cx, body, x, cache);
     x = sn_forward(cx, body->blocks, x, opts);
-    if (cache)
+    if (decodes)
         sn_cache_end(cx, cache);
     return sn_scope_keep(cx, scope, x);
 }

@@ -66,16 +66,28 @@ static double stream_floats(const sn_body_spec *body)
     return body->reversible ? 6 * (double)body->width : 0;
 }
 
+/* What the backward pass of gated slots holds beyond any other attention's: the gradients of the
+ * gates and of the queries and keys before their rotation, and the slots after every chunk. */
+static double gated_backward_floats(const sn_attention_spec *attention, sn_widths widths)
+{
+    if (attention->kind != SN_ATTENTION_GATED)
+        return 0;
+    double slots = 2 * (double)attention->slots * widths.keys / (double)attention->window;
+    return widths.gates + widths.queries + widths.keys + slots;
+}
+
 static activations layer_activations(const sn_body_spec *body, const sn_layer_spec *layer,
                                      sn_widths widths, sn_memory_mode mode)
 {
     double attention = 2 * (widths.stream + widths.queries + widths.keys);
+    if (widths.gates > 0) /* with the queries and keys before their rotation */
+        attention += widths.gates + widths.queries + widths.keys;
     double mlp = saved_hiddens(&layer->mlp) * widths.hidden;
     if (!layer->parallel)
         mlp += 2 * widths.stream;
     double hidden_grads = (layer->mlp.gated ? 2 : 1) * widths.hidden;
     double grads = 2 * widths.stream + hidden_grads;
-    double one_branch = fmax(attention, mlp);
+    double one_branch = fmax(attention + gated_backward_floats(&layer->attention, widths), mlp);
 
     if (mode == SN_MEMORY_REBUILD)
         return (activations){.working = grads + one_branch + widths.stream};
@@ -130,17 +142,53 @@ typedef struct pass {
     const sn_lm *lm;
     sn_forecast_opts opts;
     sn_memory_mode mode;
-    double tokens;
-    int64_t lowest; /* of the layers that the backward pass reaches */
+    int64_t segments; /* 1, unless it streams */
+    double tokens;    /* that are held at a time */
+    int64_t lowest;   /* of the layers that the backward pass reaches */
     double weight_bytes, gradient_bytes;
 } pass;
+
+/* What a layer hands over a border, for one row: its slots, and the positions that are not in them.
+ */
+static double border_floats(const sn_ctx *cx, const sn_layer_spec *layer, int64_t segment)
+{
+    const sn_attention_spec *attention = &layer->attention;
+    sn_widths widths = sn_widths_of(cx, layer);
+    double chunks_held = segment % attention->window == 0 ? 1 : 1.5;
+    double held = chunks_held * (double)attention->window;
+    return 2 * (double)attention->slots * widths.keys + held * (2 * widths.keys + widths.gates);
+}
+
+/* A streamed pass keeps every border, beside the batch's inputs and targets. */
+static double streamed_bytes(const sn_ctx *cx, const pass *p)
+{
+    if (p->segments == 1)
+        return 0;
+    const sn_body_spec *body = &p->lm->spec->body;
+    double floats = 0;
+    for (int64_t i = 0; i < body->layer_count; i++)
+        floats += (double)(p->segments - 1) * border_floats(cx, &body->layers[i], p->lm->segment);
+    return (double)p->opts.batch *
+           (floats * sizeof(float) + 2 * (double)p->opts.seq * sizeof(int32_t));
+}
+
+/* The layer that is at work joins the positions that it held to those of the segment. */
+static double joined_bytes(const sn_ctx *cx, const pass *p)
+{
+    if (p->segments == 1)
+        return 0;
+    const sn_layer_spec *layer = &p->lm->spec->body.layers[0];
+    sn_widths widths = sn_widths_of(cx, layer);
+    double positions = p->tokens + (double)(p->opts.batch * layer->attention.window);
+    return positions * (2 * widths.keys + widths.gates) * sizeof(float);
+}
 
 static void forecast_memory(sn_ctx *cx, const pass *p, sn_dict *costs)
 {
     const sn_body_spec *body = &p->lm->spec->body;
     activations floats = body_activations(cx, body, p->lowest, p->mode);
-    double kept = floats.kept * p->tokens * sizeof(float);
-    double working = floats.working * p->tokens * sizeof(float);
+    double kept = floats.kept * p->tokens * sizeof(float) + streamed_bytes(cx, p);
+    double working = floats.working * p->tokens * sizeof(float) + joined_bytes(cx, p);
     double head = head_floats(p->lm, p->tokens) * sizeof(float);
 
     /* The head finds its gradient in the forward pass. The others appear as what was kept goes. */
@@ -150,26 +198,29 @@ static void forecast_memory(sn_ctx *cx, const pass *p, sn_dict *costs)
     double at_turn = head_gradient + kept + fmax(head, working);
     double at_end = p->gradient_bytes + kept_at_end + working;
     double peak = fmax(at_turn, at_end);
-    if (p->opts.accumulates)
+    if (p->opts.accumulates || p->segments > 1)
         peak = p->gradient_bytes + kept + fmax(head + head_gradient, working);
+    if (p->segments > 1) /* a segment's gradients, before they are added to the others' */
+        peak += p->gradient_bytes;
 
     sn_dict_set_real(cx, costs, "activation_bytes", kept + fmax(head, working));
     sn_dict_set_real(cx, costs, "peak_bytes", p->weight_bytes + peak);
 }
 
 /* Backwards, a product is done once for its input, again for its weight if that trains, and again
- * if its activations were not stored. */
+ * if its activations were not stored. Streaming adds a forward pass. */
 static double forecast_flops(const sn_ctx *cx, const pass *p)
 {
     const sn_body_spec *body = &p->lm->spec->body;
     double backward_passes = 1 + p->gradient_bytes / p->weight_bytes;
     if (p->mode != SN_MEMORY_STORE)
         backward_passes += 1;
-    double layers = forward_work(cx, body, 0, p->opts.seq) +
+    double forward_passes = p->segments > 1 ? 2 : 1;
+    double layers = forward_passes * forward_work(cx, body, 0, p->opts.seq) +
                     backward_passes * forward_work(cx, body, p->lowest, p->opts.seq);
-    double head_passes = sn_is_tracked(p->lm->head) ? 3 : 2;
+    double head_passes = forward_passes + (sn_is_tracked(p->lm->head) ? 2 : 1);
     double head = head_passes * (double)sn_tensor_count(p->lm->head);
-    return 2 * p->tokens * (layers + head);
+    return 2 * (double)p->opts.batch * (double)p->opts.seq * (layers + head);
 }
 
 sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts,
@@ -179,11 +230,15 @@ sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_op
     pass p = {.lm = sn_as_lm(cx, model)};
     if (!SN_READ_OPTS(cx, what, p.opts, opts, size) || !p.lm ||
         !sn_check_range(cx, what, "batch", p.opts.batch, 1, INT64_MAX) ||
-        !sn_check_range(cx, what, "seq", p.opts.seq, 1, p.lm->body.embedding.seq))
+        !sn_check_range(cx, what, "seq", p.opts.seq, 1, sn_lm_max_length(cx, model)))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     p.mode = mode_of(p.lm);
-    p.tokens = (double)p.opts.batch * (double)p.opts.seq;
+    int64_t held = p.opts.seq;
+    if (model->activations == SN_MEMORY_STREAM)
+        held = sn_imin(held, p.lm->segment);
+    p.segments = sn_ceil_div(p.opts.seq, held);
+    p.tokens = (double)p.opts.batch * (double)held;
     p.lowest = lowest_reached_layer(cx, &p.lm->body);
     p.weight_bytes = bytes_of_params(cx, model, false);
     p.gradient_bytes = bytes_of_params(cx, model, true);

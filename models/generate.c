@@ -21,6 +21,7 @@ typedef struct generation {
     sn_generate_opts opts;
     sn_module *model;
     int64_t seq;       /* the most positions that the model takes */
+    int64_t piece;     /* the most that it is given at once */
     int64_t known_ids; /* those from here on have no text, and are never chosen */
     sn_cache *cache;
     uint64_t key; /* of its random numbers */
@@ -54,10 +55,11 @@ static void slide_if_full(generation *gen, int64_t row)
     sn_cache_forget(gen->cache, row);
 }
 
-/* Moves the tokens that the cache has not seen into one row of the batch. ids, mask: [longest] */
-static void take_unseen(sequence *seq, int32_t *ids, int32_t *mask)
+/* Moves the tokens that the cache has not seen into one row of the batch, as far as they fit.
+ * ids, mask: [longest] */
+static void take_unseen(sequence *seq, int32_t *ids, int32_t *mask, int64_t longest)
 {
-    int64_t unseen = count_unseen(seq);
+    int64_t unseen = sn_imin(count_unseen(seq), longest);
     for (int64_t t = 0; t < unseen; t++) {
         ids[t] = seq->ids[seq->cached + t];
         mask[t] = 1;
@@ -73,13 +75,14 @@ static sn_tensor *next_logits(sn_ctx *cx, generation *gen)
         slide_if_full(gen, row);
         longest = sn_imax(longest, count_unseen(&gen->sequences[row]));
     }
+    longest = sn_imin(longest, gen->piece);
     sn_tensor *ids = sn_tensor_new(cx, SN_I32, SN_DIMS(gen->count, longest), NULL);
     sn_tensor *mask = sn_tensor_new(cx, SN_I32, SN_DIMS(gen->count, longest), NULL);
     if (!mask)
         return NULL;
     for (int64_t row = 0; row < gen->count; row++)
         take_unseen(&gen->sequences[row], (int32_t *)ids->data + row * longest,
-                    (int32_t *)mask->data + row * longest);
+                    (int32_t *)mask->data + row * longest, longest);
 
     sn_forward_opts opts = {.mask = mask, .cache = gen->cache};
     sn_tensor *logits = sn_lm_next_logits(cx, gen->model, ids, &opts);
@@ -173,9 +176,11 @@ static void run_to_end(sn_ctx *cx, generation *gen)
     while (sn_ok(cx) && !all_ended(gen)) {
         sn_scope scope = sn_scope_open(cx);
         const sn_tensor *logits = next_logits(cx, gen);
-        for (int64_t row = 0; logits && row < gen->count; row++)
-            if (!gen->sequences[row].ended)
+        for (int64_t row = 0; logits && row < gen->count; row++) {
+            const sequence *seq = &gen->sequences[row];
+            if (!seq->ended && seq->cached == seq->length)
                 extend(cx, gen, logits, row);
+        }
         sn_scope_close(cx, scope);
     }
     sn_set_recording(cx, was_recording);
@@ -204,6 +209,9 @@ static void take_prompt(sn_ctx *cx, const generation *gen, sequence *seq, sn_ten
 
 static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts opts)
 {
+    const sn_lm *lm = sn_as_lm(cx, model);
+    if (!lm)
+        return NULL;
     const sn_dict *config = sn_module_config(cx, model);
     sn_tensor *end_ids = opts.end_ids ? opts.end_ids : sn_end_ids(cx, config);
     if (end_ids && !SN_TYPED(cx, WHAT, end_ids, SN_I32))
@@ -216,7 +224,8 @@ static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_ge
     gen->opts = opts;
     gen->opts.end_ids = sn_packed(cx, end_ids);
     gen->model = model;
-    gen->seq = sn_dict_int(cx, config, "seq");
+    gen->seq = opts.slide ? sn_dict_int(cx, config, "seq") : sn_lm_max_length(cx, model);
+    gen->piece = sn_is_streamable(lm) ? lm->segment : INT64_MAX;
     gen->known_ids = INT64_MAX;
     if (sn_dict_kind(config, SN_KNOWN_IDS))
         gen->known_ids = sn_imax(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);

@@ -1,13 +1,13 @@
-/* The language model as a module: its logits, its loss, and building it from a blueprint. */
+/* The language model as a module: its logits, and building it from a blueprint. */
 #include "models/lm.h"
 
+#include "models/loss.h"
 #include "models/sizes.h"
 #include "nn/kv_cache.h"
 #include "nn/lora.h"
 
-#include <math.h>
-
 #define HEAD_DEVIATION 0.02
+#define DEFAULT_SEGMENT 4096
 
 /* hidden: [..., width] */
 static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden)
@@ -68,36 +68,43 @@ sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
     return logits;
 }
 
-/* The cross entropy of a batch, summed over its scored tokens. The fused head never holds all the
- * logits at once. */
-static sn_tensor *lm_loss(sn_ctx *cx, void *state, sn_module *self, sn_dict *batch, double *weight,
-                          sn_dict *sums)
+int64_t sn_lm_max_length(sn_ctx *cx, sn_module *model)
 {
-    (void)self;
-    const sn_lm *lm = state;
-    sn_tensor *inputs = sn_dict_tensor(cx, batch, "inputs");   /* i32 [B, T] */
-    sn_tensor *targets = sn_dict_tensor(cx, batch, "targets"); /* i32 [B, T], or SN_IGNORE */
-    if (!sn_ok(cx)) {
-        sn_error_within(cx, "the batch of a language model");
-        return NULL;
-    }
-    sn_scope scope = sn_scope_open(cx);
-    sn_tensor *hidden = sn_body_forward(cx, &lm->body, inputs, NULL); /* [B, T, width] */
-    hidden = sn_forward(cx, lm->norm, hidden, NULL);
-
-    int64_t scored = 0;
-    int64_t correct = 0;
-    sn_loss_opts opts = {.scored = &scored, .correct = &correct, .reduction = SN_REDUCE_SUM};
-    sn_tensor *loss = sn_head_loss(cx, hidden, lm->head, lm->bias, targets, &opts);
-    *weight = (double)scored;
-    sn_dict_set_real(cx, sums, "accuracy", (double)correct);
-    return sn_scope_keep(cx, scope, loss);
+    const sn_lm *lm = sn_lm_state(model);
+    if (lm && lm->body.max_length == 0)
+        return INT64_MAX;
+    return sn_dict_int(cx, sn_module_config(cx, model), "seq");
 }
 
-static void lm_derive(sn_ctx *cx, void *state, sn_dict *means)
+/* Streaming */
+
+bool sn_is_streamable(const sn_lm *lm)
 {
-    (void)state;
-    sn_dict_set_real(cx, means, "perplexity", exp(sn_dict_real(cx, means, "loss")));
+    const sn_module *blocks = lm->body.blocks;
+    if (!sn_has_bounded_state(&lm->spec->body) || blocks->child_count != lm->spec->layer_count)
+        return false;
+    for (int64_t i = 0; i < blocks->child_count; i++) {
+        int64_t own_children = lm->spec->layers[i].parallel ? 3 : 2;
+        if (blocks->children[i].module->child_count != own_children)
+            return false;
+    }
+    return true;
+}
+
+bool sn_check_streamable(sn_ctx *cx, const sn_lm *lm)
+{
+    return SN_CHECK(cx, sn_is_streamable(lm), SN_ERR_UNSUPPORTED,
+                    "activations: a model to whose blocks layers were added cannot stream them");
+}
+
+sn_status sn_lm_set_segment(sn_ctx *cx, sn_module *model, int64_t positions)
+{
+    if (sn_as_lm(cx, model) &&
+        sn_check_range(cx, "model", "segment", positions, 0, SN_MAX_ELEMENTS)) {
+        sn_lm *lm = model->state;
+        lm->segment = sn_int_or(positions, DEFAULT_SEGMENT);
+    }
+    return sn_error(cx);
 }
 
 /* Building */
@@ -113,17 +120,22 @@ static void destroy_lm(void *object)
 /* A root with no children yet. */
 static sn_module *new_root(sn_ctx *cx, const sn_blueprint *blueprint)
 {
-    static const sn_module_class type = {
-        .forward = lm_forward, .loss = lm_loss, .derive = lm_derive, .destroy = sn_release};
+    static const sn_module_class type = {.forward = lm_forward,
+                                         .loss = sn_lm_batch_loss,
+                                         .derive = sn_lm_derive,
+                                         .destroy = sn_release};
     sn_lm *lm = sn_alloc(cx, sizeof *lm, destroy_lm);
     if (!lm)
         return NULL;
     lm->spec = sn_retain(blueprint->spec);
+    lm->segment = DEFAULT_SEGMENT;
     lm->codec.tokenizer = sn_retain(blueprint->codec.tokenizer);
     lm->codec.chat = sn_retain(blueprint->codec.chat);
     sn_module *model = sn_module_new(cx, NULL, NULL, &type, sn_retain(lm));
-    if (model)
-        model->sharded = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
+    if (!model)
+        return NULL;
+    model->sharded = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
+    model->can_stream = sn_has_bounded_state(&blueprint->spec->body);
     return model;
 }
 

@@ -12,10 +12,16 @@ typedef struct sn_lm {
     sn_module *norm;
     sn_tensor *head; /* [vocab, width], or this rank's rows of it */
     sn_tensor *bias; /* [vocab], or NULL */
+    int64_t segment; /* the positions that it takes at a time, when it streams */
 } sn_lm;
 
 const sn_lm *sn_lm_state(const sn_module *model);          /* NULL for any other module */
 const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model); /* any other module is an error */
+
+/* Can it run a segment at a time? Not if its user has added to its blocks: such a layer might look
+ * back across a border. */
+bool sn_is_streamable(const sn_lm *lm);
+bool sn_check_streamable(sn_ctx *cx, const sn_lm *lm);
 
 /* The logits [B, vocab] that follow each row's last new id, or this rank's shard of them. The
  * options have a cache. */

@@ -54,7 +54,7 @@ const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
     return sn_ok(cx) ? file : NULL;
 }
 
-sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts opts)
+static sn_blueprint *open_as_stored(sn_ctx *cx, const char *path, sn_lm_open_opts opts)
 {
     const char *file = sn_checkpoint_find(cx, path);
     if (!sn_ok(cx))
@@ -69,6 +69,27 @@ sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts op
         sn_note_init_of_run(cx, blueprint->config, content);
     sn_error_within(cx, file);
     return blueprint;
+}
+
+void sn_lengthen_with_notice(sn_ctx *cx, sn_blueprint *blueprint, int64_t seq)
+{
+    if (!blueprint)
+        return;
+    int64_t own = sn_dict_int(cx, blueprint->config, "seq");
+    sn_lengthen(cx, blueprint, seq);
+    if (seq > own && sn_rank(cx, SN_GROUP_WORLD) == 0)
+        sn_notice(cx, "note: the model was made for %s, and is given up to %" PRId64 "%s",
+                  sn_counted(cx, own, "position"), seq,
+                  sn_has_bounded_state(&blueprint->spec->body)
+                      ? ""
+                      : "; softmax attention often does worse at distances that it has not seen");
+}
+
+sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts opts)
+{
+    sn_blueprint *blueprint = open_as_stored(cx, path, opts);
+    sn_lengthen_with_notice(cx, blueprint, opts.seq);
+    return sn_ok(cx) ? blueprint : NULL;
 }
 
 sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size)

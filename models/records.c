@@ -168,9 +168,9 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *config = sn_module_config(cx, model);
-    int64_t longest = sn_dict_int(cx, config, "seq");
-    sn_check_range(cx, what, "seq", given.seq, 0, longest);
-    given.seq = sn_int_or(given.seq, longest);
+    sn_check_range(cx, what, "seq", given.seq, 0,
+                   sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
+    given.seq = sn_int_or(given.seq, sn_dict_int(cx, config, "seq"));
 
     const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
     return sn_scope_keep(cx, scope, sn_records_read(cx, model, tokenizer, path, given));

@@ -19,7 +19,7 @@ static bool check_settings(sn_ctx *cx, const sn_lm_opts *settings)
 {
     const char *what = "model";
     sn_check_range(cx, what, "arch", settings->arch, 0, sn_family_count() - 1);
-    sn_check_range(cx, what, "attention", settings->attention, 0, SN_ATTENTION_CHUNKED);
+    sn_check_range(cx, what, "attention", settings->attention, 0, SN_ATTENTION_GATED);
     sn_check_range(cx, what, "residual", settings->residual, 0, SN_RESIDUAL_REVERSIBLE);
     sn_check_range(cx, what, "activation", settings->activation, 0, SN_ACTIVATION_SILU);
     sn_check_range(cx, what, "head", settings->head, 0, SN_HEAD_UNTIED);
@@ -48,6 +48,10 @@ static void fill_plain_defaults(sn_lm_opts *settings)
     settings->hidden = sn_int_or(settings->hidden, 4 * settings->width);
     if (settings->rotary != 0)
         settings->rotary_base = sn_real_or(settings->rotary_base, 10000);
+    if (settings->attention == SN_ATTENTION_GATED) {
+        settings->window = sn_int_or(settings->window, SN_GATED_DEFAULT);
+        settings->rank = sn_int_or(settings->rank, SN_GATED_DEFAULT);
+    }
     if (settings->attention != SN_ATTENTION_SOFTMAX)
         settings->window = sn_int_or(settings->window, sn_default_window(settings->seq));
     if (settings->attention == SN_ATTENTION_LINFORMER)
@@ -109,7 +113,7 @@ sn_spec *sn_spec_of_settings(sn_ctx *cx, sn_lm_opts *settings)
         family->fill_defaults(settings);
     fill_plain_defaults(settings);
     sn_spec *spec = plain_decoder(cx, settings);
-    if (spec)
+    if (spec && family->describe)
         family->describe(cx, settings, spec);
     return sn_ok(cx) ? spec : NULL;
 }
@@ -125,7 +129,8 @@ void sn_apply_open_opts(sn_lm_opts *settings, sn_lm_open_opts opts)
 
 /* To and from a config */
 
-const char *const sn_attention_names[] = {"default", "softmax", "linformer", "chunked", NULL};
+const char *const sn_attention_names[] = {"default", "softmax", "linformer",
+                                          "chunked", "gated",   NULL};
 const char *const sn_residual_names[] = {"default", "plain", "reversible", NULL};
 static const char *const activation_names[] = {"default",   "relu", "gelu",
                                                "gelu_tanh", "silu", NULL};

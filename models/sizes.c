@@ -15,9 +15,13 @@ sn_widths sn_widths_of(const sn_ctx *cx, const sn_layer_spec *layer)
     double heads_per_key = 1;
     if (attention->key_heads > 0)
         heads_per_key = fmax(1, (double)attention->heads / (double)attention->key_heads);
+    double gates = 0;
+    if (attention->kind == SN_ATTENTION_GATED)
+        gates = (double)attention->key_heads * (double)attention->slots;
     return (sn_widths){.stream = width,
                        .queries = width / ranks,
                        .keys = width / heads_per_key / ranks,
+                       .gates = gates / ranks,
                        .hidden = (double)layer->mlp.hidden / ranks};
 }
 
@@ -26,12 +30,14 @@ double sn_matrix_weights(const sn_layer_spec *layer, sn_widths widths)
     double attention = 2 * (widths.queries + widths.keys); /* q and out, k and v */
     double attentions = layer->has_cross ? 2 : 1;
     double mlp_matrices = layer->mlp.gated ? 3 : 2;
-    return widths.stream * (attentions * attention + mlp_matrices * widths.hidden);
+    return widths.stream * (attentions * attention + widths.gates + mlp_matrices * widths.hidden);
 }
 
 /* The Linformer's E and F. */
 static double projection_weights(const sn_attention_spec *attention)
 {
+    if (attention->kind != SN_ATTENTION_LINFORMER)
+        return 0;
     return 2 * (double)attention->slots * (double)attention->seq;
 }
 

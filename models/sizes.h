@@ -9,6 +9,7 @@ typedef struct sn_widths {
     double stream;  /* the model's width */
     double queries; /* all heads together */
     double keys;    /* all key heads together, and likewise the values */
+    double gates;   /* of all gated slots together */
     double hidden;  /* of the MLP */
 } sn_widths;
 

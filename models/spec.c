@@ -30,6 +30,35 @@ void sn_make_parallel(sn_ctx *cx, const char *what, sn_layer_spec *layer)
     *mlp = (sn_branch_spec){.dropout = mlp->dropout};
 }
 
+bool sn_has_positional_weights(const sn_body_spec *body)
+{
+    for (int64_t i = 0; i < body->layer_count; i++)
+        if (body->layers[i].attention.kind == SN_ATTENTION_LINFORMER)
+            return true;
+    return body->embedding.positions == SN_POSITIONS_LEARNED;
+}
+
+static void raise_limit(int64_t *limit, int64_t seq)
+{
+    if (*limit != 0)
+        *limit = sn_imax(*limit, seq);
+}
+
+void sn_lengthen_body(sn_body_spec *body, int64_t seq)
+{
+    raise_limit(&body->embedding.seq, seq);
+    for (int64_t i = 0; i < body->layer_count; i++)
+        raise_limit(&body->layers[i].attention.seq, seq);
+}
+
+bool sn_has_bounded_state(const sn_body_spec *body)
+{
+    for (int64_t i = 0; i < body->layer_count; i++)
+        if (body->layers[i].attention.window == 0 || body->layers[i].has_cross)
+            return false;
+    return true;
+}
+
 static bool same_norm(sn_norm_spec a, sn_norm_spec b)
 {
     return a.eps == b.eps && a.rms == b.rms;

@@ -58,6 +58,15 @@ sn_spec *sn_spec_new(sn_ctx *cx, int64_t body_layers, int64_t decoder_layers);
  * `what` names it in an error. */
 void sn_make_parallel(sn_ctx *cx, const char *what, sn_layer_spec *layer);
 
+/* Has it a weight for each position: learned positions, or the Linformer's E and F? */
+bool sn_has_positional_weights(const sn_body_spec *body);
+
+/* Raises every limit on the length that is lower. The body has no positional weights. */
+void sn_lengthen_body(sn_body_spec *body, int64_t seq);
+
+/* Does every layer need only a state of bounded size from the past? */
+bool sn_has_bounded_state(const sn_body_spec *body);
+
 /* The part in which two language models differ, as "its attention", or NULL if they compute the
  * same function of the same weights. Dropout rates and initial values do not count. */
 const char *sn_spec_difference(const sn_spec *a, const sn_spec *b);

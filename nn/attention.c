@@ -3,13 +3,20 @@
 #include "nn/kv_cache.h"
 #include "nn/layers.h"
 
+#include <math.h>
+
 #define WHAT "attention"
+#define INITIAL_MIX 0.5
 
 typedef struct attention_layer {
     sn_attention_spec spec;
     sn_branch branch; /* its last layer is "out" */
     sn_module *q, *k, *v;
     sn_tensor *e, *f; /* [slots, seq]: the Linformer's projections of keys and values, or NULL */
+
+    /* Of gated slots, or NULL */
+    sn_module *gate; /* width to G * slots */
+    sn_tensor *mix;  /* [G * d]: how much of the previous key a slot gets with each key */
 } attention_layer;
 
 static int64_t head_size(const sn_attention_spec *spec)
@@ -17,11 +24,10 @@ static int64_t head_size(const sn_attention_spec *spec)
     return spec->width / spec->heads;
 }
 
-/* [B, T, width] through a linear layer to [B, heads, T, d]. */
-static sn_tensor *project(sn_ctx *cx, const attention_layer *layer, sn_module *linear, sn_tensor *x)
+/* [B, T, width] through a linear layer to [B, heads, T, size]. */
+static sn_tensor *project(sn_ctx *cx, sn_module *linear, sn_tensor *x, int64_t size)
 {
     sn_tensor *y = sn_forward(cx, linear, x, NULL);
-    int64_t size = head_size(&layer->spec);
     int64_t heads = sn_tensor_dim(y, 2) / size;
     y = sn_reshape(cx, y, SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), heads, size));
     return sn_transpose(cx, y, 1, 2);
@@ -53,51 +59,60 @@ static sn_tensor *classic_linformer(sn_ctx *cx, const attention_layer *layer, sn
                         &(sn_attention_opts){.dropout = layer->spec.dropout});
 }
 
-static sn_tensor *causal_linformer(sn_ctx *cx, const attention_layer *layer, sn_qkv x,
-                                   sn_tensor *mask)
+/* `memory` is what the keys and values were made from. */
+static sn_tensor *causal_linformer(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor *memory,
+                                   sn_tensor *mask, sn_cache *cache)
 {
-    sn_tensor *e = layer->e;
-    sn_tensor *f = layer->f;
-    if (layer->spec.slots == 0) {
-        e = sn_empty(cx, SN_F32, SN_DIMS(0, sn_tensor_dim(x.k, 2)));
-        f = e;
-    } else if (layer->q->sharded) {
+    const attention_layer *layer = self->state;
+    const sn_attention_spec *spec = &layer->spec;
+    sn_linformer_call call = {.q = x.q,
+                              .k = x.k,
+                              .v = x.v,
+                              .e = layer->e,
+                              .f = layer->f,
+                              .mix = layer->mix,
+                              .window = spec->window,
+                              .rotary = spec->rotary,
+                              .mask = mask,
+                              .dropout = spec->dropout};
+    if (layer->gate)
+        call.gate = project(cx, layer->gate, memory, spec->slots);
+    if (layer->e && layer->q->sharded) {
         /* Every rank has all of E and F, but only its own heads' part of their gradients. */
-        e = sn_enter_split(cx, e);
-        f = sn_enter_split(cx, f);
+        call.e = sn_enter_split(cx, call.e);
+        call.f = sn_enter_split(cx, call.f);
     }
-    sn_linformer_opts opts = {
-        .window = layer->spec.window, .mask = mask, .dropout = layer->spec.dropout};
-    return sn_causal_linformer(cx, x.q, x.k, x.v, e, f, &opts);
+    return cache ? sn_cached_linformer(cx, cache, self, &call)
+                 : sn_linformer(cx, &call, NULL, NULL);
 }
 
-static sn_tensor *attend_with_cache(sn_ctx *cx, const attention_layer *layer, sn_qkv x,
-                                    sn_cache *cache)
+static bool has_window(const sn_attention_spec *spec)
 {
-    const sn_attention_spec *spec = &layer->spec;
-    if (!spec->causal || spec->cross || !cache->busy)
-        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
-                         WHAT ": a cache is for whole models with causal self-attention alone");
-    sn_cached_layer cached = {
-        .window = spec->window, .e = layer->e, .f = layer->f, .rotary = spec->rotary};
-    return sn_cached_attention(cx, cache, &cached, x);
+    return spec->causal && spec->kind != SN_ATTENTION_SOFTMAX;
 }
 
 /* Returns [B, H, T, d]. */
-static sn_tensor *attend(sn_ctx *cx, const attention_layer *layer, sn_qkv x, sn_tensor *mask)
+static sn_tensor *attend(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor *memory,
+                         sn_tensor *mask, sn_cache *cache)
 {
+    const attention_layer *layer = self->state;
     const sn_attention_spec *spec = &layer->spec;
+    if (cache && (!spec->causal || spec->cross || !cache->busy))
+        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
+                         WHAT ": a cache is for whole models with causal self-attention alone");
+    if (has_window(spec))
+        return causal_linformer(cx, self, x, memory, mask, cache);
+    if (cache)
+        return sn_cached_softmax(cx, cache, x, spec->rotary);
+
     if (spec->rotary.channels > 0) {
         x.q = sn_rotary(cx, x.q, &spec->rotary);
         x.k = sn_rotary(cx, x.k, &spec->rotary);
     }
-    if (spec->kind == SN_ATTENTION_SOFTMAX) {
-        sn_attention_opts opts = {.mask = mask, .dropout = spec->dropout, .causal = spec->causal};
-        return sn_attention(cx, x.q, x.k, x.v, &opts);
-    }
-    if (spec->causal)
-        return causal_linformer(cx, layer, x, mask);
-    return classic_linformer(cx, layer, x, mask);
+    if (spec->kind == SN_ATTENTION_LINFORMER)
+        return classic_linformer(cx, layer, x, mask);
+    sn_attention_opts opts = {.mask = mask, .dropout = spec->dropout, .causal = spec->causal};
+    return sn_attention(cx, x.q, x.k, x.v, &opts);
 }
 
 /* x: [B, T, width]. memory: [B, S, width], which is x in self-attention. mask: [B, S] or NULL. */
@@ -114,7 +129,7 @@ static bool check_inputs(sn_ctx *cx, const sn_attention_spec *spec, const sn_ten
         return false;
     if (mask && !SN_SHAPED(cx, WHAT, mask, SN_I32, SN_DIMS(batch, keys)))
         return false;
-    if (spec->seq > 0 && keys > spec->seq)
+    if (spec->seq > 0 && keys > spec->seq && !sn_takes_any_length(spec))
         sn_fail(cx, SN_ERR_SHAPE,
                 WHAT ": the input has %" PRId64 " positions, but the layer takes at most %" PRId64,
                 keys, spec->seq);
@@ -128,7 +143,6 @@ static bool check_inputs(sn_ctx *cx, const sn_attention_spec *spec, const sn_ten
 static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
                                     const sn_forward_opts *opts)
 {
-    (void)self;
     const attention_layer *layer = state;
     bool cross = layer->spec.cross;
     sn_tensor *mask = cross ? opts->memory_mask : opts->mask;
@@ -138,15 +152,15 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *input = sn_branch_enter(cx, &layer->branch, x);
     sn_tensor *memory = cross ? opts->memory : input;
+    int64_t size = head_size(&layer->spec);
     sn_qkv qkv;
-    qkv.q = project(cx, layer, layer->q, input);
-    qkv.k = project(cx, layer, layer->k, memory);
-    qkv.v = project(cx, layer, layer->v, memory);
+    qkv.q = project(cx, layer->q, input, size);
+    qkv.k = project(cx, layer->k, memory, size);
+    qkv.v = project(cx, layer->v, memory, size);
 
     /* Dropout must know this rank's first head, to drop what a single process would. */
-    cx->mode.shard_offset = sn_first_output(layer->q) / head_size(&layer->spec);
-    sn_tensor *heads =
-        opts->cache ? attend_with_cache(cx, layer, qkv, opts->cache) : attend(cx, layer, qkv, mask);
+    cx->mode.shard_offset = sn_first_output(layer->q) / size;
+    sn_tensor *heads = attend(cx, self, qkv, memory, mask, opts->cache);
     cx->mode.shard_offset = 0;
 
     sn_tensor *joined = sn_scope_keep(cx, scope, join_heads(cx, heads));
@@ -154,11 +168,6 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
 }
 
 /* Making one */
-
-static bool has_window(const sn_attention_spec *spec)
-{
-    return spec->causal && spec->kind != SN_ATTENTION_SOFTMAX;
-}
 
 sn_attention_spec sn_attention_spec_of(const sn_attention_layer_opts *opts)
 {
@@ -184,6 +193,10 @@ sn_attention_spec sn_attention_spec_of(const sn_attention_layer_opts *opts)
         .causal = opts->causal,
         .cross = opts->cross,
     };
+    if (spec.kind == SN_ATTENTION_GATED) {
+        spec.window = sn_int_or(spec.window, SN_GATED_DEFAULT);
+        spec.slots = sn_int_or(spec.slots, SN_GATED_DEFAULT);
+    }
     if (has_window(&spec))
         spec.window = sn_int_or(spec.window, sn_default_window(spec.seq));
     if (spec.kind == SN_ATTENTION_LINFORMER)
@@ -225,17 +238,21 @@ static void check_rotary(sn_ctx *cx, const sn_attention_spec *spec)
 
 static void check_kind(sn_ctx *cx, const sn_attention_spec *spec, bool shares_projections)
 {
-    int64_t shortest = spec->kind == SN_ATTENTION_SOFTMAX ? 0 : 1;
-    sn_check_range(cx, WHAT, "kind", spec->kind, 0, SN_ATTENTION_CHUNKED);
+    bool gated = spec->kind == SN_ATTENTION_GATED;
+    int64_t shortest = spec->kind == SN_ATTENTION_SOFTMAX || gated ? 0 : 1;
+    sn_check_range(cx, WHAT, "kind", spec->kind, 0, SN_ATTENTION_GATED);
     sn_check_range(cx, WHAT, "seq", spec->seq, shortest, SN_MAX_WIDTH);
     sn_check_range(cx, WHAT, "window", spec->window, 0, SN_MAX_WIDTH);
     sn_check_range(cx, WHAT, "rank", spec->slots, 0, SN_MAX_WIDTH);
     sn_check_fraction(cx, WHAT, "dropout", spec->dropout);
-    if (spec->kind == SN_ATTENTION_CHUNKED && !spec->causal)
-        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": chunked attention must be causal");
+    if (sn_takes_any_length(spec) && !spec->causal)
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": %s attention must be causal",
+                gated ? "gated" : "chunked");
+    if (gated && shares_projections)
+        sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": gated slots have no projections to share");
     if (spec->window != 0 && !has_window(spec))
         sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": only the causal Linformer has a window");
-    if (spec->kind != SN_ATTENTION_LINFORMER && (spec->slots != 0 || shares_projections))
+    if (spec->kind != SN_ATTENTION_LINFORMER && !gated && (spec->slots != 0 || shares_projections))
         sn_fail(cx, SN_ERR_ARGUMENT,
                 WHAT ": only the Linformer has a rank, and projections to share");
 }
@@ -251,6 +268,19 @@ static sn_tensor *add_projection(sn_ctx *cx, sn_source source, sn_module *module
     if (SN_SHAPED(cx, "projections", weight, SN_F32, shape))
         sn_set_param(cx, holder, "weight", weight);
     return weight;
+}
+
+static void add_gate(sn_ctx *cx, sn_source source, sn_module *module)
+{
+    attention_layer *layer = module->state;
+    const sn_attention_spec *spec = &layer->spec;
+    sn_linear_layer_opts gate = {.in = spec->width,
+                                 .out = spec->key_heads * spec->slots,
+                                 .deviation = 1 / sqrt(3 * (double)spec->width)};
+    layer->gate = sn_linear_build(cx, source, module, "gate", gate, SN_BY_ROWS);
+    sn_param_opts mix = {.constant = INITIAL_MIX, .split = module->sharded};
+    sn_dims shape = SN_DIMS(spec->key_heads * head_size(spec));
+    layer->mix = sn_param_from(cx, source, module, "mix", shape, mix);
 }
 
 sn_module *sn_attention_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,
@@ -282,7 +312,9 @@ sn_module *sn_attention_build(sn_ctx *cx, sn_source source, sn_module *parent, c
     layer->k = sn_linear_build(cx, source, module, "k", key, SN_BY_ROWS);
     layer->v = sn_linear_build(cx, source, module, "v", key, SN_BY_ROWS);
     layer->branch.last = sn_linear_build(cx, source, module, "out", out, SN_BY_COLUMNS);
-    if (spec->slots > 0) {
+    if (spec->kind == SN_ATTENTION_GATED)
+        add_gate(cx, source, module);
+    if (spec->kind == SN_ATTENTION_LINFORMER) {
         sn_dims shape = SN_DIMS(spec->slots, spec->seq);
         layer->e = add_projection(cx, source, module, "E", shape, projections);
         layer->f = add_projection(cx, source, module, "F", shape, projections);

@@ -3,14 +3,13 @@
 
 #include "nn/kv_cache.h"
 
-#define TIME_AXIS 2 /* of queries, keys and values */
-
 void sn_cache_forget(sn_cache *cache, int64_t row)
 {
     cache->lengths[row] = 0;
     for (int64_t i = row; i < cache->capacity; i += cache->rows) {
         sn_release(cache->kv[i].keys);
         sn_release(cache->kv[i].values);
+        sn_hold_state(&cache->kv[i].state, NULL);
         cache->kv[i] = (sn_kv){0};
     }
 }
@@ -33,6 +32,14 @@ sn_cache *sn_cache_new(sn_ctx *cx, int64_t rows)
         return NULL;
     int64_t *counters = (int64_t *)(cache + 1);
     *cache = (sn_cache){.rows = rows, .lengths = counters, .adding = counters + rows};
+    return cache;
+}
+
+sn_cache *sn_segment_cache(sn_ctx *cx, const sn_segment *segment, const sn_module *blocks)
+{
+    sn_cache *cache = sn_alloc(cx, sizeof *cache, NULL);
+    if (cache)
+        *cache = (sn_cache){.segment = segment, .blocks = blocks, .busy = true};
     return cache;
 }
 
@@ -105,125 +112,105 @@ sn_tensor *sn_cache_positions(sn_ctx *cx, const sn_cache *cache, int64_t length)
 
 static sn_tensor *span(sn_ctx *cx, const sn_tensor *x, int64_t first, int64_t count)
 {
-    return sn_view_slice(cx, x, TIME_AXIS, first, count, 1);
+    return sn_view_slice(cx, x, SN_TIME_AXIS, first, count, 1);
 }
 
-static int64_t slots_of(const sn_cached_layer *layer)
-{
-    return sn_tensor_dim(layer->e, 0);
-}
-
-/* Replaces keys or values, of which `used` positions are filled, by a tensor of that shape. */
-static void enlarge(sn_ctx *cx, sn_tensor **held, int64_t used, sn_dims shape)
-{
-    sn_tensor *larger = sn_zeros(cx, shape);
-    if (*held)
-        sn_copy(cx, span(cx, larger, 0, used), span(cx, *held, 0, used));
-    SN_HOLD(*held, larger);
-}
-
-/* Appends new keys and values. The Linformer has room for two chunks from the start, and softmax
- * attention doubles its room. */
-static void append(sn_ctx *cx, sn_kv *kv, const sn_cached_layer *layer, sn_tensor *keys,
-                   sn_tensor *values)
-{
-    int64_t used = slots_of(layer) + kv->count;
-    int64_t more = sn_tensor_dim(keys, TIME_AXIS);
-    if (!sn_ok(cx))
-        return;
-    if (used + more > sn_tensor_dim(kv->keys, TIME_AXIS)) {
-        int64_t room =
-            layer->window ? slots_of(layer) + 2 * layer->window : sn_imax(used + more, 2 * used);
-        sn_dims shape = sn_with_axis(keys->shape, TIME_AXIS, room);
-        enlarge(cx, &kv->keys, used, shape);
-        enlarge(cx, &kv->values, used, shape);
-    }
-    sn_copy(cx, span(cx, kv->keys, used, more), keys);
-    sn_copy(cx, span(cx, kv->values, used, more), values);
-    kv->count += more;
-}
-
-/* Projects the older of two full chunks, which starts at position `first`, into the slots, and
- * moves the newer into its place. `held` is the keys with E, or the values with F. */
-static void fold_chunk(sn_ctx *cx, sn_tensor *held, sn_tensor *projection, int64_t first,
-                       int64_t window)
-{
-    int64_t slots = sn_tensor_dim(projection, 0);
-    sn_tensor *older = span(cx, held, slots, window);
-    if (slots > 0) {
-        sn_tensor *columns = sn_view_slice(cx, projection, 1, first, window, 1);
-        sn_accumulate(cx, span(cx, held, 0, slots), sn_matmul(cx, columns, older), 1);
-    }
-    sn_copy(cx, older, span(cx, held, slots + window, window));
-}
-
-/* How many of the `wanted` positions the cache can take now. The Linformer holds two chunks. */
-static int64_t make_room(sn_ctx *cx, sn_kv *kv, const sn_cached_layer *layer, int64_t wanted)
-{
-    if (layer->window == 0)
-        return wanted;
-    if (kv->count == 2 * layer->window) {
-        fold_chunk(cx, kv->keys, layer->e, kv->first, layer->window);
-        fold_chunk(cx, kv->values, layer->f, kv->first, layer->window);
-        kv->first += layer->window;
-        kv->count -= layer->window;
-    }
-    return sn_imin(wanted, 2 * layer->window - kv->count);
-}
-
-/* The attention of the newest queries over all that is held. */
-static sn_tensor *attend_held(sn_ctx *cx, const sn_kv *kv, int64_t slots, sn_tensor *queries)
-{
-    bool slots_are_empty = kv->first == 0;
-    int64_t start = slots_are_empty ? slots : 0;
-    int64_t count = slots + kv->count - start;
-    sn_tensor *keys = span(cx, kv->keys, start, count);
-    sn_tensor *values = span(cx, kv->values, start, count);
-    return sn_attention(cx, queries, keys, values, &(sn_attention_opts){.causal = true});
-}
-
-/* One row's new positions, into y [1, heads, T, d]. */
-static void attend_row(sn_ctx *cx, sn_kv *kv, const sn_cached_layer *layer, sn_qkv x, sn_tensor *y)
-{
-    int64_t total = sn_tensor_dim(y, TIME_AXIS);
-    int64_t done = 0;
-    while (done < total && sn_ok(cx)) {
-        sn_scope scope = sn_scope_open(cx);
-        int64_t count = make_room(cx, kv, layer, total - done);
-        append(cx, kv, layer, span(cx, x.k, done, count), span(cx, x.v, done, count));
-        sn_tensor *result = attend_held(cx, kv, slots_of(layer), span(cx, x.q, done, count));
-        sn_copy(cx, span(cx, y, done, count), result);
-        sn_scope_close(cx, scope);
-        done += count;
-    }
-}
-
-/* One row of x [rows, heads, T, d], without its padding. */
+/* One row of x [rows, heads, T, ...], without its padding; NULL for NULL. */
 static sn_tensor *row_of(sn_ctx *cx, const sn_cache *cache, const sn_tensor *x, int64_t row)
 {
-    return span(cx, sn_view_slice(cx, x, 0, row, 1, 1), 0, cache->adding[row]);
+    return x ? span(cx, sn_view_slice(cx, x, 0, row, 1, 1), 0, cache->adding[row]) : NULL;
 }
 
-sn_tensor *sn_cached_attention(sn_ctx *cx, sn_cache *cache, const sn_cached_layer *layer, sn_qkv x)
+/* The next layer's entries, [rows]; and zeros for its result, which is shaped like `q`. */
+static sn_kv *begin_layer(sn_ctx *cx, sn_cache *cache, const sn_tensor *q, sn_tensor **y)
 {
     int64_t first_entry = cache->next_layer * cache->rows;
     cache->next_layer++;
     sn_reserve(cx, &cache->kv, &cache->capacity, first_entry + cache->rows, sizeof(sn_kv));
-    sn_tensor *y = sn_empty_heads(cx, sn_tensor_shape(x.q));
-    sn_fill(cx, y, 0);
+    *y = sn_empty_heads(cx, sn_tensor_shape(q));
+    sn_fill(cx, *y, 0);
+    return sn_ok(cx) ? cache->kv + first_entry : NULL;
+}
 
-    for (int64_t row = 0; row < cache->rows && sn_ok(cx); row++) {
+/* Appends to keys or values, of which `used` positions are filled, and returns all that are. The
+ * room doubles when it is full. */
+static sn_tensor *append(sn_ctx *cx, sn_tensor **held, int64_t used, sn_tensor *new_ones)
+{
+    int64_t more = sn_tensor_dim(new_ones, SN_TIME_AXIS);
+    if (!sn_ok(cx))
+        return NULL;
+    if (used + more > sn_tensor_dim(*held, SN_TIME_AXIS)) {
+        int64_t room = sn_imax(used + more, 2 * used);
+        sn_tensor *larger = sn_zeros(cx, sn_with_axis(new_ones->shape, SN_TIME_AXIS, room));
+        if (*held)
+            sn_copy(cx, span(cx, larger, 0, used), span(cx, *held, 0, used));
+        SN_HOLD(*held, larger);
+    }
+    sn_copy(cx, span(cx, *held, used, more), new_ones);
+    return span(cx, *held, 0, used + more);
+}
+
+static sn_tensor *softmax_row(sn_ctx *cx, sn_kv *kv, sn_qkv x, sn_rotary_opts rotary)
+{
+    if (rotary.channels > 0) {
+        rotary.offset = kv->count;
+        x.q = sn_rotary(cx, x.q, &rotary);
+        x.k = sn_rotary(cx, x.k, &rotary);
+    }
+    sn_tensor *keys = append(cx, &kv->keys, kv->count, x.k);
+    sn_tensor *values = append(cx, &kv->values, kv->count, x.v);
+    kv->count = sn_tensor_dim(keys, SN_TIME_AXIS);
+    return sn_attention(cx, x.q, keys, values, &(sn_attention_opts){.causal = true});
+}
+
+sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rotary_opts rotary)
+{
+    sn_tensor *y;
+    sn_kv *entries = begin_layer(cx, cache, x.q, &y);
+    for (int64_t row = 0; entries && row < cache->rows; row++) {
+        if (cache->adding[row] == 0)
+            continue;
         sn_scope scope = sn_scope_open(cx);
         sn_qkv own = {.q = row_of(cx, cache, x.q, row),
                       .k = row_of(cx, cache, x.k, row),
                       .v = row_of(cx, cache, x.v, row)};
-        if (layer->rotary.channels > 0) {
-            sn_rotary_opts rotary = layer->rotary;
-            rotary.offset = cache->lengths[row];
-            own.q = sn_rotary(cx, own.q, &rotary);
-            own.k = sn_rotary(cx, own.k, &rotary);
-        }
-        attend_row(cx, &cache->kv[first_entry + row], layer, own, row_of(cx, cache, y, row));
+        sn_tensor *result = softmax_row(cx, &entries[row], own, rotary);
+        sn_copy(cx, row_of(cx, cache, y, row), result);
+        sn_scope_close(cx, scope);
+    }
+    return y;
+}
+
+/* A replay runs a stream's layers out of order, so they are told apart by their blocks. */
+static int64_t number_in_stream(const sn_cache *cache, const sn_module *layer)
+{
+    int64_t number = 0;
+    while (cache->blocks->children[number].module != layer->parent)
+        number++;
+    return number;
+}
+
+sn_tensor *sn_cached_linformer(sn_ctx *cx, sn_cache *cache, const sn_module *layer,
+                               const sn_linformer_call *call)
+{
+    if (cache->segment)
+        return sn_segment_attention(cx, cache->segment, number_in_stream(cache, layer), call);
+    sn_tensor *y;
+    sn_kv *entries = begin_layer(cx, cache, call->q, &y);
+    for (int64_t row = 0; entries && row < cache->rows; row++) {
+        if (cache->adding[row] == 0)
+            continue;
+        sn_scope scope = sn_scope_open(cx);
+        sn_linformer_call own = *call;
+        own.q = row_of(cx, cache, call->q, row);
+        own.k = row_of(cx, cache, call->k, row);
+        own.v = row_of(cx, cache, call->v, row);
+        own.gate = row_of(cx, cache, call->gate, row);
+        own.mask = NULL;
+        sn_linformer_state after = {0};
+        sn_tensor *result = sn_linformer(cx, &own, &entries[row].state, &after);
+        sn_hold_state(&entries[row].state, &after);
+        sn_copy(cx, row_of(cx, cache, y, row), result);
         sn_scope_close(cx, scope);
     }
     return y;

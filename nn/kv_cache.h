@@ -2,13 +2,16 @@
 #ifndef SN_NN_KV_CACHE_H
 #define SN_NN_KV_CACHE_H
 
+#include "autograd/stream.h"
 #include "nn/module.h"
 
-/* The keys and values of one row in one layer, each [1, key heads, slots + room, d]. The
- * Linformer's slots come first, and then the exact ones of `count` positions, from `first` on. */
+/* What one layer remembers of one row. */
 typedef struct sn_kv {
+    /* Softmax attention: [1, key heads, room, d], of which `count` positions are filled. */
     sn_tensor *keys, *values;
-    int64_t first, count;
+    int64_t count;
+
+    sn_linformer_state state; /* the causal Linformer, whose state does not grow */
 } sn_kv;
 
 struct sn_cache {
@@ -20,7 +23,14 @@ struct sn_cache {
     int64_t capacity;
     int64_t next_layer; /* layers take their entries in the order in which they run */
     bool busy;          /* a call has begun and not ended, or it failed */
+
+    /* If this is set, the cache has no rows, and leads the layers to the states of a stream. */
+    const sn_segment *segment;
+    const sn_module *blocks; /* the stack whose children are the stream's layers */
 };
+
+/* A cache for one run of a segment of a stream, in the current scope. */
+sn_cache *sn_segment_cache(sn_ctx *cx, const sn_segment *segment, const sn_module *blocks);
 
 /* Around the forward pass of a model on x [rows, T, ...]. `seq` is the model's length, or 0 if it
  * has no limit. */
@@ -39,14 +49,10 @@ typedef struct sn_qkv {
     sn_tensor *k, *v; /* [B, key heads, S, d] */
 } sn_qkv;
 
-typedef struct sn_cached_layer {
-    int64_t window;        /* 0 for softmax attention */
-    sn_tensor *e, *f;      /* [slots, seq], or NULL */
-    sn_rotary_opts rotary; /* none if it has no channels */
-} sn_cached_layer;
-
 /* The next layer's causal attention, over what it remembers and the new keys and values, which are
- * not yet rotated. Returns [rows, heads, T, d], with zeros for padding. */
-sn_tensor *sn_cached_attention(sn_ctx *cx, sn_cache *cache, const sn_cached_layer *layer, sn_qkv x);
+ * not yet rotated. These return [rows, heads, T, d], with zeros for padding. */
+sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rotary_opts rotary);
+sn_tensor *sn_cached_linformer(sn_ctx *cx, sn_cache *cache, const sn_module *layer,
+                               const sn_linformer_call *call);
 
 #endif

@@ -99,6 +99,15 @@ typedef struct sn_attention_spec {
     bool bias, causal, cross;
 } sn_attention_spec;
 
+/* The default window, and number of slots, of gated attention. Neither follows the length. */
+#define SN_GATED_DEFAULT 32
+
+/* These kinds keep a bounded state, and have no weight that belongs to a position. */
+static inline bool sn_takes_any_length(const sn_attention_spec *spec)
+{
+    return spec->kind == SN_ATTENTION_CHUNKED || spec->kind == SN_ATTENTION_GATED;
+}
+
 /* This cannot fail. The build checks the spec. */
 sn_attention_spec sn_attention_spec_of(const sn_attention_layer_opts *opts);
 

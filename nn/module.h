@@ -37,6 +37,7 @@ struct sn_module {
 
     sn_stack_kind stack;
     sn_memory_mode activations;
+    bool can_stream; /* it is a language model that offers SN_MEMORY_STREAM */
 };
 
 /* The tree, in module.c */

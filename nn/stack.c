@@ -9,6 +9,7 @@ static void destroy_bound(void *object)
     sn_release(bound->opts.memory_mask);
     sn_release(bound->opts.target);
     sn_release(bound->opts.target_mask);
+    sn_release(bound->opts.cache);
     sn_release(bound->opts.extras);
     sn_release(bound->module);
 }
@@ -24,6 +25,7 @@ sn_bound *sn_bind(sn_ctx *cx, sn_module *module, const sn_forward_opts *opts)
     sn_retain(opts->memory_mask);
     sn_retain(opts->target);
     sn_retain(opts->target_mask);
+    sn_retain(opts->cache);
     sn_retain(opts->extras);
     return bound;
 }
@@ -79,6 +81,8 @@ static sn_stack_kind ablest_stack(const sn_module *module)
 static void set_mode(sn_module *module, sn_memory_mode mode)
 {
     module->activations = mode;
+    if (mode == SN_MEMORY_STREAM)
+        mode = SN_MEMORY_DEFAULT; /* within a segment */
     if (module->stack && mode == SN_MEMORY_RECOMPUTE)
         mode = SN_MEMORY_STORE; /* or stacks inside its layers would be run a third time */
     for (int64_t i = 0; i < module->child_count; i++)
@@ -88,7 +92,7 @@ static void set_mode(sn_module *module, sn_memory_mode mode)
 sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mode mode)
 {
     if (!SN_GIVEN(cx, "activations", module) ||
-        !sn_check_range(cx, "activations", "mode", mode, 0, SN_MEMORY_REBUILD))
+        !sn_check_range(cx, "activations", "mode", mode, 0, SN_MEMORY_STREAM))
         return sn_error(cx);
     sn_stack_kind kind = ablest_stack(module);
     if (mode == SN_MEMORY_REBUILD && kind != SN_REVERSIBLE_STACK)
@@ -98,6 +102,10 @@ sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mod
     if (mode == SN_MEMORY_RECOMPUTE && kind == SN_NO_STACK)
         return sn_fail(cx, SN_ERR_ARGUMENT,
                        "activations: the model has no stack of layers to recompute");
+    if (mode == SN_MEMORY_STREAM && !module->can_stream)
+        return sn_fail(cx, SN_ERR_ARGUMENT,
+                       "activations: only a language model with gated, chunked or Linformer "
+                       "attention can stream them; softmax attention needs all earlier keys");
     set_mode(module, mode);
     return SN_OK;
 }

@@ -1,19 +1,45 @@
 /* A callback that scores the model that a run tunes, and says so if the run never beats it. */
 #include "run/run.h"
 
+#include "base/os.h"
+#include "train/trainer.h"
+
 #include <math.h>
+
+#define PROGRESS_SECONDS 10
 
 typedef struct baseline {
     sn_run *run;
     double base_loss, best_loss; /* on the validation data; NaN until they are known */
 } baseline;
 
+typedef struct scoring {
+    const sn_run *run;
+    const sn_trainer *trainer;
+    double shown_at;
+} scoring;
+
+static void on_progress(sn_ctx *cx, void *state, double done)
+{
+    scoring *job = state;
+    if (sn_seconds() - job->shown_at >= PROGRESS_SECONDS) {
+        job->shown_at = sn_seconds();
+        sn_run_say(cx, job->run, sn_format(cx, "scoring the base model: %.0f%%", 100 * done));
+    }
+    sn_heed_interrupt(cx, job->trainer);
+}
+
 static void score_base_model(sn_ctx *cx, baseline *state, sn_trainer *trainer)
 {
     const sn_run *run = state->run;
+    scoring job = {.run = run, .trainer = trainer, .shown_at = sn_seconds()};
     sn_evaluate_opts as_validation = {.batch = sn_ceil_div(run->opts.batch, run->opts.accumulate),
-                                      .samples = run->val_samples};
+                                      .samples = run->val_samples,
+                                      .on_progress = on_progress,
+                                      .progress_state = &job};
     const sn_dict *results = sn_evaluate(cx, sn_trainer_model(trainer), run->val, &as_validation);
+    if (sn_take_interrupt(cx, trainer))
+        return;
     state->base_loss = sn_dict_real(cx, results, "loss");
     sn_run_say(cx, run,
                sn_format(cx, "the base model's validation loss is %.4f", state->base_loss));

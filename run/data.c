@@ -74,11 +74,10 @@ static corpus open_corpus(sn_ctx *cx, sn_module *model, const char *path,
                           const sn_lm_data_opts *opts, bool resuming)
 {
     const sn_dict *config = sn_module_config(cx, model);
-    int64_t longest = sn_dict_int(cx, config, "seq");
     corpus file = {.path = path,
-                   .seq = sn_int_or(opts->seq, longest),
+                   .seq = sn_int_or(opts->seq, sn_dict_int(cx, config, "seq")),
                    .vocab = sn_dict_int(cx, config, "vocab")};
-    check_options(cx, path, opts, longest);
+    check_options(cx, path, opts, sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
     if (sn_is_folder(path))
         sn_fail(cx, SN_ERR_FILE, "%s is a folder; give one file of text, records or ids", path);
     if (!sn_ok(cx))

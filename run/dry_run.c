@@ -191,12 +191,12 @@ sn_dict *sn_run_forecast(sn_ctx *cx, sn_run *run)
     sn_dict *result = sn_dict_new(cx);
     describe_plan(cx, run, result);
 
-    sn_needs needs = run->needs;
-    sn_dict_set_real(cx, result, "memory_bytes", round(needs.memory));
-    sn_dict_set_real(cx, result, "memory_room_bytes", needs.memory_room);
-    sn_dict_set_real(cx, result, "disk_bytes", round(needs.disk));
-    sn_dict_set_real(cx, result, "disk_room_bytes", needs.disk_room);
-    bool too_large = sn_any_rank(cx, needs.memory > needs.memory_room);
+    sn_resources resources = run->resources;
+    sn_dict_set_real(cx, result, "memory_bytes", round(resources.memory));
+    sn_dict_set_real(cx, result, "memory_room_bytes", resources.memory_room);
+    sn_dict_set_real(cx, result, "disk_bytes", round(resources.disk));
+    sn_dict_set_real(cx, result, "disk_room_bytes", resources.disk_room);
+    bool too_large = sn_any_rank(cx, resources.memory > resources.memory_room);
     sn_dict_set_real(cx, result, "seconds", too_large ? NAN : forecast_seconds(cx, run));
 
     sn_status status;

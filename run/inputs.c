@@ -104,8 +104,10 @@ void sn_follow_moved_init(sn_ctx *cx, const sn_run *run)
     sn_scope scope = sn_scope_open(cx);
     const char *init = run->opts.init;
     const char *noted = sn_dict_text(cx, run->checkpoint, SN_NOTES_PREFIX "init");
-    const sn_blueprint *base = sn_blueprint_open(cx, init, (sn_lm_open_opts){0});
+    sn_blueprint *base = sn_blueprint_open(cx, init, (sn_lm_open_opts){0});
     sn_blame_file(cx);
+    if (base && !sn_has_positional_weights(&base->spec->body))
+        sn_lengthen(cx, base, run->opts.seq); /* as the run did */
     const char *difference = base ? sn_spec_difference(base->spec, run->blueprint->spec) : NULL;
     if (base && !difference)
         difference = frozen_difference(cx, run, base);

@@ -79,6 +79,19 @@ static void choose_what_trains(sn_ctx *cx, const sn_run *run, sn_module *model, 
     }
     if (opts->activations != SN_MEMORY_DEFAULT)
         sn_module_set_memory_mode(cx, model, opts->activations);
+    if (sn_ok(cx))
+        sn_lm_set_segment(cx, model, opts->segment);
+}
+
+static void lengthen_init(sn_ctx *cx, const sn_run *run)
+{
+    sn_lengthen_with_notice(cx, run->blueprint, run->opts.seq);
+    if (sn_error(cx) != SN_ERR_RANGE)
+        return;
+    char flag[32];
+    sn_print(flag, sizeof flag, "--seq %" PRId64, run->opts.seq);
+    sn_error_within(cx, flag);
+    sn_error_reclassify(cx, SN_ERR_RANGE, SN_ERR_ARGUMENT);
 }
 
 void sn_plan_run_model(sn_ctx *cx, sn_run *run)
@@ -94,6 +107,8 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
         sn_blame_file(cx);
     if (!run->blueprint)
         return;
+    if (opts->init && !run->resuming)
+        lengthen_init(cx, run);
     sn_check_spec_for_run(cx, opts, run->blueprint->spec);
     if (!sn_ok(cx))
         return;

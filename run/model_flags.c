@@ -44,9 +44,11 @@ void sn_check_model_flags(sn_ctx *cx, sn_lm_opts settings)
         return;
     check_heads(cx, &filled);
     if (settings.window != 0 && filled.attention == SN_ATTENTION_SOFTMAX)
-        need_attention(cx, "window", "linformer or chunked", filled.attention);
-    if (settings.rank != 0 && filled.attention != SN_ATTENTION_LINFORMER)
-        need_attention(cx, "rank", "linformer", filled.attention);
+        need_attention(cx, "window", "linformer, gated or chunked", filled.attention);
+    bool has_slots =
+        filled.attention == SN_ATTENTION_LINFORMER || filled.attention == SN_ATTENTION_GATED;
+    if (settings.rank != 0 && !has_slots)
+        need_attention(cx, "rank", "linformer or gated", filled.attention);
     if (settings.share_projections && filled.attention != SN_ATTENTION_LINFORMER)
         need_attention(cx, "share-projections", "linformer", filled.attention);
     if (settings.residual == SN_RESIDUAL_REVERSIBLE && spec->layers[0].parallel)
@@ -74,6 +76,12 @@ void sn_check_spec_for_run(sn_ctx *cx, const sn_run_opts *opts, const sn_spec *s
         sn_fail(cx, SN_ERR_ARGUMENT,
                 "--activations rebuild needs a reversible model, and this is none; give "
                 "--activations recompute");
+    bool streams = opts->activations == SN_MEMORY_STREAM;
+    if ((streams || opts->segment != 0) && !sn_has_bounded_state(&spec->body))
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "%s needs --attention gated, chunked or linformer, since softmax attention looks "
+                "at all earlier keys; --activations recompute saves memory in any model",
+                streams ? "--activations stream" : "--segment");
 }
 
 static bool any_trains(const sn_dict *params)

@@ -27,7 +27,8 @@ static const char *const optimizers[] = {"default", "adamw", "muon", "sgd", NULL
 static const char *const schedules[] = {"default", "trapezoid", "cosine",
                                         "linear",  "constant",  NULL};
 static const char *const formats[] = {"default", "text", "jsonl", "json", NULL};
-static const char *const memory_modes[] = {"default", "store", "recompute", "rebuild", NULL};
+const char *const sn_memory_mode_names[] = {"default", "store",  "recompute",
+                                            "rebuild", "stream", NULL};
 
 /* clang-format off */
 #define MEMBER(flag, field, kind) .key = (flag), .offset = offsetof(sn_run_opts, field), .type = SN_MEMBER_##kind
@@ -76,7 +77,8 @@ static const option options[] = {
     OPTION("rank", rank, INT, MODEL),
     OPTION("share-projections", share_projections, FLAG, MODEL),
     CHOICE("residual", residual, sn_residual_names, MODEL),
-    CHOICE("activations", activations, memory_modes, FLEXIBLE),
+    CHOICE("activations", activations, sn_memory_mode_names, FLEXIBLE),
+    OPTION("segment", segment, INT, FLEXIBLE),
 
     CHOICE("optimizer", optimizer, optimizers, FIXED),
     OPTION("lr", lr, REAL, FLEXIBLE),
@@ -151,6 +153,8 @@ sn_dict *sn_run_notes(sn_ctx *cx, const sn_run_opts *opts)
     return notes;
 }
 
+/* Writing a string to the dictionary copies it, and reading it back points the option at the copy.
+ */
 void sn_keep_run_strings(sn_ctx *cx, sn_run *run)
 {
     run->strings = sn_retain(sn_dict_new(cx));
@@ -166,8 +170,7 @@ void sn_keep_run_strings(sn_ctx *cx, sn_run *run)
 
 void sn_blame_file(sn_ctx *cx)
 {
-    if (sn_error(cx) == SN_ERR_ARGUMENT)
-        cx->status = SN_ERR_FORMAT;
+    sn_error_reclassify(cx, SN_ERR_ARGUMENT, SN_ERR_FORMAT);
 }
 
 static void check_number(sn_ctx *cx, const sn_run_opts *opts, const option *row)
@@ -178,7 +181,8 @@ static void check_number(sn_ctx *cx, const sn_run_opts *opts, const option *row)
         if (!row->may_be_zero)
             sn_fail(cx, SN_ERR_ARGUMENT, "--%s must be above 0", flag);
     } else if (row->member.type == SN_MEMBER_INT) {
-        if (*(const int64_t *)value < 0 && value != &opts->seed) /* a seed is any 64 bits */
+        bool is_seed = strcmp(flag, "seed") == 0; /* which is any 64 bits */
+        if (*(const int64_t *)value < 0 && !is_seed)
             sn_fail(cx, SN_ERR_ARGUMENT, "--%s must not be negative", flag);
     } else if (row->member.type == SN_MEMBER_REAL) {
         double real = *(const double *)value;
@@ -204,6 +208,7 @@ static void check_limits(sn_ctx *cx, const sn_run_opts *opts)
     check_limit(cx, "hidden", opts->hidden, SN_MAX_WIDTH);
     check_limit(cx, "window", opts->window, SN_MAX_WIDTH);
     check_limit(cx, "rank", opts->rank, SN_MAX_WIDTH);
+    check_limit(cx, "segment", opts->segment, SN_MAX_WIDTH);
     check_limit(cx, "lora", opts->lora, SN_MAX_LORA_RANK);
 }
 
@@ -265,10 +270,11 @@ static const char *show(sn_ctx *cx, const sn_dict *dict, const char *key)
 /* What an option was. The model's config has underscores where flags have dashes. */
 static const char *show_stored(sn_ctx *cx, const sn_run *run, const option *row)
 {
+    if (row->role != MODEL)
+        return show(cx, run->checkpoint, sn_format(cx, SN_NOTES_PREFIX "%s", row->member.key));
     char key[64];
-    const char *prefix = row->role == MODEL ? SN_CONFIG_PREFIX : SN_NOTES_PREFIX;
-    sn_print(key, sizeof key, "%s%s", prefix, row->member.key);
-    for (char *c = key; row->role == MODEL && *c; c++)
+    sn_print(key, sizeof key, SN_CONFIG_PREFIX "%s", row->member.key);
+    for (char *c = key; *c; c++)
         if (*c == '-')
             *c = '_';
     return show(cx, run->checkpoint, key);

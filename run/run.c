@@ -66,7 +66,7 @@ sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size)
 
     /* Now that the scope is closed, what is held is what the run will hold. */
     if (run)
-        run->needs = sn_forecast_needs(cx, run);
+        run->resources = sn_forecast_resources(cx, run);
     return sn_ok(cx) ? run : NULL;
 }
 

@@ -18,10 +18,10 @@ typedef struct sn_lengths {
 } sn_lengths;
 
 /* Bytes that the run will need, and that there are. */
-typedef struct sn_needs {
+typedef struct sn_resources {
     double memory, memory_room;
     double disk, disk_room;
-} sn_needs;
+} sn_resources;
 
 struct sn_run {
     sn_run_opts opts; /* as given, then inherited, then with the defaults filled in */
@@ -41,12 +41,14 @@ struct sn_run {
     sn_lengths lengths;
     int64_t val_samples;
 
-    sn_needs needs;
+    sn_resources resources;
     sn_callback *time_limit; /* or NULL */
     bool out_of_patience, finished;
 };
 
 /* options.c */
+
+extern const char *const sn_memory_mode_names[];
 
 /* Refuses options that are out of range, or that contradict each other. */
 void sn_check_run_opts(sn_ctx *cx, const sn_run_opts *given);
@@ -114,9 +116,9 @@ sn_schedule *sn_run_schedule_new(sn_ctx *cx, const sn_run_opts *opts);
 double sn_checkpoint_bytes(sn_ctx *cx, const sn_run *run, int64_t keep);
 double sn_log_bytes(sn_ctx *cx, const sn_run *run);
 
-/* needs.c */
+/* resources.c */
 
-sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run);
+sn_resources sn_forecast_resources(sn_ctx *cx, const sn_run *run);
 
 /* Why the run cannot fit, and the flags with which it would; or NULL if it fits. */
 const char *sn_run_refusal(sn_ctx *cx, const sn_run *run, sn_status *status);

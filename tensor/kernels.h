@@ -124,7 +124,7 @@ typedef struct sn_logit_summary {
  * whole batch. */
 typedef struct sn_drop {
     uint64_t key;
-    int64_t first_sample, shard_offset; /* see sn_mode */
+    int64_t first_sample, first_position, shard_offset; /* see sn_mode */
     float rate;
 } sn_drop;
 
@@ -143,6 +143,22 @@ typedef struct sn_rotary_args {
     sn_heads x, y;
 } sn_rotary_args;
 
+/* What gated slots need beside the window's q, k and v. */
+typedef struct sn_gated_args {
+    sn_heads q, k; /* before rotation */
+    sn_heads gate; /* [B, G, keys, slots] */
+    float *mix;    /* [G, d]; NULL if the slots are not gated */
+    sn_heads dq, dk, dgate;
+    float *dmix; /* [B, G, d] */
+} sn_gated_args;
+
+/* The rows, each as wide as a head, of the causal Linformer's state for one key head: the slots'
+ * keys, their values, and if they are gated one more key. */
+static inline int64_t sn_state_rows(int64_t slots, bool gated)
+{
+    return gated ? 2 * slots + 1 : 2 * slots;
+}
+
 typedef struct sn_attention_args {
     int64_t batch, heads, key_heads, queries, keys, width;
     float scale;
@@ -152,9 +168,20 @@ typedef struct sn_attention_args {
     sn_heads q, k, v, y, dq, dk, dv, dy;
     float *log_sums; /* [B, H, queries]: the logarithm of each softmax's denominator */
 
-    /* The causal Linformer. e, f and their gradients, which start as zeros, are [slots, span]. */
-    int64_t window, slots, span;
+    /* The causal Linformer */
+    int64_t first_key, first_query; /* their positions in the whole sequence */
+    int64_t window, slots;
+    int64_t folded; /* how many chunks of the keys go into the slots */
+
+    /* The state before those chunks, where NULL is zeros, and after them; and their gradients. Each
+     * is [B, G, sn_state_rows(), d] or NULL. */
+    float *initial, *final, *dinitial, *dfinal;
+
+    /* Slots by position. e, f and their gradients, which are added to, are [slots, span]. */
+    int64_t span;
     float *e, *f, *de, *df;
+
+    sn_gated_args gated;
 } sn_attention_args;
 
 /* Training */

@@ -2,6 +2,7 @@
 #include "train/trainer.h"
 
 #include "base/hash.h"
+#include "data/records.h"
 #include "nn/lora.h"
 
 #include <math.h>
@@ -26,12 +27,12 @@ static bool is_between_epochs(const sn_trainer *t)
     return t->step % sn_trainer_progress(t, SN_PROGRESS_STEPS_PER_EPOCH) == 0;
 }
 
-static const sn_dict *without_weight(sn_ctx *cx, const sn_dict *scores)
+static const sn_dict *without_counts(sn_ctx *cx, const sn_dict *scores)
 {
     sn_dict *results = sn_dict_new(cx);
     for (int64_t i = 0; i < sn_dict_count(scores); i++) {
         const char *name = sn_dict_name(scores, i);
-        if (strcmp(name, "weight") != 0)
+        if (strcmp(name, "weight") != 0 && strcmp(name, SN_SCORED_RECORDS) != 0)
             sn_dict_set_real(cx, results, name, sn_dict_real(cx, scores, name));
     }
     return results;
@@ -44,10 +45,18 @@ static void validate(sn_ctx *cx, sn_trainer *t)
         const char *name = t->evaluators.at[i].name;
         sn_data *data = t->evaluators.at[i].object;
         cx->mode = (sn_mode){.random = sn_hash_text(cx->seed, name)};
+        sn_watch watch;
+        sn_begin_watch(cx, &watch, t, name);
         const sn_dict *scores = sn_evaluate(cx, t->opts.model, data, &how);
+        sn_end_watch(cx, &watch);
+        if (sn_take_interrupt(cx, t)) {
+            if (sn_is_lead_rank(cx))
+                sn_notice(cx, "the validation at step %" PRId64 " was given up", t->step);
+            return;
+        }
         double loss = sn_checked_loss(cx, scores, sn_format(cx, "%s/loss", name));
         t->val_loss = fmin(t->val_loss, loss);
-        const sn_dict *results = without_weight(cx, scores);
+        const sn_dict *results = without_counts(cx, scores);
         t->validated = true;
         sn_log_results(cx, t, name, results);
         sn_emit(cx, t, SN_EVENT_EVALUATION, name, results);
@@ -60,7 +69,7 @@ static bool should_stop(sn_ctx *cx, const sn_trainer *t)
         return true;
     if (t->opts.stop_after > 0 && t->step >= t->opts.stop_after)
         return true;
-    return sn_any_rank(cx, sn_is_requested(t, SN_REQUEST_STOP));
+    return sn_any_rank(cx, sn_is_requested(t, SN_REQUEST_STOP | SN_REQUEST_INTERRUPT));
 }
 
 static void begin_step(sn_ctx *cx, sn_trainer *t)
@@ -96,6 +105,17 @@ static void abandon_step(sn_ctx *cx, sn_trainer *t)
     t->stepping = false;
 }
 
+/* The weights are those of the step before, which is now the last. */
+static void stop_at_step_before(sn_ctx *cx, sn_trainer *t)
+{
+    take_request(t, SN_REQUEST_VALIDATION | SN_REQUEST_LOG);
+    t->stopping = true;
+    if (t->step == t->first_step)
+        return;
+    sn_emit(cx, t, SN_EVENT_CHECKPOINT, NULL, NULL);
+    sn_write_saves(cx, t);
+}
+
 static void end_step(sn_ctx *cx, sn_trainer *t, const sn_dict *results)
 {
     sn_prove_by_step(cx, t);
@@ -123,10 +143,13 @@ static void run_step(sn_ctx *cx, sn_trainer *t)
     const sn_dict *results = sn_ok(cx) ? sn_take_step(cx, t) : NULL;
     int64_t step = t->step;
     bool failed = t->stepping;
-    if (failed)
+    if (failed) {
         abandon_step(cx, t);
-    else
+        if (sn_take_interrupt(cx, t))
+            stop_at_step_before(cx, t);
+    } else {
         end_step(cx, t, results);
+    }
     sn_handle_divergence(cx, t, step, failed);
     sn_scope_close(cx, scope);
 }
@@ -168,6 +191,7 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     sn_check_optimizer(cx, trainer);
     sn_resume(cx, trainer);
     sn_agree_on_run(cx, trainer);
+    trainer->first_step = trainer->step;
     sn_emit(cx, trainer, SN_EVENT_FIT_BEGIN, NULL, NULL);
     sn_write_saves(cx, trainer);
 
@@ -179,7 +203,7 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
         end_fit(cx, trainer);
     sn_list_clear(&trainer->saves); /* what an error left unwritten */
 
-    take_request(trainer, SN_REQUEST_STOP);
+    take_request(trainer, SN_REQUEST_STOP | SN_REQUEST_INTERRUPT);
     sn_unlock_folders(trainer);
     trainer->fitting = false;
     cx->mode = callers_mode;

@@ -82,16 +82,20 @@ double sn_checked_loss(sn_ctx *cx, const sn_dict *scores, const char *metric)
 
 /* The last state of a fit */
 
-/* The mean loss of that many training samples. It leaves no trace in the run. */
-static double probe(sn_ctx *cx, const sn_trainer *t, int64_t samples)
+/* The mean loss of that many training samples, or NaN if that is interrupted. It leaves no trace in
+ * the run. */
+static double probe(sn_ctx *cx, sn_trainer *t, int64_t samples)
 {
     sn_evaluate_opts how = sn_evaluation_of(t);
     how.samples = samples;
     sn_mode mode = cx->mode;
     cx->mode = (sn_mode){.random = sn_hash_text(cx->seed, "train")};
     sn_scope scope = sn_scope_open(cx);
+    sn_watch watch;
+    sn_begin_watch(cx, &watch, t, NULL);
     const sn_dict *scores = sn_evaluate(cx, t->opts.model, t->opts.data, &how);
-    double loss = sn_checked_loss(cx, scores, "the loss");
+    sn_end_watch(cx, &watch);
+    double loss = sn_take_interrupt(cx, t) ? NAN : sn_checked_loss(cx, scores, "the loss");
     sn_scope_close(cx, scope);
     cx->mode = mode;
     return loss;

@@ -78,12 +78,15 @@ static void accumulate_grads(sn_ctx *cx, sn_trainer *t, sn_scorer *scorer)
     int64_t micro_batches = sn_imin(t->opts.accumulate, own.count);
     for (int64_t i = 0; i < micro_batches; i++) {
         sn_samples rest = sn_shard_samples(own, i, micro_batches);
-        while (rest.count > 0 && sn_ok(cx))
-            forward_and_backward(cx, &sum, sn_next_pass(&rest));
+        while (rest.count > 0 && sn_ok(cx)) {
+            sn_samples pass = sn_next_pass(&rest);
+            sn_place_pass(cx, pass.first - own.first, pass.count, own.count);
+            forward_and_backward(cx, &sum, pass);
+        }
     }
 
     sn_reduce_scores(cx, scorer);
-    if (scorer->weight > 0)
+    if (scorer->weight > 0) /* from the estimate to the true weight, and without the loss scale */
         sn_scale_grads(cx, t->params, sum.estimated_weight / scorer->weight / sum.loss_scale);
     sn_reduce_grads(cx, t->params);
 }
@@ -94,7 +97,10 @@ static void find_grads(sn_ctx *cx, sn_trainer *t, sn_scorer *scorer)
     sn_module_clear_grads(t->opts.model);
     int64_t resting_bytes = cx->pool.live - cx->pool.gradients;
     cx->pool.peak_without_gradients = resting_bytes;
+    sn_watch watch;
+    sn_begin_watch(cx, &watch, t, "train");
     accumulate_grads(cx, t, scorer);
+    sn_end_watch(cx, &watch);
     int64_t activation_bytes = cx->pool.peak_without_gradients - resting_bytes;
     t->peak_activation_bytes = sn_imax(t->peak_activation_bytes, activation_bytes);
 }

@@ -68,8 +68,9 @@ struct sn_trainer {
     sn_file_stamp preloaded_stamp;
 
     int64_t step;
-    sn_dict *metrics; /* of this step */
-    sn_dict *latest;  /* the newest value of every metric */
+    int64_t first_step; /* at which this fit began */
+    sn_dict *metrics;   /* of this step */
+    sn_dict *latest;    /* the newest value of every metric */
     sn_dict *grad_norms;
     int64_t peak_activation_bytes;
     int64_t tracked_count; /* of `params`, when the optimizer was last checked */
@@ -84,7 +85,7 @@ struct sn_trainer {
     const void *advice_state;
 
     bool fitting;
-    bool stepping;  /* `step` counts one whose update is yet to be made */
+    bool stepping; /* a step has begun and is counted in `step`, but its update has not been made */
     bool validated; /* in this step */
     bool stopping;  /* this step is the last for now */
 };
@@ -121,6 +122,26 @@ void sn_emit(sn_ctx *cx, sn_trainer *t, sn_event_type type, const char *name,
 /* Put the callbacks' states into a checkpoint, and take them back. */
 void sn_save_callbacks(sn_ctx *cx, const sn_trainer *t, sn_dict *checkpoint);
 void sn_load_callbacks(sn_ctx *cx, const sn_trainer *t, const sn_dict *checkpoint);
+
+/* watch.c */
+
+/* While it lasts, a streamed pass emits SN_EVENT_WORKING under that name, unless the name is NULL,
+ * and ends with SN_ERR_INTERRUPTED if that is requested. */
+typedef struct sn_watch {
+    sn_trainer *trainer;
+    const char *name;
+    sn_pulse_listener outer;
+} sn_watch;
+
+void sn_begin_watch(sn_ctx *cx, sn_watch *watch, sn_trainer *t, const char *name);
+void sn_end_watch(sn_ctx *cx, const sn_watch *watch);
+
+/* Raises SN_ERR_INTERRUPTED if that is requested. */
+void sn_heed_interrupt(sn_ctx *cx, const sn_trainer *t);
+
+/* If the ranks' error is SN_ERR_INTERRUPTED, clears it, and has all of them stop. Every rank calls
+ * it. */
+bool sn_take_interrupt(sn_ctx *cx, sn_trainer *t);
 
 /* step.c */
 

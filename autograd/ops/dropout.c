@@ -10,6 +10,7 @@ sn_drop sn_draw_drop(sn_ctx *cx, double rate)
     return (sn_drop){
         .key = sn_draw_key(cx),
         .first_sample = cx->mode.first_sample,
+        .first_position = cx->mode.first_position,
         .shard_offset = cx->mode.shard_offset,
         .rate = (float)rate,
     };

@@ -322,16 +322,52 @@ static sn_tensor *head_loss(sn_ctx *cx, const char *op, loss_state *state, sn_te
     return end_loss(cx, op, state, SN_TENSORS(x, weight, bias), grads);
 }
 
-sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
-                              sn_tensor *targets, const sn_loss_opts *opts, size_t size)
+static void count_rows(const loss_state *state, sn_row_counts *rows)
+{
+    const int32_t *targets = state->targets->data;
+    const float *hits = state->hits->data;
+    int64_t length = sn_tensor_dim(state->targets, 1);
+    for (int64_t row = 0; row < sn_tensor_dim(state->targets, 0); row++) {
+        for (int64_t i = row * length; i < (row + 1) * length; i++) {
+            if (targets[i] != state->ignore)
+                rows[row].scored++;
+            if (hits[i] > 0)
+                rows[row].correct++;
+        }
+    }
+}
+
+/* `rows` may be given only with opts.correct. */
+static sn_tensor *checked_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
+                                    sn_tensor *targets, sn_loss_opts opts, sn_row_counts *rows)
 {
     const char *op = "head_loss";
-    loss_state state = {0};
-    if (!SN_READ_OPTS(cx, op, state.opts, opts, size) || !sn_check_linear(cx, op, x, weight, bias))
+    if (!sn_check_linear(cx, op, x, weight, bias))
         return NULL;
+    loss_state state = {.opts = opts};
     int64_t classes = sn_tensor_whole_shape(weight).at[0];
     sn_scope scope = sn_scope_open(cx);
     if (!begin_loss(cx, op, &state, sn_with_axis(x->shape, -1, classes), targets))
         return sn_scope_keep(cx, scope, NULL);
-    return sn_scope_keep(cx, scope, head_loss(cx, op, &state, x, weight, bias));
+    sn_tensor *loss = head_loss(cx, op, &state, x, weight, bias);
+    if (rows && sn_ok(cx))
+        count_rows(&state, rows);
+    return sn_scope_keep(cx, scope, loss);
+}
+
+sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
+                              sn_tensor *targets, const sn_loss_opts *opts, size_t size)
+{
+    sn_loss_opts given;
+    if (!SN_READ_OPTS(cx, "head_loss", given, opts, size))
+        return NULL;
+    return checked_head_loss(cx, x, weight, bias, targets, given, NULL);
+}
+
+sn_tensor *sn_summed_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
+                               sn_tensor *targets, sn_row_counts *rows)
+{
+    int64_t correct;
+    sn_loss_opts opts = {.correct = &correct, .reduction = SN_REDUCE_SUM};
+    return checked_head_loss(cx, x, weight, bias, targets, opts, rows);
 }

@@ -70,6 +70,14 @@ enum {
     SN_HEADS_NDIM
 };
 
+/* Checks q [B, H, T, d], k and v [B, G, S, d], and a mask [B, S], which may be NULL. */
+bool sn_check_heads(sn_ctx *cx, const char *op, const sn_tensor *q, const sn_tensor *k,
+                    const sn_tensor *v, const sn_tensor *mask);
+
+/* Checks and sets the scale, where 0 is the usual one, and the dropout of an attention. */
+bool sn_set_softmax_terms(sn_ctx *cx, const char *op, sn_attention_args *args, double scale,
+                          double dropout);
+
 /* The kernels' view of a [B, H, T, d] tensor, or of a copy if d is not contiguous. */
 sn_heads sn_heads_of(sn_ctx *cx, sn_tensor *x);
 
@@ -84,6 +92,16 @@ sn_tensor *sn_zero_padding(sn_ctx *cx, sn_tensor *x, sn_tensor *mask);
 bool sn_check_right_padded(sn_ctx *cx, const char *op, const sn_tensor *mask);
 
 /* Sizes that forecasts of memory need too */
+
+/* Of the targets of one sequence: those that count, and those of them that had the largest logit.
+ */
+typedef struct sn_row_counts {
+    int64_t scored, correct;
+} sn_row_counts;
+
+/* sn_head_loss() as a sum, for targets [B, T]. It adds to `rows` [B], unless that is NULL. */
+sn_tensor *sn_summed_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
+                               sn_tensor *targets, sn_row_counts *rows);
 
 /* How many rows the fused head takes at a time: 256, or more if their logits fit in 1 MiB. */
 static inline int64_t sn_head_rows(int64_t classes)

@@ -28,7 +28,7 @@ static void on_signal(int number)
         _exit(EXIT_INTERRUPTED); /* there is nothing to save yet */
     if (number == SIGINT && is_second_interrupt())
         _exit(EXIT_BY_SIGINT); /* the previous checkpoint is whole, and the next run sweeps up */
-    sn_trainer_request(running, SN_REQUEST_STOP);
+    sn_trainer_request(running, SN_REQUEST_INTERRUPT);
 }
 
 /* A signal that was ignored at the start, as under nohup(1), stays so. */

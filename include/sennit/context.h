@@ -126,7 +126,8 @@ SN_API void sn_set_random_state(sn_ctx *cx, uint64_t state);
     X(SN_ERR_FILE)        /* the system refused a file call */     \
     X(SN_ERR_FORMAT)      /* a file's content is wrong */          \
     X(SN_ERR_UNSUPPORTED) /* valid, but not offered */             \
-    X(SN_ERR_COMM)        /* the communicator failed */
+    X(SN_ERR_COMM)        /* the communicator failed */            \
+    X(SN_ERR_INTERRUPTED) /* the caller asked to stop */
 
 #define SN_STATUS_ENUMERATOR(name) name,
 typedef enum sn_status {

@@ -26,8 +26,8 @@ typedef struct sn_generate_opts {
 
 /* The model comes from lm.h. Each prompt is i32 [T], with its own T >= 1. Unless it is NULL, sets
  * results[i] to the new ids of prompt i, as i32 [N], with the end token if there was one. Without
- * `slide`, a row also ends when the model's length is full. It draws from the context's random
- * state, and never chooses an id that the model's tokenizer lacks. */
+ * `slide`, a row also ends when the model's length is full, if it has a limit. It draws from the
+ * context's random state, and never chooses an id that the model's tokenizer lacks. */
 SN_API sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts,
                                    sn_tensor **results, const sn_generate_opts *opts, size_t size);
 static inline sn_status sn_generate(sn_ctx *cx, sn_module *model, sn_tensors prompts,

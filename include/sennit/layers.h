@@ -67,6 +67,7 @@ typedef enum sn_attention_kind {
     SN_ATTENTION_SOFTMAX,
     SN_ATTENTION_LINFORMER, /* sn_causal_linformer(), or if not causal the classic one */
     SN_ATTENTION_CHUNKED,   /* the causal Linformer without its slots */
+    SN_ATTENTION_GATED,     /* the causal Linformer, with slots that the content chooses */
 } sn_attention_kind;
 
 typedef struct sn_attention_layer_opts {
@@ -74,11 +75,12 @@ typedef struct sn_attention_layer_opts {
     int64_t key_heads;    /* default: heads, which it must divide */
     int64_t rotary;       /* how many channels of each head are turned; default: none */
     double rotary_base;
-    int64_t seq; /* the most keys; the Linformer requires it */
+    int64_t seq; /* the most keys, but chunked and gated attention take any number; the Linformer
+                    and chunked attention require it */
 
     /* For the Linformer, and refused otherwise */
-    int64_t window;         /* default: seq / 4, held between 1 and 64 */
-    int64_t rank;           /* default: seq / 4, at least 1 */
+    int64_t window;         /* default: seq / 4, held between 1 and 64; if gated, 32 */
+    int64_t rank;           /* default: seq / 4, at least 1; if gated, 32 */
     sn_module *projections; /* another such layer, whose E and F this one shares */
 
     double dropout, out_dropout;     /* on the probabilities, and after "out" */
@@ -92,7 +94,8 @@ typedef struct sn_attention_layer_opts {
 } sn_attention_layer_opts;
 
 /* Multi-head attention, with the linear children "q", "k", "v" and "out", and for the Linformer
- * "E.weight" and "F.weight" [rank, seq]. */
+ * "E.weight" and "F.weight" [rank, seq]. Gated attention has instead the linear child "gate", with
+ * `rank` outputs for each key head, and "mix" [the keys' width]. */
 SN_API sn_module *sn_attention_layer_new_sized(sn_ctx *cx, sn_module *parent, const char *name,
                                                const sn_attention_layer_opts *opts, size_t size);
 static inline sn_module *sn_attention_layer_new(sn_ctx *cx, sn_module *parent, const char *name,

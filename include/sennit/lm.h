@@ -2,8 +2,10 @@
  *
  * Their forward pass takes i32 ids [B, T], or f32 [B, T, width] in place of what the embedding
  * would give, and returns logits [B, T, vocab]. Their loss takes a batch of "inputs" and "targets",
- * and reports "accuracy" and "perplexity". Their config has "vocab", "seq" and "width" among
- * others. Over several tensor ranks a model is split, and each rank gets the logits of its own ids.
+ * and reports "accuracy" and "perplexity", and when it evaluates records "exact_match". With gated
+ * or chunked attention and no learned positions, they take inputs of any length. Their config has
+ * "vocab", "seq" and "width" among others. Over several tensor ranks a model is split, and each
+ * rank gets the logits of its own ids.
  */
 #ifndef SENNIT_LM_H
 #define SENNIT_LM_H
@@ -40,7 +42,8 @@ typedef struct sn_lm_opts {
     int64_t vocab;                     /* default 256, for bytes */
     int64_t hidden;                    /* of the MLP; default: 4 * width, or 8 / 3 if it is gated */
     int64_t key_heads;                 /* default: heads */
-    int64_t window, rank; /* of the Linformer; default: seq / 4, held between 1 and 64 */
+    int64_t window,
+        rank;       /* of the Linformer; default: seq / 4, held between 1 and 64, or 32 if gated */
     double dropout; /* after the embedding, on attention's probabilities, and after each branch */
     double embedding_dropout, attention_dropout; /* in place of that; see SN_ZERO */
     sn_arch arch;
@@ -73,6 +76,10 @@ SN_API sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config);
 
 typedef struct sn_lm_open_opts {
     double dropout; /* everywhere, in place of the model's own; see SN_ZERO */
+
+    /* If it is more than the model's length, the new length, with a notice. That is
+     * SN_ERR_RANGE for a model with weights for each position. */
+    int64_t seq;
 } sn_lm_open_opts;
 
 /* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), or in a Hugging Face
@@ -89,6 +96,17 @@ static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_op
  * It is SN_ERR_STATE if bytes are not its ids either: if it was imported or trained on a file of
  * ids, and its vocabulary is not 256. */
 SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
+
+/* The mean cross entropy of the targets that are not SN_IGNORE, for a training loop of one's own.
+ * Both are i32 [B, T]. It never holds all the logits, and in SN_MEMORY_STREAM it streams. */
+SN_API sn_tensor *sn_lm_loss(sn_ctx *cx, sn_module *model, sn_tensor *inputs, sn_tensor *targets);
+
+/* The most positions that the model takes; INT64_MAX if it has no limit. */
+SN_API int64_t sn_lm_max_length(sn_ctx *cx, sn_module *model);
+
+/* Sets how many positions the model takes at a time when it streams: in SN_MEMORY_STREAM, and when
+ * it scores or continues a long input. 0 is the default, 4,096. */
+SN_API sn_status sn_lm_set_segment(sn_ctx *cx, sn_module *model, int64_t positions);
 
 typedef struct sn_forecast_opts {
     int64_t batch, seq; /* of one pass through the model; required */

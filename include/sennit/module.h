@@ -117,12 +117,19 @@ SN_API sn_status sn_module_save(sn_ctx *cx, sn_module *module, const char *path)
  * file; see sn_checkpoint_find() for a run's folder. */
 SN_API sn_status sn_module_load(sn_ctx *cx, sn_module *module, const char *path);
 
-/* What a stack of layers keeps for the backward pass. The results have the same bits in each. */
+/* What a stack of layers keeps for the backward pass. The results have the same bits in the first
+ * four. */
 typedef enum sn_memory_mode {
     SN_MEMORY_DEFAULT,   /* rebuild where that is possible, and store elsewhere */
     SN_MEMORY_STORE,     /* everything */
     SN_MEMORY_RECOMPUTE, /* each layer's input */
     SN_MEMORY_REBUILD,   /* only the output of a reversible stack; other stacks store */
+
+    /* Only for a language model as a whole, whose attention is the causal Linformer of any kind.
+     * Its own loss then keeps one segment's activations, and a small state at each border between
+     * segments; see sn_lm_set_segment(). The gradients are exact, but agree with those of the other
+     * modes only to rounding. */
+    SN_MEMORY_STREAM,
 } sn_memory_mode;
 
 /* Sets that for every stack in the tree. It is an error if there is none that can comply. */

@@ -88,6 +88,7 @@ typedef struct sn_run_opts {
     FILE *progress; /* for the progress bar and the best checkpoints; default: none, as with --quiet
                      */
 
+    int64_t segment;
     sn_memory_mode activations;
     bool resume;
     bool share_projections;

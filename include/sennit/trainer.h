@@ -13,10 +13,17 @@ typedef struct sn_evaluate_opts {
     void *loss_state;
     int64_t batch;   /* default 8 */
     int64_t samples; /* if there are more, an evenly spaced subset of this size is scored */
+
+    /* Hears which share is done, after each batch and each segment of a streamed one. To end the
+     * scoring it raises an error, such as SN_ERR_INTERRUPTED. */
+    void (*on_progress)(sn_ctx *cx, void *state, double done);
+    void *progress_state;
 } sn_evaluate_opts;
 
 /* Scores data without gradients or dropout. The result has the mean "loss", the loss's other means,
- * and their total "weight". If nothing was scored, the means are NaN. */
+ * and their total "weight". A language model on records adds "exact_match", the share of them in
+ * which every scored token is the likeliest, and their count, "scored_records". If nothing was
+ * scored, the means are NaN. */
 SN_API sn_dict *sn_evaluate_sized(sn_ctx *cx, sn_module *model, sn_data *data,
                                   const sn_evaluate_opts *opts, size_t size);
 static inline sn_dict *sn_evaluate(sn_ctx *cx, sn_module *model, sn_data *data,
@@ -104,6 +111,10 @@ typedef enum sn_event_type {
     SN_EVENT_CHECKPOINT, /* every step: the last chance to ask for a save; a stop is now known */
     SN_EVENT_SAVED,      /* the files that were asked for are durable */
     SN_EVENT_FIT_END,    /* not after an error */
+
+    /* Between the segments of a streamed step or validation. The results are named "train" or after
+     * the evaluator, and hold the share that is "done". Leave the weights and gradients alone. */
+    SN_EVENT_WORKING,
 } sn_event_type;
 
 /* The library fills it, and later versions may add to it; so make none yourself. */
@@ -175,6 +186,10 @@ typedef enum sn_request {
     SN_REQUEST_STOP = 1,
     SN_REQUEST_VALIDATION = 2,
     SN_REQUEST_LOG = 4,
+
+    /* A stop that does not wait for a streamed step or validation, but gives it up after the
+     * segment. The step before one that is given up gets its SN_EVENT_CHECKPOINT again. */
+    SN_REQUEST_INTERRUPT = 8,
 } sn_request;
 
 /* Takes effect when the step ends. Safe in another thread and in a signal handler. */

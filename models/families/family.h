@@ -19,7 +19,7 @@ typedef struct sn_family {
     void (*fill_defaults)(sn_lm_opts *settings);
 
     /* Changes the plain decoder of these settings, all of which are now filled, into the family's
-     * model. It reports settings that the family cannot have with sn_fail(). */
+     * model. It reports settings that the family cannot have with sn_fail(). It may be NULL. */
     void (*describe)(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec);
 
     /* How transformers stores it (see formats/hub.h), or NULL if it has no equivalent there. */

@@ -50,15 +50,20 @@ static void read_mechanism(sn_fields fields, sn_attention_layer_opts *opts)
 {
     sn_only_fields(fields, SN_NAMES("name", "dropout", "causal", "seq_len", "k", "window"));
     sn_need_fields(fields, SN_NAMES("name"));
-    bool linformer = chooses(fields, "name", "scaled_dot_product", "linformer");
-    opts->kind = linformer ? SN_ATTENTION_LINFORMER : SN_ATTENTION_SOFTMAX;
+    static const sn_attention_kind kinds[] = {SN_ATTENTION_SOFTMAX, SN_ATTENTION_LINFORMER,
+                                              SN_ATTENTION_GATED};
+    opts->kind = kinds[sn_field_choice(fields, "name",
+                                       SN_NAMES("scaled_dot_product", "linformer", "gated"), 0)];
+    bool linformer = opts->kind != SN_ATTENTION_SOFTMAX;
     opts->dropout = sn_field_fraction(fields, "dropout");
     opts->causal = sn_field_flag(fields, "causal", false);
     opts->seq = read_size(fields, "seq_len", 0);
     opts->rank = read_size(fields, "k", 0);
     opts->window = read_size(fields, "window", 0);
-    if (linformer)
+    if (opts->kind == SN_ATTENTION_LINFORMER)
         sn_need_fields(fields, SN_NAMES("seq_len"));
+    if (opts->kind == SN_ATTENTION_GATED && !opts->causal)
+        sn_field_error(fields, "causal", "it must be true for gated attention");
     if (opts->rank != 0 && !linformer)
         sn_field_error(fields, "k", "only the Linformer has a rank");
     if (opts->window != 0 && !(linformer && opts->causal))

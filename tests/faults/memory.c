@@ -191,6 +191,21 @@ TEST(in_a_step_of_adamw_with_rebuilt_activations)
     fail_each_allocation(NULL, rebuilt_step);
 }
 
+static double streamed_step(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    sn_lm_opts gated = {SHAPE, .attention = SN_ATTENTION_GATED, .window = 2, .rank = 2};
+    sn_module *model = sn_lm_new(c, &gated);
+    sn_module_set_memory_mode(c, model, SN_MEMORY_STREAM);
+    sn_lm_set_segment(c, model, 5);
+    return step_with(c, model, sn_sgd_new(c, model, NULL));
+}
+
+TEST(in_a_streamed_step_of_gated_slots)
+{
+    fail_each_allocation(NULL, streamed_step);
+}
+
 static double recomputed_step(sn_ctx *c, sn_module *unused)
 {
     (void)unused;

@@ -9,12 +9,17 @@ typedef struct setting {
     sn_arch arch;
     sn_memory_mode mode;
     int64_t key_heads;
+    sn_attention_kind attention;
 } setting;
 
 static const setting settings[] = {
     {.name = "Linformer, stored", .arch = SN_ARCH_LINFORMER, .mode = SN_MEMORY_STORE},
     {.name = "Linformer, recomputed", .arch = SN_ARCH_LINFORMER, .mode = SN_MEMORY_RECOMPUTE},
     {.name = "Linformer, rebuilt", .arch = SN_ARCH_LINFORMER, .mode = SN_MEMORY_REBUILD},
+    {.name = "Linformer, streamed", .mode = SN_MEMORY_STREAM},
+    {.name = "gated, stored", .attention = SN_ATTENTION_GATED, .mode = SN_MEMORY_STORE},
+    {.name = "gated, rebuilt", .attention = SN_ATTENTION_GATED, .mode = SN_MEMORY_REBUILD},
+    {.name = "gated, streamed", .attention = SN_ATTENTION_GATED, .mode = SN_MEMORY_STREAM},
     {.name = "GPT-2, stored", .arch = SN_ARCH_GPT2, .mode = SN_MEMORY_STORE},
     {.name = "GPT-2, recomputed", .arch = SN_ARCH_GPT2, .mode = SN_MEMORY_RECOMPUTE},
     {.name = "GPT-J, stored", .arch = SN_ARCH_GPTJ, .mode = SN_MEMORY_STORE},
@@ -34,9 +39,11 @@ static sn_module *model_of(const setting *row)
                        .heads = 4,
                        .key_heads = row->key_heads,
                        .seq = SEQ,
-                       .arch = row->arch};
+                       .arch = row->arch,
+                       .attention = row->attention};
     sn_module *model = sn_lm_new(cx, &opts);
     sn_module_set_memory_mode(cx, model, row->mode);
+    sn_lm_set_segment(cx, model, SEQ / 2);
     return model;
 }
 

@@ -11,12 +11,21 @@
 static const struct {
     const char *name;
     sn_lm_opts opts;
+    bool takes_any_length;
 } variants[] = {
     {.name = "Linformer", .opts = {SMALL}},
     {.name = "Linformer with shared projections",
      .opts = {SMALL, .share_projections = true, .window = 5, .rank = 3}},
     {.name = "plain blocks with chunked attention",
-     .opts = {SMALL, .attention = SN_ATTENTION_CHUNKED, .residual = SN_RESIDUAL_PLAIN}},
+     .opts = {SMALL, .attention = SN_ATTENTION_CHUNKED, .residual = SN_RESIDUAL_PLAIN},
+     .takes_any_length = true},
+    {.name = "gated slots",
+     .opts = {SMALL, .attention = SN_ATTENTION_GATED, .window = 5, .rank = 3},
+     .takes_any_length = true},
+    {.name = "Llama with gated slots and grouped heads",
+     .opts = {SMALL, .arch = SN_ARCH_LLAMA, .key_heads = 1, .attention = SN_ATTENTION_GATED,
+              .window = 8, .rank = 4},
+     .takes_any_length = true},
     {.name = "GPT-2", .opts = {SMALL, .arch = SN_ARCH_GPT2}},
     {.name = "GPT-J with Linformer attention",
      .opts = {SMALL, .arch = SN_ARCH_GPTJ, .attention = SN_ATTENTION_LINFORMER}},
@@ -120,6 +129,8 @@ TEST(an_input_longer_than_the_model_is_an_error)
 {
     sn_tensor *ids = sn_randint(cx, SN_DIMS(2, SEQ + 1), VOCAB);
     for (int i = 0; i < SN_LENGTH(variants); i++) {
+        if (variants[i].takes_any_length)
+            continue;
         logits_of(variant_model(i), ids, NULL);
         expect_error(SN_ERR_SHAPE, "the input has 65 positions, but the model takes at most 64");
     }
@@ -191,6 +202,8 @@ TEST(a_cache_refuses_to_grow_longer_than_the_model)
     sn_set_recording(cx, false);
     sn_tensor *ids = sn_randint(cx, SN_DIMS(2, SEQ + 1), VOCAB);
     for (int i = 0; i < SN_LENGTH(variants); i++) {
+        if (variants[i].takes_any_length)
+            continue;
         cached_logits(variant_model(i), ids, &(cutting){.ends = {60, SEQ + 1}, .end_count = 2});
         expect_error(SN_ERR_SHAPE, "a row would have 65 positions");
     }
@@ -209,7 +222,7 @@ TEST(the_linformers_cache_does_not_grow)
         sn_scope_close(cx, scope);
         live_bytes[t] = sn_ctx_stat(cx, SN_STAT_LIVE_BYTES);
     }
-    expect(live_bytes[SEQ - 1] == live_bytes[0]);
+    expect(live_bytes[62] == live_bytes[12]); /* at the same place in a chunk */
 }
 
 TEST(options_that_would_do_nothing_or_do_not_fit_are_refused)

@@ -11,6 +11,7 @@
 typedef struct variant {
     const char *name;
     sn_lm_opts opts;
+    int64_t segment; /* it streams unless this is 0 */
 } variant;
 
 static const variant variants[] = {
@@ -19,6 +20,11 @@ static const variant variants[] = {
     {.name = "GPT-J", .opts = {MEDIUM, .arch = SN_ARCH_GPTJ}},
     {.name = "Llama", .opts = {MEDIUM, .arch = SN_ARCH_LLAMA}},
     {.name = "Llama with grouped heads", .opts = {MEDIUM, .arch = SN_ARCH_LLAMA, .key_heads = 2}},
+    {.name = "gated slots",
+     .opts = {MEDIUM, .attention = SN_ATTENTION_GATED, .window = 12, .rank = 7}},
+    {.name = "gated slots, grouped and streamed",
+     .opts = {MEDIUM, .attention = SN_ATTENTION_GATED, .key_heads = 2, .window = 12, .rank = 7},
+     .segment = 43},
 };
 
 /* Copies each gradient, by its path, and then the loss into the dictionary `results`. */
@@ -46,6 +52,10 @@ static const sn_dict *results_of_a_step(const variant *row, const char *kernels,
     expect(sn_ctx_stat(cx, SN_STAT_THREADS) == threads);
 
     sn_module *model = randomised(sn_lm_new(cx, &row->opts));
+    if (row->segment != 0) {
+        sn_module_set_memory_mode(cx, model, SN_MEMORY_STREAM);
+        sn_lm_set_segment(cx, model, row->segment);
+    }
     sn_trainer *trainer =
         lm_trainer((sn_trainer_opts){.model = model, .steps = 1, .batch = BATCH}, BATCH);
     sn_dict *results = sn_dict_new(cx);

@@ -100,6 +100,7 @@ static void copies_count_once_in_a_norm(void)
 typedef struct training_case {
     const char *name;
     sn_lm_opts model;
+    int64_t segment; /* it streams unless this is 0 */
     bool lora;
     bool muon;
 } training_case;
@@ -109,6 +110,11 @@ static const training_case training_cases[] = {
     {.name = "GPT-2", .model = {SHAPE, .arch = SN_ARCH_GPT2}},
     {.name = "GPT-J", .model = {SHAPE, .arch = SN_ARCH_GPTJ}},
     {.name = "Llama", .model = {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}},
+    {.name = "gated slots",
+     .model = {SHAPE, .attention = SN_ATTENTION_GATED, .key_heads = 6, .window = 3, .rank = 5}},
+    {.name = "streamed",
+     .model = {SHAPE, .attention = SN_ATTENTION_GATED, .window = 3, .rank = 5},
+     .segment = 7},
     {.name = "LoRA", .model = {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}, .lora = true},
     {.name = "Muon", .model = {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}, .muon = true},
 };
@@ -132,6 +138,10 @@ static sn_data *uneven_data(sn_ctx *c, int64_t samples)
 static sn_module *new_model(sn_ctx *c, const training_case *row)
 {
     sn_module *model = sn_lm_new(c, &row->model);
+    if (row->segment != 0) {
+        sn_module_set_memory_mode(c, model, SN_MEMORY_STREAM);
+        sn_lm_set_segment(c, model, row->segment);
+    }
     if (row->lora)
         sn_lora_add(c, model, &(sn_lora_opts){.rank = 2});
     return model;
@@ -299,6 +309,30 @@ static void a_failure_reaches_every_rank(const sn_trainer_opts *run, const failu
     sn_error_clear(cx);
 }
 
+static void interrupt_on_the_last_rank(sn_ctx *c, void *state, sn_trainer *trainer,
+                                       const sn_event *event)
+{
+    (void)state;
+    bool last_rank = sn_rank(c, SN_GROUP_WORLD) == sn_ranks(c, SN_GROUP_WORLD) - 1;
+    bool second_step = sn_trainer_progress(trainer, SN_PROGRESS_STEP) == 2;
+    if (last_rank && second_step && event->type == SN_EVENT_WORKING)
+        sn_trainer_request(trainer, SN_REQUEST_INTERRUPT);
+}
+
+static void an_interrupt_stops_every_rank_at_the_step_before(void)
+{
+    current_case = "an interrupt";
+    sn_trainer_opts run = one_step();
+    run.steps = 5;
+    sn_module_set_memory_mode(cx, run.model, SN_MEMORY_STREAM);
+    sn_lm_set_segment(cx, run.model, 7);
+    const sn_callback_class type = {.name = "interrupt", .event = interrupt_on_the_last_rank};
+    sn_trainer *trainer = sn_trainer_new(cx, &run);
+    sn_trainer_add(cx, trainer, sn_callback_new(cx, &type, NULL));
+    CHECK(sn_trainer_fit(cx, trainer) == SN_OK);
+    CHECK(sn_trainer_progress(trainer, SN_PROGRESS_STEP) == 1);
+}
+
 static void a_failed_save_reaches_every_rank(const sn_trainer_opts *run)
 {
     current_case = "a failed save";
@@ -328,6 +362,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < sizeof failure_cases / sizeof *failure_cases; i++)
         a_failure_reaches_every_rank(&run, &failure_cases[i]);
     a_failed_save_reaches_every_rank(&run);
+    an_interrupt_stops_every_rank_at_the_step_before();
 
     sn_ctx_free(alone);
     sn_ctx_free(cx);

@@ -15,7 +15,7 @@ static keys keys_from(const query_tile *tile, int64_t first)
         .dk = head_matrix(args->dk, tile->batch, head, first),
         .dv = head_matrix(args->dv, tile->batch, head, first),
         .count = args->keys - first,
-        .id = first,
+        .id = args->first_key + first,
         .seen_from =
             args->causal ? first - tile->first - (args->keys - args->queries) : SEEN_BY_ALL,
         .mask = args->mask ? args->mask + tile->batch * args->keys + first : NULL,

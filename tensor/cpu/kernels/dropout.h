@@ -40,7 +40,7 @@ static void dropout_rows(const void *job, int64_t begin, int64_t end, float *scr
     int64_t width = args.axis.inner;
     for (int64_t i = begin; i < end; i++) {
         int64_t sample = i / args.axis.length;
-        int64_t row = i % args.axis.length;
+        int64_t row = args.drop.first_position + i % args.axis.length;
         uint64_t key = sn_hash(sample_key(args.drop, sample), (uint64_t)row);
         for (int64_t j = 0; j < width; j += LANES) {
             vec kept = vload_n(args.x + i * width + j, width - j) *

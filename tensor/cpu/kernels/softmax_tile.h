@@ -59,6 +59,16 @@ static float *tile_log_sums(const query_tile *tile)
     return args->log_sums + head * args->queries + tile->first;
 }
 
+static void pack_queries(const query_tile *tile, sn_heads q)
+{
+    pack(tile->q, TILE, sn_transposed(tile_rows(tile, q)), tile->args->width, tile->count);
+}
+
+static void clear_result(const query_tile *tile)
+{
+    memset(tile->result, 0, (size_t)(TILE * tile->args->width) * sizeof(float));
+}
+
 static query_tile open_tile(const sn_attention_args *args, int64_t batch, int64_t head,
                             int64_t first, int64_t count, float *scratch)
 {
@@ -80,8 +90,8 @@ static query_tile open_tile(const sn_attention_args *args, int64_t batch, int64_
     tile.q_rows = tile.dy + TILE * tile.padded;
     tile.dy_rows = tile.q_rows + TILE * tile.padded;
 
-    pack(tile.q, TILE, sn_transposed(tile_rows(&tile, args->q)), args->width, count);
-    memset(tile.result, 0, (size_t)(TILE * args->width) * sizeof(float));
+    pack_queries(&tile, args->q);
+    clear_result(&tile);
     return tile;
 }
 
@@ -121,7 +131,8 @@ static int64_t score(const query_tile *tile, const keys *block)
 INLINE vec tile_drop_factors(const query_tile *tile, const keys *block, int64_t key, int64_t query)
 {
     uint64_t row_key = sn_hash(tile->drop_key, (uint64_t)(block->id + key));
-    return drop_factors(tile->args->drop.rate, row_key, tile->first + query);
+    return drop_factors(tile->args->drop.rate, row_key,
+                        tile->args->first_query + tile->first + query);
 }
 
 /* Hands the keys to `step` in blocks. Those on the causal diagonal are half as long, so that less
@@ -215,6 +226,15 @@ static void end_forward(const query_tile *tile)
 /* Backwards. With p the probabilities: ds = scale p (dy v' - sum(y dy)), dq = ds k, dk = ds' q and
  * dv = p' dy. */
 
+static void pack_query_rows(const query_tile *tile, sn_heads q)
+{
+    const sn_attention_args *args = tile->args;
+    pack(tile->q_rows, tile->padded, tile_rows(tile, q), tile->count, args->width);
+    for (int64_t i = 0; args->mask && i < tile->count; i++)
+        if (tile->max[i] == INFINITY) /* it saw no key, so it is padding and may hold anything */
+            memset(tile->q_rows + i * tile->padded, 0, (size_t)tile->padded * sizeof(float));
+}
+
 static void begin_backward(const query_tile *tile)
 {
     const sn_attention_args *args = tile->args;
@@ -228,11 +248,8 @@ static void begin_backward(const query_tile *tile)
         vstore(tile->total + i, total);
         vstore(tile->max + i, vload_n(tile_log_sums(tile) + i, tile->count - i));
     }
-    pack(tile->q_rows, tile->padded, tile_rows(tile, args->q), tile->count, args->width);
+    pack_query_rows(tile, args->q);
     pack(tile->dy_rows, tile->padded, tile_rows(tile, args->dy), tile->count, args->width);
-    for (int64_t i = 0; args->mask && i < tile->count; i++)
-        if (tile->max[i] == INFINITY) /* it saw no key, so it is padding and may hold anything */
-            memset(tile->q_rows + i * tile->padded, 0, (size_t)tile->padded * sizeof(float));
 }
 
 /* gradient [key, width] += weights [key, query] rows [query, width] */

@@ -95,22 +95,22 @@ static double checkpoint_bytes_in(sn_ctx *cx, const char *folder)
     return bytes;
 }
 
-sn_needs sn_forecast_needs(sn_ctx *cx, const sn_run *run)
+sn_resources sn_forecast_resources(sn_ctx *cx, const sn_run *run)
 {
     const sn_run_opts *opts = &run->opts;
     sn_scope scope = sn_scope_open(cx);
     double held = (double)sn_imax(sn_ctx_stat(cx, SN_STAT_LIVE_BYTES), sn_resident_bytes());
     double available = (double)sn_usable_memory(ranks_on_this_host(cx));
-    sn_needs needs = {
+    sn_resources resources = {
         .memory = PROGRAM_BYTES + held + training_bytes(cx, run, shape_of(run)),
         .memory_room = sn_real_or(opts->max_memory, available),
         .disk = disk_bytes(cx, run, sn_int_value(opts->keep)),
         .disk_room = INFINITY, /* for the ranks that write nothing */
     };
     if (sn_rank(cx, SN_GROUP_WORLD) == 0)
-        needs.disk_room = (double)sn_free_disk(opts->out) + checkpoint_bytes_in(cx, opts->out);
+        resources.disk_room = (double)sn_free_disk(opts->out) + checkpoint_bytes_in(cx, opts->out);
     sn_scope_close(cx, scope);
-    return needs;
+    return resources;
 }
 
 /* Advice */
@@ -136,30 +136,41 @@ static bool fit_by_shortening(sn_ctx *cx, const sn_run *run, step_shape *shape, 
     return true;
 }
 
-/* Puts the outline in its leanest mode. Returns the flag for that, or "" if it gains nothing. */
-static const char *keep_fewest_activations(sn_ctx *cx, const sn_run *run)
+static double bytes_in_mode(sn_ctx *cx, const sn_run *run, sn_memory_mode mode)
 {
-    bool reversible = run->blueprint->spec->body.reversible;
-    step_shape single = {.accumulate = run->opts.batch, .lengths = run->lengths};
-    double before = training_bytes(cx, run, single);
-    sn_module_set_memory_mode(cx, run->outline,
-                              reversible ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE);
-    if (training_bytes(cx, run, single) >= before)
-        return "";
-    return reversible ? " --activations rebuild" : " --activations recompute";
+    step_shape row_by_row = {.accumulate = run->opts.batch, .lengths = run->lengths};
+    sn_module_set_memory_mode(cx, run->outline, mode);
+    double bytes = training_bytes(cx, run, row_by_row);
+    sn_module_set_memory_mode(cx, run->outline, run->opts.activations);
+    return bytes;
 }
 
-/* Tries what changes least first: micro-batches, then recomputation, then shorter inputs. */
+/* The run's own, unless another keeps fewer activations. */
+static sn_memory_mode leanest_mode(sn_ctx *cx, const sn_run *run)
+{
+    const sn_body_spec *body = &run->blueprint->spec->body;
+    sn_memory_mode leanest = run->opts.activations;
+    sn_memory_mode repeating = body->reversible ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE;
+    if (bytes_in_mode(cx, run, repeating) < bytes_in_mode(cx, run, leanest))
+        leanest = repeating;
+    if (sn_has_bounded_state(body) &&
+        bytes_in_mode(cx, run, SN_MEMORY_STREAM) < bytes_in_mode(cx, run, leanest))
+        leanest = SN_MEMORY_STREAM;
+    return leanest;
+}
+
+/* Tries what changes least first: micro-batches, then the activations, then shorter inputs. */
 static const char *memory_advice(sn_ctx *cx, const sn_run *run)
 {
     const sn_run_opts *opts = &run->opts;
     step_shape shape = shape_of(run);
-    double held = run->needs.memory - training_bytes(cx, run, shape);
-    double room = run->needs.memory_room - held;
-    const char *mode = "";
+    double held = run->resources.memory - training_bytes(cx, run, shape);
+    double room = run->resources.memory_room - held;
+    sn_memory_mode mode = opts->activations;
     bool fits = fit_by_accumulating(cx, run, &shape, room);
     if (!fits) {
-        mode = keep_fewest_activations(cx, run);
+        mode = leanest_mode(cx, run);
+        sn_module_set_memory_mode(cx, run->outline, mode);
         fits = fit_by_shortening(cx, run, &shape, room);
         sn_module_set_memory_mode(cx, run->outline, opts->activations);
     }
@@ -169,17 +180,20 @@ static const char *memory_advice(sn_ctx *cx, const sn_run *run)
         return "it needs a smaller model, or --tensor-parallel over several hosts";
 
     const char *accumulate = "";
+    const char *activations = "";
     const char *seq = "";
     if (shape.accumulate != opts->accumulate)
         accumulate = sn_format(cx, " --accumulate %" PRId64, shape.accumulate);
+    if (mode != opts->activations)
+        activations = sn_format(cx, " --activations %s", sn_memory_mode_names[mode]);
     if (shape.lengths.longest != run->lengths.longest)
         seq = sn_format(cx, " --seq %" PRId64, shape.lengths.longest);
-    return sn_format(cx, "it would fit with%s%s%s", accumulate, mode, seq);
+    return sn_format(cx, "it would fit with%s%s%s", accumulate, activations, seq);
 }
 
 static const char *disk_advice(sn_ctx *cx, const sn_run *run)
 {
-    double room = run->needs.disk_room;
+    double room = run->resources.disk_room;
     int64_t keep = sn_int_value(run->opts.keep);
     while (keep > 0 && disk_bytes(cx, run, keep) > room)
         keep /= 2;
@@ -192,19 +206,19 @@ static const char *disk_advice(sn_ctx *cx, const sn_run *run)
 
 const char *sn_run_refusal(sn_ctx *cx, const sn_run *run, sn_status *status)
 {
-    sn_needs needs = run->needs;
-    if (needs.memory > needs.memory_room) {
+    sn_resources resources = run->resources;
+    if (resources.memory > resources.memory_room) {
         *status = SN_ERR_MEMORY;
         return sn_format(cx, "the run needs about %s of memory, and %s %s; %s",
-                         sn_size_text(cx, needs.memory),
+                         sn_size_text(cx, resources.memory),
                          run->opts.max_memory > 0 ? "--max-memory is" : "there is",
-                         sn_size_text(cx, needs.memory_room), memory_advice(cx, run));
+                         sn_size_text(cx, resources.memory_room), memory_advice(cx, run));
     }
-    if (needs.disk > needs.disk_room) {
+    if (resources.disk > resources.disk_room) {
         *status = SN_ERR_FILE;
         return sn_format(cx, "the run needs about %s of disk, and %s has %s; %s",
-                         sn_size_text(cx, needs.disk), run->opts.out,
-                         sn_size_text(cx, needs.disk_room), disk_advice(cx, run));
+                         sn_size_text(cx, resources.disk), run->opts.out,
+                         sn_size_text(cx, resources.disk_room), disk_advice(cx, run));
     }
     return NULL;
 }
