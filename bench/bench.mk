@@ -1,3 +1,4 @@
+# The benchmarks. Each C file here with a main() is one program; the Python scripts run the peers.
 BENCH_SHARED := bench/measure.c bench/program.c cli/report/chart.c
 
 $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(call objects,$(BENCH_SHARED)) $(BUILD)/libsennit.a
@@ -13,6 +14,13 @@ bench-gemm: $(BUILD)/bench/gemm ## our products against OpenBLAS's
 
 bench-reversible: $(BUILD)/bench/reversible ## plain against reversible; DATA=file adds losses, FULL=1 more sizes
 	@$< $(BUILD)/bench/results $(if $(FULL),--full) $(if $(DATA),"$(DATA)")
+
+.PHONY: bench-recall
+$(BUILD)/bench/recall: $(call objects,bench/facts.c $(addprefix cli/,train/flags.c args.c values.c output.c))
+bench-recall: $(BUILD)/bench/recall ## recall against length, by kind of attention; DATA=file, ONLY='passkey gated'
+	@rm -rf $(BUILD)/bench/results/scratch
+	@$< $(BUILD)/bench/results bench/recall.flags "$(or $(DATA),$(error give a text, with DATA=file))" $(ONLY)
+	@rm -rf $(BUILD)/bench/results/scratch
 
 .PHONY: bench-peers bench-inference
 bench-peers: $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside PyTorch's; PYTHON=... has it

@@ -1,6 +1,8 @@
 /* What the benchmark programs share in how they print and end. */
 #include "bench/program.h"
 
+#include "base/temp_file.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -25,4 +27,14 @@ json_t *rounded_json(double value, int decimals)
 {
     double scale = pow(10, decimals);
     return sn_json_number(round(value * scale) / scale);
+}
+
+void write_chart(sn_ctx *cx, const char *path, chart plot)
+{
+    sn_buffer *svg = sn_buffer_new(cx);
+    if (!svg)
+        return;
+    plot.standalone = true;
+    append_chart(cx, svg, &plot);
+    sn_write_whole(cx, path, svg->text, svg->length);
 }

@@ -3,6 +3,7 @@
 #define SENNIT_BENCH_PROGRAM_H
 
 #include "base/json.h"
+#include "cli/report/chart.h"
 
 _Noreturn void exit_with_usage(const char *usage);
 
@@ -11,5 +12,7 @@ int finish(sn_ctx *cx);
 
 /* A figure rounded to so many decimals, for sn_json_set(). */
 json_t *rounded_json(double value, int decimals);
+
+void write_chart(sn_ctx *cx, const char *path, chart plot); /* as an SVG file */
 
 #endif

@@ -1,10 +1,9 @@
 /* reversible FOLDER [--full] [TEXT]: plain and reversible models side by side. It prints tables,
  * and writes reversible.json and SVG plots in FOLDER. */
+#include "base/file.h"
 #include "base/json.h"
-#include "base/temp_file.h"
 #include "bench/measure.h"
 #include "bench/program.h"
-#include "cli/report/chart.h"
 
 #include <string.h>
 
@@ -20,6 +19,7 @@ typedef struct effort {
     int rounds;     /* of the deep workload */
     int seeds;      /* for the validation loss */
     int64_t steps;  /* before it */
+    int64_t batch;
 } effort;
 
 static const effort quick_effort = {
@@ -29,6 +29,7 @@ static const effort quick_effort = {
     .rounds = 3,
     .seeds = 3,
     .steps = 150,
+    .batch = 6,
 };
 
 static const effort full_effort = {
@@ -36,8 +37,9 @@ static const effort full_effort = {
     .lengths = {256, 512, 1024, 2048, 4096, 8192, 16384},
     .seconds = 3,
     .rounds = MAX_REPEATS,
-    .seeds = 5,
-    .steps = 1000,
+    .seeds = 3,
+    .steps = 2000, /* and the batch: those of `sennit train` */
+    .batch = 16,
 };
 
 typedef struct variant {
@@ -50,6 +52,7 @@ typedef struct variant {
 #define STORED .residual = SN_RESIDUAL_PLAIN, .activations = SN_MEMORY_STORE
 #define RECOMPUTED .residual = SN_RESIDUAL_PLAIN, .activations = SN_MEMORY_RECOMPUTE
 #define REVERSIBLE .residual = SN_RESIDUAL_REVERSIBLE, .activations = SN_MEMORY_REBUILD
+#define STREAMED .residual = SN_RESIDUAL_REVERSIBLE, .activations = SN_MEMORY_STREAM
 
 static const variant variants[] = {
     {.name = "Linformer, stored", .attention = SN_ATTENTION_LINFORMER, STORED},
@@ -58,12 +61,17 @@ static const variant variants[] = {
     {.name = "softmax, stored", .attention = SN_ATTENTION_SOFTMAX, STORED},
     {.name = "softmax, recomputed", .attention = SN_ATTENTION_SOFTMAX, RECOMPUTED},
     {.name = "softmax, reversible", .attention = SN_ATTENTION_SOFTMAX, REVERSIBLE},
+    {.name = "gated, reversible", .attention = SN_ATTENTION_GATED, REVERSIBLE},
+    {.name = "gated, streamed", .attention = SN_ATTENTION_GATED, STREAMED},
+    {.name = "gated, stored", .attention = SN_ATTENTION_GATED, STORED},
     {.name = "window only, reversible", .attention = SN_ATTENTION_CHUNKED, REVERSIBLE},
 };
 
 enum {
-    REVERSIBLE_LINFORMER = 2, /* its place among the variants */
-    SWEPT_VARIANTS = 6,       /* all but the last, which is only there for its loss */
+    REVERSIBLE_LINFORMER = 2, /* places among the variants */
+    REVERSIBLE_GATED = 6,
+    STREAMED_GATED = 7,
+    SWEPT_VARIANTS = 8, /* the others are only there for their loss */
 };
 
 typedef struct benchmark {
@@ -149,15 +157,8 @@ static void write_plot(const benchmark *bench, const char *name, chart plot,
     plot.curves = curves;
     plot.count = SWEPT_VARIANTS;
     plot.log_x = true;
-    plot.standalone = true;
-
-    sn_ctx *cx = bench->cx;
-    sn_buffer *svg = sn_buffer_new(cx);
-    if (!svg)
-        return;
-    append_chart(cx, svg, &plot);
-    const char *path = sn_format(cx, "%s/%s-%s.svg", bench->folder, plot.x_label, name);
-    sn_write_whole(cx, path, svg->text, svg->length);
+    write_chart(bench->cx, sn_format(bench->cx, "%s/%s-%s.svg", bench->folder, plot.x_label, name),
+                plot);
 }
 
 static void write_plots(const benchmark *bench, sweep *swept, const char *speed_title)
@@ -251,9 +252,41 @@ static void compare_long(const benchmark *bench)
     printf("and %.2f times the time per token at 8,192\n", slowdown);
 }
 
+/* One streamed step, between two trials of rebuilt ones. */
+static void compare_million(const benchmark *bench)
+{
+    trial usual = trial_of(bench, &variants[REVERSIBLE_GATED], 4, 8192, 1);
+    usual.seconds = 3;
+    trial longest = trial_of(bench, &variants[STREAMED_GATED], 4, 1048576, 1);
+    longest.warmup = 0;
+
+    figures before = record(bench, "reach", usual);
+    figures streamed = record(bench, "reach", longest);
+    figures after = record(bench, "reach", usual);
+    double usual_speed = (before.tokens_per_second + after.tokens_per_second) / 2;
+    printf("A gated model, streamed at length 1,048,576: %.1f s a step, %.0f MiB resident,\n",
+           streamed.step_seconds, streamed.resident_mib);
+    printf("and %.2f times the time per token of a rebuilt step at 8,192\n",
+           usual_speed / streamed.tokens_per_second);
+}
+
+/* At the shape that `sennit train` takes by default; the median ratio of alternating rounds. */
+static void compare_gated_step(const benchmark *bench)
+{
+    trial positional = trial_of(bench, &variants[REVERSIBLE_LINFORMER], 4, 128, 16);
+    trial gated = trial_of(bench, &variants[REVERSIBLE_GATED], 4, 128, 16);
+    double ratios[MAX_REPEATS];
+    for (int round = 0; round < MAX_REPEATS; round++) {
+        figures usual = record(bench, "gate", positional);
+        ratios[round] = record(bench, "gate", gated).step_seconds / usual.step_seconds;
+    }
+    printf("A gated step on 16 x 128 tokens: %.2f times the default model's\n",
+           median(ratios, MAX_REPEATS));
+}
+
 static void print_losses(const benchmark *bench, const variant *kind, const char *text)
 {
-    trial plan = trial_of(bench, kind, 4, 128, 6);
+    trial plan = trial_of(bench, kind, 4, 128, bench->effort->batch);
     plan.text = text;
     plan.steps = bench->effort->steps;
     int seeds = bench->effort->seeds;
@@ -271,14 +304,15 @@ static void print_losses(const benchmark *bench, const variant *kind, const char
 
 static void compare_losses(const benchmark *bench, const char *text)
 {
-    printf("\nValidation loss after %" PRId64 " steps of 4 layers on 6 x 128 bytes, ",
-           bench->effort->steps);
+    printf("\nValidation loss after %" PRId64 " steps of 4 layers on %" PRId64 " x 128 bytes, ",
+           bench->effort->steps, bench->effort->batch);
     printf("over %d seeds\n", bench->effort->seeds);
     printf("%-24s %7s %7s %7s %11s %9s\n", "model", "median", "least", "most", "parameters",
            "E and F");
     for (int v = 0; v < SN_LENGTH(variants); v++) {
-        bool has_bits_of_stored = variants[v].activations == SN_MEMORY_RECOMPUTE;
-        if (!has_bits_of_stored)
+        sn_memory_mode mode = variants[v].activations;
+        bool is_repeat_of_another = mode == SN_MEMORY_RECOMPUTE || mode == SN_MEMORY_STREAM;
+        if (!is_repeat_of_another)
             print_losses(bench, &variants[v], text);
     }
 }
@@ -297,6 +331,8 @@ static void run_benchmark(const benchmark *bench, const char *text)
     sweep_length(bench);
     compare_deep(bench);
     compare_long(bench);
+    compare_million(bench);
+    compare_gated_step(bench);
     if (text)
         compare_losses(bench, text);
     else

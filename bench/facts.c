@@ -1,0 +1,123 @@
+/* Writing the records of the recall benchmark. */
+#include "bench/facts.h"
+
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/shuffle.h"
+#include "base/temp_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PASSKEYS 10000
+#define DIGITS 10
+
+typedef struct dice {
+    uint64_t key, thrown;
+} dice;
+
+static int64_t draw_below(dice *random, int64_t limit)
+{
+    random->thrown++;
+    return (int64_t)(sn_hash(random->key, random->thrown) % (uint64_t)limit);
+}
+
+typedef struct quiz {
+    const char *facts[MAX_PAIRS];
+    int64_t fact_count;
+    const char *question, *answer;
+} quiz;
+
+static quiz passkey_quiz(sn_ctx *cx, dice *random)
+{
+    const char *key = sn_format(cx, "%04" PRId64, draw_below(random, PASSKEYS));
+    return (quiz){.facts = {sn_format(cx, " The key is %s. ", key)},
+                  .fact_count = 1,
+                  .question = "\nThe key is ",
+                  .answer = key};
+}
+
+static quiz pairs_quiz(sn_ctx *cx, dice *random, int64_t pairs)
+{
+    quiz result = {.fact_count = pairs};
+    uint64_t order_of_letters = (uint64_t)draw_below(random, INT64_MAX);
+    int64_t asked = draw_below(random, pairs);
+    for (int64_t i = 0; i < pairs; i++) {
+        int letter = 'A' + (int)sn_shuffled(order_of_letters, i, MAX_PAIRS);
+        int digit = '0' + (int)draw_below(random, DIGITS);
+        result.facts[i] = sn_format(cx, "#%c%c", letter, digit);
+        if (i == asked) {
+            result.question = sn_format(cx, "@%c", letter);
+            result.answer = sn_format(cx, "%c", digit);
+        }
+    }
+    return result;
+}
+
+static void append_prose(sn_ctx *cx, sn_buffer *text, const sn_mapping *prose, int64_t from,
+                         int64_t to)
+{
+    for (int64_t at = from; at < to; at++) {
+        unsigned char byte = (unsigned char)prose->bytes[at % prose->size];
+        if (byte == 0 || byte > '~' || byte == '#' || byte == '@')
+            byte = ' ';
+        sn_append_bytes(cx, text, &byte, 1);
+    }
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    if (a == b)
+        return 0;
+    return a < b ? -1 : 1;
+}
+
+static const char *prompt_of(sn_ctx *cx, dice *random, const sn_mapping *prose, const quiz *test,
+                             int64_t length)
+{
+    int64_t prose_length = length - (int64_t)(strlen(test->question) + strlen(test->answer));
+    for (int64_t i = 0; i < test->fact_count; i++)
+        prose_length -= (int64_t)strlen(test->facts[i]);
+    int64_t start = draw_below(random, prose->size);
+    int64_t places[MAX_PAIRS];
+    for (int64_t i = 0; i < test->fact_count; i++)
+        places[i] = start + draw_below(random, prose_length + 1);
+    qsort(places, (size_t)test->fact_count, sizeof *places, compare_places);
+
+    sn_buffer *text = sn_buffer_new(cx);
+    int64_t at = start;
+    for (int64_t i = 0; i < test->fact_count; i++) {
+        append_prose(cx, text, prose, at, places[i]);
+        sn_append(cx, text, "%s", test->facts[i]);
+        at = places[i];
+    }
+    append_prose(cx, text, prose, at, start + prose_length);
+    sn_append(cx, text, "%s", test->question);
+    return text ? text->text : "";
+}
+
+static const char *next_line(sn_ctx *cx, dice *random, const sn_mapping *prose, fact_records plan)
+{
+    int64_t pairs = plan.fewest_pairs + draw_below(random, plan.most_pairs - plan.fewest_pairs + 1);
+    quiz test = pairs == 0 ? passkey_quiz(cx, random) : pairs_quiz(cx, random, pairs);
+    const char *prompt = prompt_of(cx, random, prose, &test, plan.length);
+    json_t *record = sn_json_root(cx, json_object());
+    sn_json_set(cx, record, "prompt", sn_json_string(cx, prompt));
+    sn_json_set(cx, record, "completion", sn_json_string(cx, test.answer));
+    return sn_format(cx, "%s\n", sn_json_line(cx, record));
+}
+
+void write_fact_records(sn_ctx *cx, const char *path, const sn_mapping *prose, fact_records plan)
+{
+    dice random = {.key = plan.seed};
+    sn_temp_file *file = sn_temp_file_new(cx, path);
+    for (int64_t i = 0; i < plan.count && sn_ok(cx); i++) {
+        sn_scope scope = sn_scope_open(cx);
+        const char *line = next_line(cx, &random, prose, plan);
+        sn_temp_file_write(cx, file, line, (int64_t)strlen(line));
+        sn_scope_close(cx, scope);
+    }
+    sn_temp_file_commit(cx, file);
+}
