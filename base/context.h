@@ -54,19 +54,10 @@ struct sn_ctx {
 
 /* Tells whoever runs a long pass through a model which share of it is done. They may raise an
  * error, to stop it. */
-static inline void sn_pulse(sn_ctx *cx, double done)
-{
-    sn_pulse_listener listener = cx->pulse;
-    if (sn_ok(cx) && listener.hear)
-        listener.hear(cx, listener.state, listener.from + done * (listener.to - listener.from));
-}
+void sn_pulse(sn_ctx *cx, double done);
 
 /* Says that the next pass takes `count` of a job's `all` samples, after `before` others. */
-static inline void sn_place_pass(sn_ctx *cx, int64_t before, int64_t count, int64_t all)
-{
-    cx->pulse.from = (double)before / (double)all;
-    cx->pulse.to = (double)(before + count) / (double)all;
-}
+void sn_place_pass(sn_ctx *cx, int64_t before, int64_t count, int64_t all);
 
 /* A context that has all but its kernels, which sn_ctx_new() goes on to choose. */
 sn_ctx *sn_runtime_new(const sn_ctx_opts *opts, size_t size);
