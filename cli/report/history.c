@@ -195,3 +195,9 @@ curve curve_of(sn_ctx *cx, const history *logged, const char *metric)
     const series *values = &logged->series[sn_dict_int(cx, logged->index, metric)];
     return (curve){.name = metric, .points = values->points, .count = values->count};
 }
+
+double last_value(sn_ctx *cx, const history *logged, const char *metric)
+{
+    curve values = curve_of(cx, logged, metric);
+    return values.count > 0 ? values.points[values.count - 1].y : NAN;
+}

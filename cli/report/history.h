@@ -25,4 +25,6 @@ const char *metric_name(const history *logged, int64_t index);
 /* A metric by step. It has no points if the metric was never logged, and borrows them otherwise. */
 curve curve_of(sn_ctx *cx, const history *logged, const char *metric);
 
+double last_value(sn_ctx *cx, const history *logged, const char *metric); /* NaN if there is none */
+
 #endif

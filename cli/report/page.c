@@ -7,6 +7,7 @@
 #include "base/temp_file.h"
 #include "cli/cli.h"
 #include "cli/report/history.h"
+#include "cli/report/verdict.h"
 
 #include <math.h>
 #include <string.h>
@@ -66,13 +67,6 @@ static const metric_chart charts[] = {
      .suffix = "",
      .look = {.title = "Mean square of the gradient by layer", .log_y = true, .graded = true}},
 };
-
-/* NaN if the metric was never logged. */
-static double last_value(sn_ctx *cx, const history *logged, const char *metric)
-{
-    curve values = curve_of(cx, logged, metric);
-    return values.count > 0 ? values.points[values.count - 1].y : NAN;
-}
 
 static bool was_logged(sn_ctx *cx, const history *logged, const char *metric)
 {
@@ -178,44 +172,6 @@ static void append_metric_chart(sn_ctx *cx, sn_buffer *out, const history *logge
     sn_append(cx, out, "<div>");
     append_chart(cx, out, &plot);
     sn_append(cx, out, "</div>\n");
-}
-
-/* The first probe whose leak is not zero, which it may be by being NaN; NULL if there is none. */
-static const point *first_failed_probe(curve leaks)
-{
-    for (int64_t i = 0; i < leaks.count; i++)
-        if (leaks.points[i].y != 0)
-            return &leaks.points[i];
-    return NULL;
-}
-
-static void append_verdict(sn_ctx *cx, sn_buffer *out, const history *logged)
-{
-    curve leaks = curve_of(cx, logged, "stats/causality_max");
-    if (leaks.count == 0) {
-        sn_append(cx, out,
-                  "<span class=note>Not probed. "
-                  "Train with --causality-every N, or run sennit causality.</span>");
-        return;
-    }
-    const point *failed = first_failed_probe(leaks);
-    if (!failed) {
-        double last_step = leaks.points[leaks.count - 1].x;
-        sn_append(cx, out, "<b class=good>Causal.</b> No output depended on a later input ");
-        sn_append(cx, out, "in %" PRId64 " %s, the last at step %.0f.", leaks.count,
-                  leaks.count == 1 ? "probe" : "probes", last_step);
-        return;
-    }
-    if (isnan(failed->y)) {
-        sn_append(cx, out, "<b class=bad>Not proved.</b> The gradient was not finite at step %.0f.",
-                  failed->x);
-        return;
-    }
-    double output = last_value(cx, logged, "stats/causality_leak_output");
-    double input = last_value(cx, logged, "stats/causality_leak_input");
-    sn_append(cx, out, "<b class=bad>It leaks,</b> by %.3g at step %.0f. ", failed->y, failed->x);
-    sn_append(cx, out, "In the last such probe, output %.0f depended on input %.0f.", output,
-              input);
 }
 
 static void append_causality(sn_ctx *cx, sn_buffer *out, const history *logged)
