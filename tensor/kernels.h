@@ -27,6 +27,11 @@ typedef struct sn_unary {
     bool grad_takes_result;
 } sn_unary;
 
+/* A loss of one value against its target, and the gradients of the two: grad(dy, x, target). */
+typedef struct sn_pair_loss {
+    sn_map_fn *value, *grad, *target_grad;
+} sn_pair_loss;
+
 /* These walk tensors of any strides, and broadcast the inputs to y. */
 void sn_map_into(sn_ctx *cx, sn_map_fn *fn, sn_tensor *y, sn_tensors x, sn_constants constants);
 void sn_copy(sn_ctx *cx, sn_tensor *y, const sn_tensor *x); /* converts the dtype */
@@ -207,11 +212,15 @@ typedef struct sn_kernels {
     sn_map_fn *add, *sub, *mul, *div, *pow, *scale, *add_scaled, *greater, *equal, *where;
     sn_map_fn *divisor_grad, *base_grad, *exponent_grad, *norm_grad;
     sn_unary exp, log, sqrt, abs, tanh, sigmoid, relu, gelu, gelu_tanh, silu, clamp;
+    sn_unary sin, cos, softplus, log_sigmoid;
+    sn_map_fn *exp_below_max;
+    sn_pair_loss mse, huber, binary_cross_entropy;
 
     void (*gemm)(sn_ctx *cx, const sn_gemm_args *args);
 
     void (*sum)(sn_ctx *cx, const sn_sum_args *args);
     void (*max)(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
+    void (*min)(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
     void (*cumsum)(sn_ctx *cx, sn_axis axis, const float *x, float *y, bool backwards);
     void (*gather)(sn_ctx *cx, const sn_index_args *args);
     void (*scatter_add)(sn_ctx *cx, const sn_index_args *args);
@@ -224,6 +233,9 @@ typedef struct sn_kernels {
 
     /* x and y are [samples, rows of a sample, width]. */
     void (*dropout)(sn_ctx *cx, sn_axis axis, sn_drop drop, const float *x, float *y);
+
+    /* x and y are [outer, queries, keys]. y has `fill` where the key is later than the query. */
+    void (*causal_mask)(sn_ctx *cx, sn_axis axis, float fill, const float *x, float *y);
 
     void (*rotary)(sn_ctx *cx, const sn_rotary_args *args);
     void (*attention)(sn_ctx *cx, const sn_attention_args *args);

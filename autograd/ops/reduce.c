@@ -2,7 +2,9 @@
  * then drops them. */
 #include "autograd/ops/ops.h"
 
-/* What the rules of the norm and the maximum save. */
+#include <math.h>
+
+/* What the rules save. */
 enum {
     SAVED_X,
     SAVED_Y
@@ -81,7 +83,7 @@ sn_tensor *sn_mean(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
 
 /* y = sqrt(sum(x^2)):  dx = dy x / y, and 0 at the origin */
 
-static void l2_norm_backward(sn_ctx *cx, sn_node *node)
+static void share_backward(sn_ctx *cx, sn_node *node)
 {
     sn_tensor *dy = sn_node_grad(node, 0);
     sn_tensor *x = sn_node_saved(node, SAVED_X);
@@ -91,7 +93,7 @@ static void l2_norm_backward(sn_ctx *cx, sn_node *node)
 
 sn_tensor *sn_l2_norm(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
 {
-    static const sn_op op = {.name = "l2_norm", .backward = l2_norm_backward};
+    static const sn_op op = {.name = "l2_norm", .backward = share_backward};
     sn_axes chosen;
     if (!parse_axes(cx, op.name, x, axes, &chosen))
         return NULL;
@@ -100,14 +102,19 @@ sn_tensor *sn_l2_norm(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
     return keep ? y : drop_axes(cx, y, chosen);
 }
 
-/* y = max(x):  dx = dy / ties where x = y, and 0 elsewhere */
+/* y = max(x) or min(x):  dx = dy / ties where x = y, and 0 elsewhere */
 
-typedef struct maxima {
+typedef enum extreme {
+    LARGEST,
+    SMALLEST
+} extreme;
+
+typedef struct extremes {
     sn_tensor *values;
     sn_tensor *positions; /* i32: of the first, if there are ties */
-} maxima;
+} extremes;
 
-static maxima find_maxima(sn_ctx *cx, const char *op, sn_tensor *x, sn_axes axes)
+static extremes find_extremes(sn_ctx *cx, const char *op, extreme which, sn_tensor *x, sn_axes axes)
 {
     int64_t length = reduced_length(x->shape, axes);
     if (length == 0 || length > INT32_MAX)
@@ -120,42 +127,88 @@ static maxima find_maxima(sn_ctx *cx, const char *op, sn_tensor *x, sn_axes axes
     sn_scope scope = sn_scope_open(cx);
     sn_axis layout;
     sn_tensor *arranged = sn_arrange(cx, x, axes, &layout);
-    if (sn_ok(cx))
+    if (sn_ok(cx) && which == LARGEST)
         cx->kernels->max(cx, layout, arranged->data, values->data, positions->data);
+    if (sn_ok(cx) && which == SMALLEST)
+        cx->kernels->min(cx, layout, arranged->data, values->data, positions->data);
     sn_scope_close(cx, scope);
-    return (maxima){.values = values, .positions = positions};
+    return (extremes){.values = values, .positions = positions};
 }
 
-static void max_backward(sn_ctx *cx, sn_node *node)
+static void extreme_backward(sn_ctx *cx, sn_node *node)
 {
     const sn_axes *axes = sn_node_attrs(node);
-    sn_tensor *is_max = sn_equal(cx, sn_node_saved(node, SAVED_X), sn_node_saved(node, SAVED_Y));
-    sn_tensor *ties = sn_sum_over(cx, is_max, *axes, 1);
+    sn_tensor *is_tied = sn_equal(cx, sn_node_saved(node, SAVED_X), sn_node_saved(node, SAVED_Y));
+    sn_tensor *ties = sn_sum_over(cx, is_tied, *axes, 1);
     sn_tensor *grad_of_each = sn_div(cx, sn_node_grad(node, 0), ties);
-    sn_node_give(cx, node, 0, sn_mul(cx, is_max, grad_of_each));
+    sn_node_give(cx, node, 0, sn_mul(cx, is_tied, grad_of_each));
 }
 
-sn_tensor *sn_max(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+static sn_tensor *extreme_values(sn_ctx *cx, const char *name, extreme which, sn_tensor *x,
+                                 sn_dims axes, bool keep)
 {
-    static const sn_op op = {
-        .name = "max", .backward = max_backward, .attrs_size = sizeof(sn_axes)};
     sn_axes chosen;
-    if (!parse_axes(cx, op.name, x, axes, &chosen))
+    if (!parse_axes(cx, name, x, axes, &chosen))
         return NULL;
-    sn_tensor *y = find_maxima(cx, op.name, x, chosen).values;
+    sn_tensor *y = find_extremes(cx, name, which, x, chosen).values;
+    sn_op op = {.name = name, .backward = extreme_backward, .attrs_size = sizeof chosen};
     y = sn_record(cx, &op, y, SN_TENSORS(x), SN_TENSORS(x, y), &chosen);
     return keep ? y : drop_axes(cx, y, chosen);
 }
 
-sn_tensor *sn_argmax(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+static sn_tensor *extreme_positions(sn_ctx *cx, const char *name, extreme which, sn_tensor *x,
+                                    sn_dims axes, bool keep)
 {
     sn_axes chosen;
-    if (!parse_axes(cx, "argmax", x, axes, &chosen))
+    if (!parse_axes(cx, name, x, axes, &chosen))
         return NULL;
-    sn_tensor *positions = find_maxima(cx, "argmax", x, chosen).positions;
+    sn_tensor *positions = find_extremes(cx, name, which, x, chosen).positions;
     if (!sn_ok(cx))
         return NULL;
     return keep ? positions : drop_axes(cx, positions, chosen);
+}
+
+sn_tensor *sn_max(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+{
+    return extreme_values(cx, "max", LARGEST, x, axes, keep);
+}
+
+sn_tensor *sn_min(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+{
+    return extreme_values(cx, "min", SMALLEST, x, axes, keep);
+}
+
+sn_tensor *sn_argmax(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+{
+    return extreme_positions(cx, "argmax", LARGEST, x, axes, keep);
+}
+
+sn_tensor *sn_argmin(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+{
+    return extreme_positions(cx, "argmin", SMALLEST, x, axes, keep);
+}
+
+/* y = max + log(total), where terms = e^(x - max) and total = sum(terms):  dx = dy terms / total
+ *
+ * That is the norm's rule, on the terms and their total. The usual dy e^(x - y) would lose the
+ * total when y is rounded at a large magnitude. */
+
+sn_tensor *sn_logsumexp(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep)
+{
+    static const sn_op op = {.name = "logsumexp", .backward = share_backward};
+    sn_axes chosen;
+    if (!parse_axes(cx, op.name, x, axes, &chosen))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    bool is_empty = reduced_length(x->shape, chosen) == 0;
+    sn_tensor *max =
+        is_empty ? sn_scalar(cx, -INFINITY) : find_extremes(cx, op.name, LARGEST, x, chosen).values;
+    sn_tensor *terms =
+        sn_map(cx, op.name, cx->kernels->exp_below_max, SN_TENSORS(x, max), SN_CONSTANTS(0));
+    sn_tensor *total = sn_sum_over(cx, terms, chosen, 1);
+    sn_tensor *y = sn_add(cx, max, sn_log(cx, total));
+    y = sn_record(cx, &op, y, SN_TENSORS(x), SN_TENSORS(terms, total), NULL);
+    return sn_scope_keep(cx, scope, keep ? y : drop_axes(cx, y, chosen));
 }
 
 /* y[i] = x[0] + ... + x[i]:  dx[i] = dy[i] + ... + dy[last] */

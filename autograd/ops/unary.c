@@ -48,6 +48,16 @@ sn_tensor *sn_abs(sn_ctx *cx, sn_tensor *x)
     return UNARY(cx, abs, x);
 }
 
+sn_tensor *sn_sin(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, sin, x);
+}
+
+sn_tensor *sn_cos(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, cos, x);
+}
+
 sn_tensor *sn_tanh(sn_ctx *cx, sn_tensor *x)
 {
     return UNARY(cx, tanh, x);
@@ -56,6 +66,16 @@ sn_tensor *sn_tanh(sn_ctx *cx, sn_tensor *x)
 sn_tensor *sn_sigmoid(sn_ctx *cx, sn_tensor *x)
 {
     return UNARY(cx, sigmoid, x);
+}
+
+sn_tensor *sn_log_sigmoid(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, log_sigmoid, x);
+}
+
+sn_tensor *sn_softplus(sn_ctx *cx, sn_tensor *x)
+{
+    return UNARY(cx, softplus, x);
 }
 
 sn_tensor *sn_relu(sn_ctx *cx, sn_tensor *x)

@@ -43,6 +43,14 @@ SN_API sn_tensor *sn_clone(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_concat(sn_ctx *cx, sn_tensors parts, int64_t axis);
 SN_API sn_tensor *sn_stack(sn_ctx *cx, sn_tensors parts, int64_t axis);
 
+/* A copy with `before` and `after` elements of `value` added at the ends of one axis. A negative
+ * count removes elements instead. The value is converted as by sn_cast(). */
+SN_API sn_tensor *sn_pad(sn_ctx *cx, sn_tensor *x, int64_t axis, int64_t before, int64_t after,
+                         double value);
+
+/* A copy with one axis in reverse order. */
+SN_API sn_tensor *sn_flip(sn_ctx *cx, sn_tensor *x, int64_t axis);
+
 /* Element by element, with NumPy's broadcasting */
 
 SN_API sn_tensor *sn_add(sn_ctx *cx, sn_tensor *a, sn_tensor *b);
@@ -56,8 +64,12 @@ SN_API sn_tensor *sn_exp(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_log(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_sqrt(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_abs(sn_ctx *cx, sn_tensor *x);
+SN_API sn_tensor *sn_sin(sn_ctx *cx, sn_tensor *x);
+SN_API sn_tensor *sn_cos(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_tanh(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_sigmoid(sn_ctx *cx, sn_tensor *x);
+SN_API sn_tensor *sn_log_sigmoid(sn_ctx *cx, sn_tensor *x);
+SN_API sn_tensor *sn_softplus(sn_ctx *cx, sn_tensor *x); /* log(1 + e^x) */
 SN_API sn_tensor *sn_relu(sn_ctx *cx, sn_tensor *x);
 SN_API sn_tensor *sn_gelu(sn_ctx *cx, sn_tensor *x);      /* the erf form */
 SN_API sn_tensor *sn_gelu_tanh(sn_ctx *cx, sn_tensor *x); /* GPT-2's form */
@@ -88,6 +100,14 @@ SN_API sn_tensor *sn_max(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
 
 /* The i32 row-major position, within the reduced axes, of the first maximum. */
 SN_API sn_tensor *sn_argmax(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
+
+/* The same for the minimum, to which NaN is the smallest value. */
+SN_API sn_tensor *sn_min(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
+SN_API sn_tensor *sn_argmin(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
+
+/* log(sum(e^x)), without overflow. Of no elements, or of nothing but minus infinity, it is minus
+ * infinity, with a gradient of zero. */
+SN_API sn_tensor *sn_logsumexp(sn_ctx *cx, sn_tensor *x, sn_dims axes, bool keep);
 
 SN_API sn_tensor *sn_cumsum(sn_ctx *cx, sn_tensor *x, int64_t axis);
 
@@ -157,6 +177,11 @@ static inline sn_tensor *sn_rms_norm(sn_ctx *cx, sn_tensor *x, sn_tensor *gain,
 }
 
 /* Attention */
+
+/* For an attention of one's own: scores [..., T, S], with minus infinity where key s is later than
+ * query t. Whatever those held, their gradient is exactly zero. The queries are the last T of the
+ * S positions, so query t keeps the keys up to t + S - T. T above S is an error. */
+SN_API sn_tensor *sn_causal_mask(sn_ctx *cx, sn_tensor *scores);
 
 typedef struct sn_rotary_opts {
     int64_t channels; /* how many of the first channels turn; even; default: all */
@@ -247,6 +272,38 @@ static inline sn_tensor *sn_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weigh
                                       sn_tensor *targets, const sn_loss_opts *opts)
 {
     return sn_head_loss_sized(cx, x, weight, bias, targets, opts, sizeof *opts);
+}
+
+/* Losses of each element against an f32 target. The two tensors have the same shape, for nothing is
+ * broadcast, and both get a gradient. Of the options, only `reduction` and `scored` may be set. */
+
+/* (x - target)^2 */
+SN_API sn_tensor *sn_mse_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *targets,
+                                    const sn_loss_opts *opts, size_t size);
+static inline sn_tensor *sn_mse_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *targets,
+                                     const sn_loss_opts *opts)
+{
+    return sn_mse_loss_sized(cx, x, targets, opts, sizeof *opts);
+}
+
+/* With d = |x - target|: d^2 / 2 up to `delta`, which is above 0, and delta (d - delta / 2)
+ * beyond. */
+SN_API sn_tensor *sn_huber_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *targets, double delta,
+                                      const sn_loss_opts *opts, size_t size);
+static inline sn_tensor *sn_huber_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *targets, double delta,
+                                       const sn_loss_opts *opts)
+{
+    return sn_huber_loss_sized(cx, x, targets, delta, opts, sizeof *opts);
+}
+
+/* -target log(p) - (1 - target) log(1 - p) in nats, where p = sigmoid(logit). A target that is not
+ * from 0 to 1 is an error. */
+SN_API sn_tensor *sn_binary_cross_entropy_sized(sn_ctx *cx, sn_tensor *logits, sn_tensor *targets,
+                                                const sn_loss_opts *opts, size_t size);
+static inline sn_tensor *sn_binary_cross_entropy(sn_ctx *cx, sn_tensor *logits, sn_tensor *targets,
+                                                 const sn_loss_opts *opts)
+{
+    return sn_binary_cross_entropy_sized(cx, logits, targets, opts, sizeof *opts);
 }
 
 SN_END_DECLS

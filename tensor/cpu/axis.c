@@ -9,9 +9,10 @@
 typedef struct scan_job {
     sn_axis axis;
     const float *x; /* [outer, length, inner] */
-    float *y;       /* the same for a running sum, and [outer, inner] for a maximum */
+    float *y;       /* the same for a running sum, and [outer, inner] for an extreme */
     int32_t *where; /* [outer, inner] */
     bool backwards;
+    bool smallest; /* the extreme is the minimum */
 } scan_job;
 
 static int64_t line_start(sn_axis axis, int64_t line)
@@ -19,22 +20,23 @@ static int64_t line_start(sn_axis axis, int64_t line)
     return line / axis.inner * axis.length * axis.inner + line % axis.inner;
 }
 
-static void max_lines(const void *job, int64_t begin, int64_t end, float *scratch)
+static void extreme_lines(const void *job, int64_t begin, int64_t end, float *scratch)
 {
     (void)scratch;
     const scan_job *scan = job;
     for (int64_t line = begin; line < end; line++) {
         const float *x = scan->x + line_start(scan->axis, line);
-        float max = x[0];
+        float extreme = x[0];
         int64_t where = 0;
-        for (int64_t i = 1; i < scan->axis.length && !isnan(max); i++) {
+        for (int64_t i = 1; i < scan->axis.length && !isnan(extreme); i++) {
             float value = x[i * scan->axis.inner];
-            if (!(value <= max)) { /* larger, or NaN */
-                max = value;
+            bool within = scan->smallest ? value >= extreme : value <= extreme; /* NaN is not */
+            if (!within) {
+                extreme = value;
                 where = i;
             }
         }
-        scan->y[line] = max;
+        scan->y[line] = extreme;
         scan->where[line] = (int32_t)where;
     }
 }
@@ -42,7 +44,13 @@ static void max_lines(const void *job, int64_t begin, int64_t end, float *scratc
 void sn_cpu_max(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where)
 {
     scan_job scan = {.axis = axis, .x = x, .y = y, .where = where};
-    sn_parallel(cx, max_lines, &scan, axis.outer * axis.inner, sn_grain(axis.length), 0);
+    sn_parallel(cx, extreme_lines, &scan, axis.outer * axis.inner, sn_grain(axis.length), 0);
+}
+
+void sn_cpu_min(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where)
+{
+    scan_job scan = {.axis = axis, .x = x, .y = y, .where = where, .smallest = true};
+    sn_parallel(cx, extreme_lines, &scan, axis.outer * axis.inner, sn_grain(axis.length), 0);
 }
 
 static void cumsum_lines(const void *job, int64_t begin, int64_t end, float *scratch)
@@ -115,4 +123,31 @@ void sn_cpu_scatter_add(sn_ctx *cx, const sn_index_args *args)
 {
     sn_parallel(cx, scatter_lines, args, args->axis.outer * args->axis.inner,
                 sn_round_up(sn_grain(args->count), SCATTER_LINES), 0);
+}
+
+typedef struct mask_job {
+    int64_t queries, keys;
+    const float *x; /* [rows, keys] */
+    float *y;       /* the same */
+    float fill;
+} mask_job;
+
+static void mask_rows(const void *job, int64_t begin, int64_t end, float *scratch)
+{
+    (void)scratch;
+    const mask_job *mask = job;
+    for (int64_t row = begin; row < end; row++) {
+        int64_t later_queries = mask->queries - 1 - row % mask->queries;
+        int64_t seen = mask->keys - later_queries;
+        float *y = mask->y + row * mask->keys;
+        memcpy(y, mask->x + row * mask->keys, (size_t)seen * sizeof *y);
+        for (int64_t key = seen; key < mask->keys; key++)
+            y[key] = mask->fill;
+    }
+}
+
+void sn_cpu_causal_mask(sn_ctx *cx, sn_axis axis, float fill, const float *x, float *y)
+{
+    mask_job mask = {.queries = axis.length, .keys = axis.inner, .x = x, .y = y, .fill = fill};
+    sn_parallel(cx, mask_rows, &mask, axis.outer * axis.length, sn_grain(axis.inner), 0);
 }

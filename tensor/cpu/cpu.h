@@ -10,6 +10,8 @@ extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512,
 
 /* Kernels that gain nothing from vectors */
 void sn_cpu_max(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
+void sn_cpu_min(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
+void sn_cpu_causal_mask(sn_ctx *cx, sn_axis axis, float fill, const float *x, float *y);
 void sn_cpu_cumsum(sn_ctx *cx, sn_axis axis, const float *x, float *y, bool backwards);
 void sn_cpu_gather(sn_ctx *cx, const sn_index_args *args);
 void sn_cpu_scatter_add(sn_ctx *cx, const sn_index_args *args);

@@ -32,6 +32,11 @@ TEST_WITH_ALL_KERNELS(silu_saturates_cleanly)
     expect_relu_beyond(sn_silu, 30);
 }
 
+TEST_WITH_ALL_KERNELS(softplus_saturates_cleanly)
+{
+    expect_relu_beyond(sn_softplus, 30);
+}
+
 #define SAMPLES 5001
 
 static void expect_as_libm(unary_op *ours, double (*libm)(double), sn_tensor *x)
@@ -65,6 +70,47 @@ TEST_WITH_ALL_KERNELS(tanh_is_accurate_at_every_magnitude_and_around_0)
 {
     expect_as_libm(sn_tanh, tanh, sn_exp(cx, exponents()));
     expect_as_libm(sn_tanh, tanh, NORMAL(SAMPLES));
+}
+
+/* Random ones of every magnitude, and the floats nearest to multiples of pi / 2, where the sine or
+ * the cosine is all but zero. Large and small ones share vectors. */
+static sn_tensor *angles(void)
+{
+    sn_tensor *quarter_turns = sn_scale(cx, sn_arange(cx, SN_F32, SAMPLES), M_PI_2);
+    sn_tensor *parts[] = {
+        sn_exp(cx, exponents()),
+        sn_neg(cx, sn_exp(cx, exponents())),
+        sn_uniform(cx, SN_DIMS(SAMPLES), -10, 10),
+        sn_uniform(cx, SN_DIMS(SAMPLES), -2e6, 2e6),
+        quarter_turns,
+        sn_scale(cx, quarter_turns, 128),
+        VECTOR(1e6f, 0x1p20f, 3.4e38f),
+    };
+    return sn_concat(cx, (sn_tensors){.count = SN_LENGTH(parts), .at = parts}, 0);
+}
+
+TEST_WITH_ALL_KERNELS(sin_and_cos_are_accurate_at_every_magnitude_and_near_their_zeros)
+{
+    expect_as_libm(sn_sin, sin, angles());
+    expect_as_libm(sn_cos, cos, angles());
+}
+
+static double softplus(double x)
+{
+    return log1p(exp(x));
+}
+
+static double log_sigmoid(double x)
+{
+    return -softplus(-x);
+}
+
+TEST_WITH_ALL_KERNELS(softplus_and_log_sigmoid_are_accurate_in_both_tails_and_around_0)
+{
+    sn_tensor *wide = sn_uniform(cx, SN_DIMS(SAMPLES), -87, 87);
+    sn_tensor *x = sn_concat(cx, SN_TENSORS(wide, NORMAL(SAMPLES)), 0);
+    expect_as_libm(sn_softplus, softplus, x);
+    expect_as_libm(sn_log_sigmoid, log_sigmoid, x);
 }
 
 TEST_WITH_ALL_KERNELS(exp_beyond_its_range_is_zero_or_infinite)

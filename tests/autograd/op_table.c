@@ -67,6 +67,25 @@ OP(stack, sn_stack(cx, SN_TENSORS(x[0], x[1]), -2),
    X(i[1], i[0], i[2]),
    GIVES(N, 2, 7), FROM(REAL(N, 7), REAL(N, 7)))
 
+OP(pad, sn_pad(cx, x[0], 1, 2, 3, 0.75),
+   i[1] >= 2 && i[1] < 7 ? X(0, i[0], i[1] - 2, i[2]) : 0.75,
+   GIVES(N, 10, 3), FROM(REAL(N, 5, 3)))
+
+OP(pad_that_delays, sn_pad(cx, x[0], -1, 2, -3, -1),
+   i[1] >= 2 ? X(0, i[0], i[1] - 2) : -1,
+   GIVES(N, 10), FROM(REAL(N, 11)))
+
+OP(pad_that_advances, sn_pad(cx, x[0], -1, -4, 9, 0),
+   i[1] < 2 ? X(0, i[0], i[1] + 4) : 0,
+   GIVES(N, 11), FROM(REAL(N, 6)))
+
+OP(flip, sn_flip(cx, x[0], 1), X(0, i[0], 4 - i[1], i[2]), GIVES(N, 5, 7), FROM(REAL(N, 5, 7)))
+OP(flip_of_rows, sn_flip(cx, x[0], -1), X(0, i[0], 36 - i[1]), GIVES(N, 37), FROM(REAL(N, 37)))
+
+OP(flip_of_the_batch, sn_flip(cx, x[0], 0),
+   X(0, SIZE(0, 0) - 1 - i[0], i[1]),
+   GIVES(N, 7), FROM(REAL(N, 7)))
+
 /* Element by element */
 
 #define PAIR(first, second) GIVES(N, 5, 37), FROM(OF(first, N, 1, 37), OF(second, 5, 37))
@@ -106,8 +125,12 @@ OP(exp, sn_exp(cx, x[0]), exp(A), SINGLE(ANY))
 OP(log, sn_log(cx, x[0]), log(A), SINGLE(POSITIVE))
 OP(sqrt, sn_sqrt(cx, x[0]), sqrt(A), SINGLE(POSITIVE))
 OP(abs, sn_abs(cx, x[0]), fabs(A), SINGLE(ANY))
+OP(sin, sn_sin(cx, sn_scale(cx, x[0], 4)), sin(4 * A), SINGLE(ANY))
+OP(cos, sn_cos(cx, sn_scale(cx, x[0], 4)), cos(4 * A), SINGLE(ANY))
 OP(tanh, sn_tanh(cx, x[0]), tanh(A), SINGLE(ANY))
 OP(sigmoid, sn_sigmoid(cx, x[0]), sigmoid(A), SINGLE(ANY))
+OP(log_sigmoid, sn_log_sigmoid(cx, x[0]), log(sigmoid(A)), SINGLE(ANY))
+OP(softplus, sn_softplus(cx, x[0]), log(1 + exp(A)), SINGLE(ANY))
 OP(relu, sn_relu(cx, x[0]), fmax(A, 0), SINGLE(ANY))
 OP(gelu, sn_gelu(cx, x[0]), gelu(A), SINGLE(ANY))
 OP(gelu_tanh, sn_gelu_tanh(cx, x[0]), gelu_tanh(A), SINGLE(ANY))
@@ -148,19 +171,35 @@ OP(max, sn_max(cx, x[0], SN_DIMS(1, 3), false),
    MAXIMUM(b, 5, MAXIMUM(d, 7, X(0, i[0], b, i[1], d))),
    GIVES(N, 2), FROM(REAL(N, 5, 2, 7)))
 
-/* Along axis 1 of three. */
-static double place_of_max(const array *x, const int64_t *i)
+OP(min, sn_min(cx, x[0], SN_DIMS(1, 3), true),
+   -MAXIMUM(b, 5, MAXIMUM(d, 7, -X(0, i[0], b, i[2], d))),
+   GIVES(N, 1, 2, 1), FROM(REAL(N, 5, 2, 7)))
+
+/* Of sign x, along axis 1 of three. */
+static double place_of_max(const array *x, const int64_t *i, double sign)
 {
     int64_t best = 0;
     for (int64_t j = 1; j < SIZE(0, 1); j++)
-        if (X(0, i[0], j, i[1]) > X(0, i[0], best, i[1]))
+        if (sign * X(0, i[0], j, i[1]) > sign * X(0, i[0], best, i[1]))
             best = j;
     return (double)best;
 }
 
 OP(argmax, sn_argmax(cx, x[0], SN_DIMS(1), false),
-   place_of_max(x, i),
+   place_of_max(x, i, 1),
    GIVES(N, 5), FROM(REAL(N, 9, 5)), .no_gradient = true)
+
+OP(argmin, sn_argmin(cx, x[0], SN_DIMS(1), false),
+   place_of_max(x, i, -1),
+   GIVES(N, 5), FROM(REAL(N, 9, 5)), .no_gradient = true)
+
+OP(logsumexp, sn_logsumexp(cx, x[0], SN_DIMS(-1), false),
+   log(SUM(b, 37, exp(X(0, i[0], b)))),
+   GIVES(N), FROM(REAL(N, 37)))
+
+OP(logsumexp_of_axes_apart, sn_logsumexp(cx, x[0], SN_DIMS(1, 3), true),
+   log(SUM(b, 5, SUM(d, 7, exp(X(0, i[0], b, i[2], d))))),
+   GIVES(N, 1, 2, 1), FROM(REAL(N, 5, 2, 7)))
 
 OP(cumsum, sn_cumsum(cx, x[0], 1),
    SUM(b, i[1] + 1, X(0, i[0], b, i[2])),
@@ -238,6 +277,15 @@ OP(softmax, sn_softmax(cx, x[0], -1),
 OP(log_softmax, sn_log_softmax(cx, x[0], 1),
    A - log(SUM(b, 19, exp(X(0, i[0], b, i[2])))),
    GIVES(N, 19, 3), FROM(REAL(N, 19, 3)))
+
+/* Minus infinity is near to nothing, so the mask is seen through what follows it. */
+OP(causal_mask, sn_exp(cx, sn_causal_mask(cx, x[0])),
+   i[2] <= i[1] ? exp(A) : 0,
+   GIVES(N, 19, 19), FROM(REAL(N, 19, 19)))
+
+OP(causal_mask_of_the_last_queries, sn_softmax(cx, sn_causal_mask(cx, x[0]), -1),
+   i[3] <= i[2] + 4 ? exp(A) / SUM(s, i[2] + 5, exp(X(0, i[0], i[1], i[2], s))) : 0,
+   GIVES(N, 2, 3, 7), FROM(REAL(N, 2, 3, 7)))
 
 static double normalised(const array *x, const int64_t *i, double eps)
 {

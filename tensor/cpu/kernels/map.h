@@ -54,6 +54,39 @@ INLINE vec silu_derivative(vec x)
     return vfma(x, gate * (1 - gate), gate);
 }
 
+/* e^(x - max), also where both are infinite and their difference would be NaN. */
+INLINE vec exp_below_max(vec x, vec max)
+{
+    vec term = vselect(x == INFINITY, splat(1), vexp(x - max));
+    return vkeep(x != -INFINITY, term);
+}
+
+INLINE vec square_of(vec x)
+{
+    return x * x;
+}
+
+INLINE vec huber_of(vec error, float delta)
+{
+    vec size = vabs(error);
+    return vselect(size <= delta, 0.5f * size * size, delta * (size - 0.5f * delta));
+}
+
+/* The binary cross-entropy is ln(1 + e^-|logit|), plus |logit| times the share of the target that
+ * the logit's sign gets wrong. Nothing cancels, and an infinite logit that is right costs 0. */
+INLINE vec bce_of(vec logit, vec target)
+{
+    vec wrong = vselect(logit > 0, 1 - target, target);
+    return vsoftplus_excess(logit) + vkeep(wrong != 0, wrong * vabs(logit));
+}
+
+/* sigmoid(logit) - target, from the smaller of the two probabilities, which keeps its digits. */
+INLINE vec bce_derivative(vec logit, vec target)
+{
+    vec smaller = vsigmoid(-vabs(logit));
+    return vselect(logit > 0, (1 - target) - smaller, smaller - target);
+}
+
 MAP(map_add, A + B)
 MAP(map_sub, A - B)
 MAP(map_mul, (A)*B)
@@ -91,6 +124,26 @@ MAP(map_silu, vsigmoid(A) * A)
 MAP(map_silu_grad, silu_derivative(B) * A)
 MAP(map_clamp, vclamp(A, P, Q))
 MAP(map_clamp_grad, vkeep((B >= P) & (B <= Q), A))
+MAP(map_sin, vsin(A))
+MAP(map_sin_grad, vcos(B) * A)
+MAP(map_cos, vcos(A))
+MAP(map_cos_grad, -vsin(B) * A)
+MAP(map_softplus, vsoftplus(A))
+MAP(map_softplus_grad, vsigmoid(B) * A)
+MAP(map_log_sigmoid, -vsoftplus(-A))
+MAP(map_log_sigmoid_grad, vsigmoid(-B) * A)
+MAP(map_exp_below_max, exp_below_max(A, B))
+
+/* A loss takes a value and its target, which are B and C to its gradients. */
+MAP(map_mse, square_of(A - B))
+MAP(map_mse_grad, 2 * (B - C) * A)
+MAP(map_mse_target_grad, 2 * (C - B) * A)
+MAP(map_huber, huber_of(A - B, P))
+MAP(map_huber_grad, vclamp(B - C, -P, P) * A)
+MAP(map_huber_target_grad, vclamp(C - B, -P, P) * A)
+MAP(map_bce, bce_of(A, B))
+MAP(map_bce_grad, bce_derivative(B, C) * A)
+MAP(map_bce_target_grad, -B *A)
 
 #undef A
 #undef B

@@ -67,6 +67,67 @@ INLINE vec vsigmoid(vec x)
     return 1 / (1 + vexp(-x));
 }
 
+/* ln(1 + e^-|x|), by which softplus lies above ReLU. ln(1 + u) = 2 atanh(u / (2 + u)), which never
+ * rounds a small u away. */
+INLINE vec vsoftplus_excess(vec x)
+{
+    vec u = vexp(-vabs(x));
+    vec inverse = 1 / (2 + u);
+    vec s = u * inverse;
+    vec series = POLYNOMIAL(s * s, 2.0f / 13, 2.0f / 11, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2);
+    return u * (inverse * series);
+}
+
+INLINE vec vsoftplus(vec x)
+{
+    return vmax(splat(0), x) + vsoftplus_excess(x);
+}
+
+/* pi / 2 in two parts. The first has 33 bits, so its products with integers below 2^20 are exact.
+ */
+#define HALF_PI_HEAD 0x1.921fb544p0
+#define HALF_PI_TAIL 0x1.0b4611a626331p-34
+#define LARGEST_REDUCED_ANGLE 0x1p20f
+
+/* sin(x + quarters pi / 2), for |x| up to LARGEST_REDUCED_ANGLE. x = n pi / 2 + r is solved in
+ * double, and Taylor's series give the sine and cosine of |r| <= pi / 4. */
+INLINE vec vsin_turned(vec x, int quarters)
+{
+    const double shifter = 0x1.8p52; /* adding it rounds to a whole number */
+    wide_vec angle = __builtin_convertvector(x, wide_vec);
+    wide_vec n = (angle * M_2_PI + shifter) - shifter;
+    vec r = __builtin_convertvector(angle - n * HALF_PI_HEAD - n * HALF_PI_TAIL, vec);
+    ivec quadrant = __builtin_convertvector(n, ivec) + quarters;
+
+    vec sine = r * POLYNOMIAL(r * r, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1);
+    vec cosine = POLYNOMIAL(r * r, -1.0f / 3628800, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1);
+    vec y = vselect((quadrant & 1) == 0, sine, cosine);
+    return vselect((quadrant & 2) == 0, y, -y);
+}
+
+/* Larger angles, infinities and NaN go to libm, each lane by its own value alone. */
+INLINE vec vsin_or_cos(vec x, bool cosine)
+{
+    ivec reduced = vabs(x) <= LARGEST_REDUCED_ANGLE;
+    vec y = vsin_turned(vkeep(reduced, x), cosine ? 1 : 0);
+    if (vtotal(vkeep(~reduced, splat(1))) == 0)
+        return y;
+    for (int i = 0; i < LANES; i++)
+        if (!reduced[i])
+            y[i] = cosine ? cosf(x[i]) : sinf(x[i]);
+    return y;
+}
+
+INLINE vec vsin(vec x)
+{
+    return vsin_or_cos(x, false);
+}
+
+INLINE vec vcos(vec x)
+{
+    return vsin_or_cos(x, true);
+}
+
 /* Near 0 the exponential form cancels, so the Taylor series takes over. */
 INLINE vec vtanh(vec x)
 {

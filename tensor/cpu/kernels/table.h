@@ -13,6 +13,7 @@
 /* A function of one value, whose gradient is found from its input x or from its result y. */
 #define UNARY_OF_X(fn, its_grad) {.value = (fn), .grad = (its_grad)}
 #define UNARY_OF_Y(fn, its_grad) {.value = (fn), .grad = (its_grad), .grad_takes_result = true}
+#define PAIR_LOSS(fn) {.value = (fn), .grad = fn##_grad, .target_grad = fn##_target_grad}
 
 #define KERNEL_TABLE(table_name) {                                                         \
     .name = (table_name),                                                                  \
@@ -32,6 +33,14 @@
     .gelu_tanh = UNARY_OF_X(map_gelu_tanh, map_gelu_tanh_grad),                            \
     .silu = UNARY_OF_X(map_silu, map_silu_grad),                                           \
     .clamp = UNARY_OF_X(map_clamp, map_clamp_grad),                                        \
+    .sin = UNARY_OF_X(map_sin, map_sin_grad),                                              \
+    .cos = UNARY_OF_X(map_cos, map_cos_grad),                                              \
+    .softplus = UNARY_OF_X(map_softplus, map_softplus_grad),                               \
+    .log_sigmoid = UNARY_OF_X(map_log_sigmoid, map_log_sigmoid_grad),                      \
+    .exp_below_max = map_exp_below_max,                                                    \
+    .mse = PAIR_LOSS(map_mse), .huber = PAIR_LOSS(map_huber),                              \
+    .binary_cross_entropy = PAIR_LOSS(map_bce),                                            \
+    .min = sn_cpu_min, .causal_mask = sn_cpu_causal_mask,                                  \
     .gemm = gemm,                                                                          \
     .sum = sum, .max = sn_cpu_max, .cumsum = sn_cpu_cumsum,                                \
     .gather = sn_cpu_gather, .scatter_add = sn_cpu_scatter_add,                            \
