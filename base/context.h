@@ -48,8 +48,9 @@ struct sn_ctx {
     sn_pulse_listener pulse;
 
     bool recording;
-    uint64_t clock;         /* numbers the nodes and the backward passes */
-    struct sn_trace *trace; /* set while a function runs that will be recomputed */
+    uint64_t clock;               /* numbers the nodes and the backward passes */
+    struct sn_trace *trace;       /* set while a function runs that will be recomputed */
+    const struct sn_hooks *hooks; /* or NULL */
 };
 
 /* Tells whoever runs a long pass through a model which share of it is done. They may raise an

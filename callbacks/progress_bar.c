@@ -32,6 +32,7 @@ typedef struct progress_bar {
     double began_at; /* this fit */
     int64_t first_step;
     double shown_at;
+    int64_t told_warnings;
     double speed; /* smoothed, in tokens per second */
 
     /* While a streamed step or validation is at work: its name, and the share that is done. */
@@ -113,6 +114,10 @@ static const char *status_text(sn_ctx *cx, const progress_bar *bar, const sn_tra
     if (!status)
         return "";
     add_piece(cx, status, room, steps_text(cx, trainer));
+    const sn_dict *warnings = sn_trainer_warnings(trainer);
+    for (int64_t i = 0; i < sn_dict_count(warnings); i++)
+        add_piece(cx, status, room,
+                  sn_format(cx, "%s!", sn_printable(cx, sn_dict_name(warnings, i))));
     if (bar->working)
         add_piece(cx, status, room,
                   sn_format(cx, "%s %2.0f%%", sn_printable(cx, bar->working), 100 * bar->done));
@@ -174,8 +179,23 @@ static void redraw(sn_ctx *cx, const progress_bar *bar, const sn_trainer *traine
     fprintf(bar->stream, "\r%s%s" SN_CLEAR_TO_END "%s", drawn, status, final ? "\n" : "\r");
 }
 
+/* Each gets a line of its own, once in a fit. */
+static void tell_new_warnings(sn_ctx *cx, progress_bar *bar, const sn_trainer *trainer)
+{
+    const sn_dict *warnings = sn_trainer_warnings(trainer);
+    const char *clear = sn_terminal_width(bar->stream) > 0 ? SN_CLEAR_TO_END : "";
+    for (int64_t i = bar->told_warnings; i < sn_dict_count(warnings); i++) {
+        const char *name = sn_dict_name(warnings, i);
+        const char *line = sn_format(cx, "%s: %s", name, sn_dict_text(cx, warnings, name));
+        fprintf(bar->stream, "%s%s\n", sn_printable(cx, line), clear);
+        fflush(bar->stream);
+    }
+    bar->told_warnings = sn_dict_count(warnings);
+}
+
 static void show_if_due(sn_ctx *cx, progress_bar *bar, const sn_trainer *trainer)
 {
+    tell_new_warnings(cx, bar, trainer);
     bool final = sn_trainer_progress(trainer, SN_PROGRESS_STOPPING);
     if (!final && sn_seconds() - bar->shown_at < bar->interval)
         return;
@@ -212,6 +232,7 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
     case SN_EVENT_FIT_BEGIN:
         bar->began_at = sn_seconds();
         bar->shown_at = -INFINITY;
+        bar->told_warnings = 0;
         bar->first_step = sn_step_of(trainer);
         break;
     case SN_EVENT_STEP_END: update_speed(cx, bar, trainer); break;

@@ -49,23 +49,30 @@ static void print_verdict(sn_ctx *cx, const sn_dict *probe)
         extent = sn_format(cx, "all %s", extent);
     double leak = sn_dict_real(cx, probe, "max_leak");
     if (isnan(leak))
-        printf("not proved causal: the gradient is NaN\n");
-    else if (leak == 0)
-        printf("causal: no output depends on a later input (%s probed)\n", extent);
-    else
-        printf("leak: output %s depends on input %s; the largest leak is %.3g (%s probed)\n",
-               value_text(cx, probe, "leak_output"), value_text(cx, probe, "leak_input"), leak,
+        printf("not proved causal: an output or a gradient is NaN\n");
+    else if (!sn_dict_kind(probe, "message"))
+        printf("causal: no output depends on a later input, or on another row (%s probed)\n",
                extent);
+    else if (leak == 0)
+        printf("leak: %s; it has no gradient (%s probed)\n", sn_dict_text(cx, probe, "message"),
+               extent);
+    else
+        printf("leak: %s; the largest leak is %.3g (%s probed)\n",
+               sn_dict_text(cx, probe, "message"), leak, extent);
 }
 
 static void print_as_json(sn_ctx *cx, const sn_dict *probe, bool causal)
 {
     const char *const *numbers =
-        SN_NAMES("max_leak", "leak_output", "leak_input", "length", "probed");
+        SN_NAMES("max_leak", "change", "leak_output", "leak_input", "length", "probed");
     json_t *result = new_result(cx);
     sn_json_set(cx, result, "causal", json_boolean(causal));
     for (const char *const *key = numbers; *key; key++)
         put_number(cx, result, *key, number_or_nan(cx, probe, *key));
+    json_t *module = json_null();
+    if (sn_dict_kind(probe, "module"))
+        module = sn_json_string(cx, sn_dict_text(cx, probe, "module"));
+    sn_json_set(cx, result, "module", module);
     print_json(cx, result);
 }
 
@@ -73,7 +80,7 @@ static void check_length(sn_ctx *cx, args *call, sn_module *model)
 {
     const causality_options *options = call->options;
     const sn_dict *config = sn_module_config(cx, model);
-    int64_t longest = sn_dict_kind(config, "seq") ? sn_dict_int(cx, config, "seq") : 0;
+    int64_t longest = sn_dict_kind(config, "seq") ? sn_lm_max_length(cx, model) : 0;
     if (longest > 0 && options->seq > longest)
         misuse(cx, call, "--seq is %" PRId64 ", but the model takes at most %s", options->seq,
                sn_counted(cx, longest, "position"));
@@ -100,6 +107,8 @@ static int run(sn_ctx *cx, args *call)
         return EXIT_FAILED;
 
     bool causal = sn_dict_int(cx, probe, "causal") != 0;
+    if (sn_dict_kind(probe, "caveat"))
+        sn_notice(cx, "note: %s", sn_dict_text(cx, probe, "caveat"));
     if (draws)
         draw_influence(cx, sn_dict_tensor(cx, probe, "influence"));
     if (call->json)

@@ -1,6 +1,7 @@
 /* The tree: making modules, finding them, and running them. */
 #include "nn/module.h"
 
+#include "autograd/hooks.h"
 #include "base/hash.h"
 
 #include <string.h>
@@ -233,5 +234,7 @@ sn_tensor *sn_forward_sized(sn_ctx *cx, sn_module *module, sn_tensor *x,
     if (!y)
         sn_fail(cx, SN_ERR_STATE, "the forward function returned NULL");
     sn_locate_error(cx, module);
+    if (sn_ok(cx) && cx->hooks && cx->hooks->after_forward)
+        y = cx->hooks->after_forward(cx, cx->hooks->state, module, x, &passed, y);
     return sn_scope_keep(cx, scope, y);
 }

@@ -20,6 +20,7 @@ static void destroy_trainer(void *object)
     sn_release(t->params);
     sn_release(t->metrics);
     sn_release(t->latest);
+    sn_release(t->warnings);
     sn_release(t->grad_norms);
     sn_list_clear(&t->callbacks);
     sn_list_clear(&t->evaluators);
@@ -95,6 +96,7 @@ sn_trainer *sn_trainer_new_sized(sn_ctx *cx, const sn_trainer_opts *opts, size_t
     t->params = sn_retain(sn_module_params(cx, o.model));
     t->metrics = sn_retain(sn_dict_new(cx));
     t->latest = sn_retain(sn_dict_new(cx));
+    t->warnings = sn_retain(sn_dict_new(cx));
     if (o.val)
         sn_trainer_add_evaluator(cx, t, "val", o.val);
     return sn_ok(cx) ? t : NULL;
@@ -222,6 +224,16 @@ const sn_dict *sn_trainer_latest(const sn_trainer *trainer)
     return trainer ? trainer->latest : NULL;
 }
 
+sn_data *sn_trainer_data(const sn_trainer *trainer)
+{
+    return trainer ? trainer->opts.data : NULL;
+}
+
+const sn_dict *sn_trainer_warnings(const sn_trainer *trainer)
+{
+    return trainer ? trainer->warnings : NULL;
+}
+
 const char *sn_trainer_resumed_from(const sn_trainer *trainer)
 {
     return trainer ? trainer->resumed_from : NULL;
@@ -245,6 +257,13 @@ void sn_log_results(sn_ctx *cx, sn_trainer *t, const char *name, const sn_dict *
         const char *metric = sn_format(cx, "%s/%s", name, result);
         sn_trainer_log(cx, t, metric, sn_dict_real(cx, results, result));
     }
+}
+
+sn_status sn_trainer_warn(sn_ctx *cx, sn_trainer *trainer, const char *name, const char *text)
+{
+    if (!sn_check_trainer(cx, "warn", trainer))
+        return sn_error(cx);
+    return sn_dict_set_text(cx, trainer->warnings, name, text);
 }
 
 void sn_trainer_request(sn_trainer *trainer, sn_request request)

@@ -72,6 +72,7 @@ struct sn_trainer {
     sn_dict *metrics;   /* of this step */
     sn_dict *latest;    /* the newest value of every metric */
     sn_dict *grad_norms;
+    sn_dict *warnings;
     int64_t peak_activation_bytes;
     int64_t tracked_count; /* of `params`, when the optimizer was last checked */
     atomic_uint requests;  /* bits of sn_request */

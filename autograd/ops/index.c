@@ -1,4 +1,5 @@
 /* Picking elements or rows by index:  y = x[index],  dx[index] += dy */
+#include "autograd/hooks.h"
 #include "autograd/ops/ops.h"
 
 sn_tensor *sn_checked_index(sn_ctx *cx, const char *op, const char *noun, sn_tensor *index,
@@ -78,5 +79,8 @@ sn_tensor *sn_embedding(sn_ctx *cx, sn_tensor *table, sn_tensor *ids)
     if (!sn_check_range(cx, "embedding", "the rank of ids", ids->shape.rank, 0, SN_MAX_RANK - 1))
         return NULL;
     sn_dims shape = sn_append_axis(ids->shape, table->shape.at[1]);
-    return pick(cx, "embedding", table, 0, ids, shape, true);
+    sn_tensor *y = pick(cx, "embedding", table, 0, ids, shape, true);
+    if (y && cx->hooks && cx->hooks->after_embedding)
+        return cx->hooks->after_embedding(cx, cx->hooks->state, ids, y);
+    return y;
 }

@@ -3,6 +3,7 @@
 
 #include "base/os.h"
 #include "base/quota.h"
+#include "base/utf8.h"
 
 #include <math.h>
 
@@ -10,6 +11,14 @@
 static double measured_or_nan(int64_t bytes)
 {
     return bytes > 0 ? (double)bytes : NAN;
+}
+
+/* What the causality monitor has found, or NULL. */
+static const char *leak_of(sn_ctx *cx, const sn_trainer *trainer)
+{
+    const sn_dict *warnings = sn_trainer_warnings(trainer);
+    return sn_dict_kind(warnings, SN_LEAK_WARNING) ? sn_dict_text(cx, warnings, SN_LEAK_WARNING)
+                                                   : NULL;
 }
 
 static void print_as_json(sn_ctx *cx, const sn_trainer *trainer, bool finished, double seconds)
@@ -25,6 +34,8 @@ static void print_as_json(sn_ctx *cx, const sn_trainer *trainer, bool finished, 
     put_number(cx, result, "peak_activation_bytes", measured_or_nan(activation_bytes));
     put_number(cx, result, "peak_memory_bytes", measured_or_nan(sn_peak_resident_bytes()));
     put_number(cx, result, "parameters", (double)sn_module_size(cx, sn_trainer_model(trainer)));
+    const char *leak = leak_of(cx, trainer);
+    sn_json_set(cx, result, "leak", leak ? sn_json_string(cx, leak) : json_null());
     print_json(cx, result);
 }
 
@@ -39,6 +50,8 @@ static void print_summary(sn_ctx *cx, const sn_trainer *trainer, double seconds)
     if (!isnan(val_loss))
         printf(", validation loss %.4f", val_loss);
     printf(", in %.1f s\n", seconds);
+    if (leak_of(cx, trainer))
+        printf("leak: %s\n", sn_printable(cx, leak_of(cx, trainer)));
 }
 
 static int train(sn_ctx *cx, const args *call, sn_run *run, double began)

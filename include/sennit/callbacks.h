@@ -11,28 +11,46 @@ SN_BEGIN_DECLS
 /* Causality */
 
 typedef struct sn_causality_opts {
-    /* The module gets noise [1, length, width]. The default is the "width" in its config, which
-     * Sennit's models take in place of their embedding. */
+    /* The module gets noise [B, length, width]; or see `vocab` and `input`. With none of the three,
+     * it is the "width" in its config, which Sennit's models take in place of their embedding, or
+     * else its "vocab". Failing those, the monitor takes the "inputs" of the training data. */
     int64_t width;
 
-    /* Default: 4 * window + 1, or 33 without a window, or the model's length if less.
-     */
+    /* Default: 4 * window + 1, or 33 without a window, or the model's length if less; or that of
+     * `input`. */
     int64_t length;
 
     uint64_t seed;
     int64_t every; /* for the monitor; default: at the end of each epoch and of the schedule */
     bool stop;     /* for the monitor: stop the run at a leak */
     bool matrix;   /* for the probe: also return "influence" */
+
+    int64_t vocab; /* the module gets random ids below this, i32 [B, length] */
+    sn_tensor
+        *input; /* it gets this batch, f32 or i32 [B, T, ...], and its tokens in other orders */
+
+    /* The change of an output, over the largest of its channel, that may be rounding. Default 1e-4;
+     * SN_ZERO asks for equal values. */
+    double tolerance;
+
+    bool *stopped; /* for the monitor, with `stop`: set when it stops the run */
 } sn_causality_opts;
 
-/* Takes the gradient of each output position with respect to the input, and returns:
- *   "causal"       1 if no output depends on a later input and no gradient is NaN, else 0
- *   "max_leak"     the largest of "leaks"
+/* Takes the gradient of each output position with respect to the input. Then, in evaluation and in
+ * training mode, it changes later inputs and other rows, and compares the outputs. It returns:
+ *   "causal"       1 if it found no leak, and "max_leak" is not NaN; else 0
+ *   "max_leak"     the largest of "leaks", or NaN
  *   "leaks"        f64 [L]: for each output, its mean absolute gradient over the later inputs
- *   "leak_output", "leak_input"    the first pair that leaks, if there is one
- *   "length"       L
- *   "probed"       how many outputs were probed: beyond 512 a sample, whose others leak 0
- *   "influence"    f64 [L, L]: the mean absolute gradient of each output (row) for each input
+ *   "change"       the first change that an output should not have made, as `tolerance` counts, or
+ * 0 "length"       L "probed"       how many outputs were probed: beyond 512 a sample, whose others
+ * leak 0 "influence"    f64 [L, L]: the mean absolute gradient of each output (row) for each input
+ *   "caveat"       text, if it is causal but something could not be looked at
+ * and if there is a leak:
+ *   "leak_output", "leak_input"    the first pair of positions
+ *   "leak_between_rows"            1 if the input is in another row of the batch
+ *   "leak_in_training"             1 if it shows only in training mode
+ *   "module"       the path of the innermost module that leaks; "" for the probed one itself
+ *   "message"      all that in words
  *
  * It changes no gradient, mode or random state. */
 SN_API sn_dict *sn_causality_probe_sized(sn_ctx *cx, sn_module *module,
@@ -43,7 +61,10 @@ static inline sn_dict *sn_causality_probe(sn_ctx *cx, sn_module *module,
     return sn_causality_probe_sized(cx, module, opts, sizeof *opts);
 }
 
-/* Logs the probe's result as "stats/causality_max", "stats/causality_0" and so on. */
+#define SN_LEAK_WARNING "leak"
+
+/* Logs the probe's result as "stats/causality_max", "stats/causality_change" and so on. The run's
+ * first leak becomes its warning SN_LEAK_WARNING; see sn_trainer_warnings(). */
 SN_API sn_callback *sn_causality_monitor_new_sized(sn_ctx *cx, const sn_causality_opts *opts,
                                                    size_t size);
 static inline sn_callback *sn_causality_monitor_new(sn_ctx *cx, const sn_causality_opts *opts)

@@ -170,10 +170,13 @@ typedef enum sn_progress {
 
 SN_API int64_t sn_trainer_progress(const sn_trainer *trainer, sn_progress what);
 SN_API sn_module *sn_trainer_model(const sn_trainer *trainer);
+SN_API sn_data *sn_trainer_data(const sn_trainer *trainer);
 SN_API const sn_dict *sn_trainer_params(const sn_trainer *trainer);    /* see sn_module_params() */
 SN_API const sn_dict *sn_trainer_metrics(const sn_trainer *trainer);   /* of this step */
 SN_API const sn_dict *sn_trainer_latest(const sn_trainer *trainer);    /* each one's newest value */
 SN_API const char *sn_trainer_resumed_from(const sn_trainer *trainer); /* a file, or NULL */
+
+SN_API const sn_dict *sn_trainer_warnings(const sn_trainer *trainer); /* texts, by name */
 
 /* sn_grad_norms() as the latest update found them, before clipping; borrowed. NULL at first. */
 SN_API const sn_dict *sn_trainer_grad_norms(const sn_trainer *trainer);
@@ -181,6 +184,11 @@ SN_API const sn_dict *sn_trainer_grad_norms(const sn_trainer *trainer);
 /* Acting on a run. Outside a fit, asking for a save or a folder is SN_ERR_STATE. */
 
 SN_API sn_status sn_trainer_log(sn_ctx *cx, sn_trainer *trainer, const char *name, double value);
+
+/* Notes something that puts the whole run in doubt, under a short name. The progress bar prints it,
+ * and shows its name from then on. */
+SN_API sn_status sn_trainer_warn(sn_ctx *cx, sn_trainer *trainer, const char *name,
+                                 const char *text);
 
 typedef enum sn_request {
     SN_REQUEST_STOP = 1,

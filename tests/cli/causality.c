@@ -17,7 +17,7 @@ TEST(the_classic_linformer_fails_and_its_matrix_is_full_of_leaks)
 {
     outcome result = sennit("causality " CLASSIC " --matrix");
     expect_exit(result, EXIT_LEAKS);
-    expect_text(result.out, "output 0 depends on input 1");
+    expect_text(result.out, "output 0 depends on input 1, in encoder.blocks.0.attn;");
     expect(count_of(result.out, "XX") > 500);
 }
 
@@ -25,4 +25,10 @@ TEST(the_json_says_that_the_classic_linformer_is_not_causal)
 {
     outcome result = sennit("causality " CLASSIC " --seq 5 --json");
     expect_text_is(field(result, "causal"), "false");
+}
+
+TEST(the_json_names_the_module_that_leaks)
+{
+    expect_text(field(sennit("causality " CLASSIC " --seq 5 --json"), "module"), "blocks.0.attn");
+    expect_text_is(field(sennit("causality " CAUSAL " --seq 5 --json"), "module"), "null");
 }

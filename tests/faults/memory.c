@@ -343,6 +343,34 @@ TEST(in_the_causality_probe)
 
 /* Text */
 
+static sn_tensor *detached_mean(sn_ctx *c, void *state, sn_module *self, sn_tensor *x,
+                                const sn_forward_opts *opts)
+{
+    (void)state, (void)self, (void)opts;
+    return sn_add(c, x, sn_detach(c, sn_mean(c, x, SN_DIMS(1), true)));
+}
+
+static sn_module *leaky_model_of_ids(sn_ctx *c)
+{
+    sn_module *model = sn_sequential_new(c, NULL, NULL);
+    sn_embedding_layer_new(c, model, "tokens", &(sn_embedding_layer_opts){.vocab = 5, .width = 2});
+    sn_module_new(c, model, "mean", &(sn_module_class){.forward = detached_mean}, NULL);
+    return model;
+}
+
+static double locate_leak(sn_ctx *c, sn_module *model)
+{
+    const sn_dict *result =
+        sn_causality_probe(c, model, &(sn_causality_opts){.vocab = 5, .length = 3});
+    const char *message = sn_dict_text(c, result, "message");
+    return message ? (double)strlen(message) : 0;
+}
+
+TEST(in_finding_and_locating_a_leak)
+{
+    fail_each_allocation(leaky_model_of_ids, locate_leak);
+}
+
 static sn_module *llama(sn_ctx *c)
 {
     return sn_lm_open(c, "tests/fixtures/hub/llama", NULL);
