@@ -122,7 +122,7 @@ void parse_args(sn_ctx *cx, args *call, int count, char **words)
 {
     const command *which = call->command;
     call->options = sn_alloc(cx, which->options_size, NULL);
-    int operands = 0;
+    call->operands = sn_array(cx, count + 1, sizeof *call->operands);
     bool flags_ended = false;
     int next = 0;
     while (next < count && sn_ok(cx)) {
@@ -133,14 +133,14 @@ void parse_args(sn_ctx *cx, args *call, int count, char **words)
             flags_ended = true;
         else if (is_flag)
             taken = parse_flag(cx, call, word, words[next + 1]);
-        else if (operands < which->max_operands)
-            call->operands[operands++] = word;
+        else if (call->operand_count < which->max_operands)
+            call->operands[call->operand_count++] = word;
         else
             misuse(cx, call, "\"%s\" is one argument too many; usage: sennit %s %s", word,
                    which->name, which->operands);
         next += taken;
     }
-    if (operands < which->min_operands && !call->help)
+    if (call->operand_count < which->min_operands && !call->help)
         misuse(cx, call, "an argument is missing; usage: sennit %s %s", which->name,
                which->operands);
 }

@@ -61,9 +61,11 @@ typedef struct flag {
 
 typedef struct args args;
 
+#define ANY_NUMBER INT32_MAX
+
 typedef struct command {
     const char *name, *operands, *summary, *example;
-    int min_operands, max_operands;
+    int min_operands, max_operands; /* the latter may be ANY_NUMBER */
     bool ranked;         /* all ranks of a launch take part; otherwise rank 0 runs it alone */
     const flag *flags;   /* they end with {0}; NULL if it has none of its own */
     size_t options_size; /* of the struct that they fill */
@@ -76,7 +78,8 @@ extern const command train_command, eval_command, generate_command, tokenize_com
 /* One invocation. Its strings are those of argv. */
 struct args {
     const command *command;
-    const char *operands[2];
+    const char **operands; /* [operand_count], and then NULL */
+    int operand_count;
     void *options; /* the command's own struct */
 
     /* The flags that every command has */
@@ -89,7 +92,7 @@ struct args {
 
 /* args.c */
 
-/* Fills `call`, whose command is set. The options live in the current scope. */
+/* Fills `call`, whose command is set. The options and operands live in the current scope. */
 void parse_args(sn_ctx *cx, args *call, int count, char **words);
 void print_help(sn_ctx *cx, const command *which);
 

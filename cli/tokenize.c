@@ -89,7 +89,7 @@ static int run(sn_ctx *cx, args *call)
         misuse(cx, call, "--out must end in .npy, by which a file of ids is known");
     if (!out && options->force)
         misuse(cx, call, "--force needs --out");
-    for (int i = 0; out && i < SN_LENGTH(call->operands); i++)
+    for (int i = 0; out && i < call->operand_count; i++)
         if (sn_same_file(out, call->operands[i]))
             misuse(cx, call, "--out %s would overwrite the input %s; choose another --out", out,
                    call->operands[i]);
