@@ -147,7 +147,7 @@ static void open_log(sn_ctx *cx, void *state, sn_trainer *trainer, int64_t step)
     log->trainer = trainer;
     sn_trainer_claim(cx, trainer, log->folder);
     SN_HOLD(log->file, NULL);
-    log->first_step = step + 1;
+    log->first_step = step > 0 ? step + 1 : 0; /* a fresh start replaces any step 0 too */
 }
 
 static void write_scalars(sn_ctx *cx, void *state, int64_t step, const sn_dict *metrics)

@@ -58,7 +58,10 @@ static void on_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_even
         stop_if_late(self, trainer);
         break;
     case SN_EVENT_WORKING: interrupt_if_late(self, trainer); break;
-    case SN_EVENT_LOG: stop_if_late(self, trainer); break;
+    case SN_EVENT_LOG:
+        if (sn_step_of(trainer) > 0) /* before that, a stop would save nothing */
+            stop_if_late(self, trainer);
+        break;
     case SN_EVENT_CHECKPOINT: end_lap(self, &self->longest_validation); break;
     case SN_EVENT_SAVED: end_lap(self, &self->longest_save); break;
     default: break;

@@ -1,4 +1,5 @@
-/* A callback that scores the model that a run tunes, and says so if the run never beats it. */
+/* A callback that scores the model that a run tunes, logs that as step 0, and says so if the run
+ * never beats it. */
 #include "run/run.h"
 
 #include "base/os.h"
@@ -41,6 +42,7 @@ static void score_base_model(sn_ctx *cx, baseline *state, sn_trainer *trainer)
     if (sn_take_interrupt(cx, trainer))
         return;
     state->base_loss = sn_dict_real(cx, results, "loss");
+    sn_log_step_zero(cx, trainer, "val", results);
     sn_run_say(cx, run,
                sn_format(cx, "the base model's validation loss is %.4f", state->base_loss));
 }

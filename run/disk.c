@@ -85,8 +85,10 @@ double sn_log_bytes(sn_ctx *cx, const sn_run *run)
         line += logged_bytes(fdiff_metrics);
     if (probes > 0)
         line += probe_metrics(run).count; /* empty cells of the CSV */
-    return fmin(lines, (double)opts->steps) * line + probes * logged_bytes(probe_metrics(run)) +
-           LOG_FILES * BLOCK_BYTES;
+    lines = fmin(lines, (double)opts->steps);
+    if (run->val && opts->init)
+        lines += 1; /* step 0 */
+    return lines * line + probes * logged_bytes(probe_metrics(run)) + LOG_FILES * BLOCK_BYTES;
 }
 
 /* One checkpoint */

@@ -63,6 +63,22 @@ static void validate(sn_ctx *cx, sn_trainer *t)
     }
 }
 
+void sn_log_step_zero(sn_ctx *cx, sn_trainer *t, const char *name, const sn_dict *scores)
+{
+    sn_dict *metrics = sn_dict_new(cx);
+    sn_dict_merge(cx, metrics, sn_format(cx, "%s/", name), without_counts(cx, scores));
+    SN_HOLD(t->step_zero, metrics);
+}
+
+static void emit_step_zero(sn_ctx *cx, sn_trainer *t)
+{
+    if (!t->step_zero)
+        return;
+    SN_HOLD(t->metrics, t->step_zero);
+    SN_HOLD(t->step_zero, NULL);
+    sn_emit(cx, t, SN_EVENT_LOG, NULL, NULL);
+}
+
 static bool should_stop(sn_ctx *cx, const sn_trainer *t)
 {
     if (t->step >= t->opts.steps)
@@ -193,6 +209,7 @@ sn_status sn_trainer_fit(sn_ctx *cx, sn_trainer *trainer)
     sn_agree_on_run(cx, trainer);
     trainer->first_step = trainer->step;
     sn_emit(cx, trainer, SN_EVENT_FIT_BEGIN, NULL, NULL);
+    emit_step_zero(cx, trainer);
     sn_write_saves(cx, trainer);
 
     sn_note_training(cx, trainer->opts.model);

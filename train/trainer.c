@@ -21,6 +21,7 @@ static void destroy_trainer(void *object)
     sn_release(t->metrics);
     sn_release(t->latest);
     sn_release(t->warnings);
+    sn_release(t->step_zero);
     sn_release(t->grad_norms);
     sn_list_clear(&t->callbacks);
     sn_list_clear(&t->evaluators);

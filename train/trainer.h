@@ -71,6 +71,7 @@ struct sn_trainer {
     int64_t first_step; /* at which this fit began */
     sn_dict *metrics;   /* of this step */
     sn_dict *latest;    /* the newest value of every metric */
+    sn_dict *step_zero; /* metrics that wait for the loggers to open, or NULL */
     sn_dict *grad_norms;
     sn_dict *warnings;
     int64_t peak_activation_bytes;
@@ -113,6 +114,13 @@ static inline bool sn_is_lead_rank(const sn_ctx *cx)
 {
     return sn_rank(cx, SN_GROUP_WORLD) == 0;
 }
+
+/* fit.c */
+
+/* During SN_EVENT_FIT_BEGIN at step 0: has a result of sn_evaluate() logged as that step's
+ * "<name>/<result>", once every callback has begun. That is one SN_EVENT_LOG and no validation, so
+ * nothing is ranked by it, and it is not among the latest metrics. Every rank calls it. */
+void sn_log_step_zero(sn_ctx *cx, sn_trainer *t, const char *name, const sn_dict *scores);
 
 /* callback.c */
 

@@ -92,6 +92,18 @@ TEST(a_run_starts_as_one_process_would_and_resumes_on_any_layout)
     expect_text(probed.out, "causal: no output");
 }
 
+#define TUNE "train @text --init " GPT2 " --seq 16 --batch 4 --steps 3 --log-every 1 --out "
+
+TEST(the_base_score_is_logged_once_on_any_layout)
+{
+    write_corpus("text", 3000);
+    expect_success(mpirun("-np 4 " SENNIT TUNE "@run --tensor-parallel 2 --stop-after 1"));
+    expect_success(mpirun("-np 2 " SENNIT TUNE "@run --resume"));
+    const char *log = timeless_log(scratch("run"));
+    expect(sn_starts_with(log, "{\"step\":0,"));
+    expect(count_of(log, "\n") == 4);
+}
+
 static void await_file(const char *name)
 {
     const int max_milliseconds = 60000;
