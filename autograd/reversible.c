@@ -3,7 +3,7 @@
  * A sum of floats cannot be undone. So each stream is kept in doubles, on a grid where sums are
  * exact, and the branches see it rounded to floats. The rounding passes gradients straight through.
  *
- * Without rebuilding, the floats are tracked like any sum. With it, the whole stack is one node
+ * Without rebuilding, the floats are tracked like any sum. With it, a run of branches is one node
  * that keeps only the final streams, and its rule undoes one branch at a time. */
 #include "autograd/reversible.h"
 
@@ -19,6 +19,12 @@ typedef struct stream {
     sn_tensor *exact; /* f64, contiguous, shaped like x */
     sn_tensor *value; /* the same as f32; the stream holds a reference to it */
 } stream;
+
+/* An object, which also holds a reference to each `exact`. */
+struct sn_streams {
+    stream at[STREAMS];
+    bool are_saved; /* a node has the `exact` tensors, so they must not change */
+};
 
 /* The stream that branch n adds to. */
 static int64_t target_of(int64_t n)
@@ -60,22 +66,59 @@ static void start_streams_backward(sn_ctx *cx, sn_node *node)
     sn_node_give(cx, node, 0, dx);
 }
 
-/* Sets both streams to x. They are tracked only if `record` is set. */
-static void start_streams(sn_ctx *cx, stream *streams, sn_tensor *x, bool record)
+static void destroy_streams(void *object)
+{
+    sn_streams *streams = object;
+    for (int i = 0; i < STREAMS; i++) {
+        sn_release(streams->at[i].exact);
+        sn_release(streams->at[i].value);
+    }
+}
+
+sn_streams *sn_streams_new(sn_ctx *cx, sn_tensor *x)
 {
     static const sn_op op = {.name = "reversible input", .backward = start_streams_backward};
-    for (int i = 0; i < STREAMS; i++)
-        streams[i].exact = sn_empty(cx, SN_F64, x->shape);
+    if (!SN_FLOAT(cx, "reversible", x))
+        return NULL;
+    sn_streams *streams = sn_alloc(cx, sizeof *streams, destroy_streams);
+    if (!streams)
+        return NULL;
 
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *values[STREAMS];
+    for (int i = 0; i < STREAMS; i++) {
+        streams->at[i].exact = sn_retain(sn_empty(cx, SN_F64, x->shape));
+        values[i] = grid_add(cx, streams->at[i].exact, NULL, x, 1);
+    }
+    sn_record_many(cx, &op, values, STREAMS, SN_TENSORS(x), SN_NO_TENSORS, NULL);
     for (int i = 0; i < STREAMS; i++)
-        values[i] = grid_add(cx, streams[i].exact, NULL, x, 1);
-    sn_tensor *input = record ? x : NULL;
-    sn_record_many(cx, &op, values, STREAMS, SN_TENSORS(input), SN_NO_TENSORS, NULL);
-    for (int i = 0; i < STREAMS; i++)
-        SN_HOLD(streams[i].value, values[i]);
+        streams->at[i].value = sn_retain(values[i]);
     sn_scope_close(cx, scope);
+    return sn_ok(cx) ? streams : NULL;
+}
+
+sn_tensor *sn_streams_mean(sn_ctx *cx, const sn_streams *streams)
+{
+    if (!sn_ok(cx))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    sn_tensor *sum = sn_add(cx, streams->at[A].value, streams->at[B].value);
+    return sn_scope_keep(cx, scope, sn_scale(cx, sum, 0.5));
+}
+
+/* Leaves the `exact` tensors to the node that saved them, if there is one, and takes copies. */
+static bool make_writable(sn_ctx *cx, sn_streams *streams)
+{
+    if (!sn_ok(cx) || !streams->are_saved)
+        return sn_ok(cx);
+    sn_scope scope = sn_scope_open(cx);
+    for (int i = 0; i < STREAMS; i++) {
+        sn_tensor *copy = sn_copy_as(cx, streams->at[i].exact, SN_F64);
+        SN_HOLD(streams->at[i].exact, copy);
+    }
+    sn_scope_close(cx, scope);
+    streams->are_saved = false;
+    return sn_ok(cx);
 }
 
 /* target += result, so both get the gradient of the sum */
@@ -94,6 +137,16 @@ static void add_to_stream(sn_ctx *cx, stream *target, sn_tensor *result)
     sn_tensor *sum = grid_add(cx, target->exact, target->exact, result, 1);
     sum = sn_record(cx, &op, sum, SN_TENSORS(target->value, result), SN_NO_TENSORS, NULL);
     SN_HOLD(target->value, sum);
+}
+
+void sn_shift_streams(sn_ctx *cx, sn_streams *streams, sn_tensor *delta)
+{
+    if (!make_writable(cx, streams))
+        return;
+    sn_scope scope = sn_scope_open(cx);
+    for (int i = 0; i < STREAMS; i++)
+        add_to_stream(cx, &streams->at[i], delta);
+    sn_scope_close(cx, scope);
 }
 
 /* random_states: [branch_count] or NULL; receives the random state before each branch. */
@@ -115,7 +168,8 @@ static void run_branches(sn_ctx *cx, const sn_reversible *stack, stream *streams
 /* Rebuilding */
 
 /* The node saves these, then the watched tensors, and then the tracked ones that the branches used.
- * Its inputs are the same list, with x in the first place. Its outputs are the two streams. */
+ * Its inputs are the same list, with the first streams in place of the final ones. Its outputs are
+ * the final streams. */
 enum {
     SAVED_EXACT_A = A,
     SAVED_EXACT_B = B,
@@ -199,16 +253,16 @@ static void rebuild_backward(sn_ctx *cx, sn_node *node)
         undo_branch(cx, node, n, streams, grads);
     }
 
-    sn_give_map(cx, node, 0, cx->kernels->add, SN_TENSORS(grads[A], grads[B]));
     for (int i = 0; i < STREAMS; i++) {
+        sn_node_give(cx, node, i, grads[i]);
         sn_release(streams[i].value);
         sn_release(grads[i]);
     }
 }
 
-/* Makes the streams the outputs of one node. */
-static void record_stack(sn_ctx *cx, const sn_reversible *stack, sn_tensor *x, stream *streams,
-                         sn_tensors saved, sn_mode mode)
+/* Makes the streams the outputs of one node. before: [STREAMS], their values before the run. */
+static void record_stack(sn_ctx *cx, const sn_reversible *stack, sn_tensor *const *before,
+                         stream *streams, sn_tensors saved, sn_mode mode)
 {
     static const sn_op op = {.name = "reversible stack",
                              .backward = rebuild_backward,
@@ -216,9 +270,8 @@ static void record_stack(sn_ctx *cx, const sn_reversible *stack, sn_tensor *x, s
     sn_tensor **inputs = sn_array(cx, saved.count, sizeof(sn_tensor *));
     if (!inputs)
         return;
-    inputs[0] = x;
-    for (int64_t i = 1; i < saved.count; i++)
-        inputs[i] = saved.at[i];
+    for (int64_t i = 0; i < saved.count; i++)
+        inputs[i] = i < STREAMS ? before[i] : saved.at[i];
 
     sn_tensors input_list = {.count = saved.count, .at = inputs};
     sn_tensor *values[STREAMS] = {streams[A].value, streams[B].value};
@@ -231,38 +284,40 @@ static void record_stack(sn_ctx *cx, const sn_reversible *stack, sn_tensor *x, s
         SN_HOLD(streams[i].value, values[i]);
 }
 
-/* Runs the stack under a trace that has begun, ends the trace, and records one node. */
-static void run_traced(sn_ctx *cx, const sn_reversible *stack, sn_tensor *x, stream *streams)
+/* Runs the branches under a trace that has begun, ends the trace, and records one node. */
+static void run_traced(sn_ctx *cx, const sn_reversible *stack, stream *streams)
 {
     sn_mode mode = cx->mode;
     sn_tensor *random_states = sn_empty(cx, SN_U64, SN_DIMS(stack->branch_count));
-    start_streams(cx, streams, x, false);
 
-    sn_trace_note(cx, cx->trace, streams[A].exact);
-    sn_trace_note(cx, cx->trace, streams[B].exact);
+    /* The branches get untracked aliases, or the trace would save the first streams. */
+    sn_tensor *before[STREAMS];
+    for (int i = 0; i < STREAMS; i++) {
+        before[i] = streams[i].value;
+        streams[i].value = sn_retain(sn_alias(cx, before[i]));
+        sn_trace_note(cx, cx->trace, streams[i].exact);
+    }
     sn_trace_note(cx, cx->trace, random_states);
     for (int64_t i = 0; i < stack->watched.count; i++)
         sn_trace_note(cx, cx->trace, stack->watched.at[i]);
     run_branches(cx, stack, streams, random_states ? random_states->data : NULL);
     sn_tensors saved = sn_trace_end(cx);
 
-    record_stack(cx, stack, x, streams, saved, mode);
+    record_stack(cx, stack, before, streams, saved, mode);
+    for (int i = 0; i < STREAMS; i++)
+        sn_release(before[i]);
 }
 
-sn_tensor *sn_run_reversible(sn_ctx *cx, const sn_reversible *stack, sn_tensor *x)
+void sn_run_branches(sn_ctx *cx, const sn_reversible *stack, sn_streams *streams)
 {
-    if (!SN_FLOAT(cx, "reversible", x))
-        return NULL;
-
-    stream streams[STREAMS] = {0};
+    if (!make_writable(cx, streams))
+        return;
+    sn_scope scope = sn_scope_open(cx);
     if (stack->rebuild && sn_trace_begin(cx)) {
-        run_traced(cx, stack, x, streams);
+        run_traced(cx, stack, streams->at);
+        streams->are_saved = true;
     } else {
-        start_streams(cx, streams, x, true);
-        run_branches(cx, stack, streams, NULL);
+        run_branches(cx, stack, streams->at, NULL);
     }
-    sn_tensor *y = sn_scale(cx, sn_add(cx, streams[A].value, streams[B].value), 0.5);
-    for (int i = 0; i < STREAMS; i++)
-        sn_release(streams[i].value);
-    return y;
+    sn_scope_close(cx, scope);
 }

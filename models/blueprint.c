@@ -154,7 +154,23 @@ static sn_blueprint *of_config(sn_ctx *cx, const sn_dict *config, sn_lm_open_opt
 
 sn_blueprint *sn_blueprint_of_config(sn_ctx *cx, const sn_dict *config)
 {
+    if (sn_dict_kind(config, SN_INSERTED_KEY))
+        return SN_REFUSE(
+            cx, SN_ERR_UNSUPPORTED,
+            "the config is that of a model with inserted layers, %s, which only its "
+            "program can make; for the stock model, remove the entry \"" SN_INSERTED_KEY
+            "\" from a copy",
+            sn_describe_entry(cx, config, SN_INSERTED_KEY));
     return of_config(cx, config, (sn_lm_open_opts){0});
+}
+
+#define OPEN_IT_THERE "the program that wrote it can open it with sn_module_load()"
+
+/* A checkpoint of release 1.0 shows a user's layer by its weights alone. */
+static void advise_on_extra_weights(sn_ctx *cx, const sn_dict *expected, const sn_dict *weights)
+{
+    if (sn_error(cx) == SN_ERR_STATE && sn_dict_count(weights) > sn_dict_count(expected))
+        sn_error_advise(cx, "if that was added to a stock model, " OPEN_IT_THERE);
 }
 
 sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_lm_open_opts opts)
@@ -162,9 +178,10 @@ sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *config = sn_dict_under(cx, content, SN_CONFIG_PREFIX);
     if (!sn_dict_kind(config, "arch") && !sn_dict_kind(config, "stack"))
-        sn_fail(cx, SN_ERR_FORMAT,
-                "it holds no language model; the program that wrote it can open it with "
-                "sn_module_load()");
+        sn_fail(cx, SN_ERR_FORMAT, "it holds no language model; " OPEN_IT_THERE);
+    if (sn_dict_kind(content, SN_ADDED_LAYER_KEY))
+        sn_fail(cx, SN_ERR_UNSUPPORTED, "its model has the added layer %s; " OPEN_IT_THERE,
+                sn_describe_entry(cx, content, SN_ADDED_LAYER_KEY));
     sn_blueprint *blueprint = of_config(cx, config, opts);
     sn_dict *weights = sn_dict_under(cx, content, SN_WEIGHTS_PREFIX);
     const sn_dict *expected = sn_module_params(cx, sn_lm_outline(cx, blueprint));
@@ -173,6 +190,8 @@ sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_
         const sn_dict *origin = sn_dict_under(cx, config, SN_ORIGIN_PREFIX); /* of these weights */
         sn_dict_merge(cx, blueprint->config, SN_ORIGIN_PREFIX, origin);
         sn_infer_trained_on(cx, blueprint->config, content);
+    } else if (expected) {
+        advise_on_extra_weights(cx, expected, weights);
     }
     return sn_scope_keep(cx, scope, blueprint);
 }

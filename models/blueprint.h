@@ -9,6 +9,9 @@
 #include "models/codec.h"
 #include "models/spec.h"
 
+/* The entry of a config that lists the layers of sn_lm_insert_layer(). No blueprint has them. */
+#define SN_INSERTED_KEY "inserted"
+
 /* An object, which keeps its parts. */
 typedef struct sn_blueprint {
     sn_spec *spec;

@@ -23,13 +23,16 @@ static sn_module *add_block(sn_ctx *cx, sn_source source, sn_module *blocks, int
     if (layer->has_cross)
         sn_attention_build(cx, source, block, "cross", &layer->cross, NULL);
     sn_mlp_build(cx, source, block, "mlp", &layer->mlp);
+    if (block)
+        block->complete = true;
     sn_scope_close(cx, scope);
     return attention;
 }
 
 sn_body sn_body_build(sn_ctx *cx, sn_source source, sn_module *owner, const sn_body_spec *spec)
 {
-    sn_body body = {.width = spec->width, .embedding = spec->embedding};
+    sn_body body = {
+        .width = spec->width, .layer_count = spec->layer_count, .embedding = spec->embedding};
     if (!sn_has_bounded_state(spec) || sn_has_positional_weights(spec))
         body.max_length = spec->embedding.seq;
     if (spec->embedding.vocab > 0) {
@@ -45,6 +48,8 @@ sn_body sn_body_build(sn_ctx *cx, sn_source source, sn_module *owner, const sn_b
     sn_module *attention = NULL;
     for (int64_t i = 0; i < spec->layer_count && sn_ok(cx); i++)
         attention = add_block(cx, source, body.blocks, spec->width, &spec->layers[i], attention);
+    if (body.blocks)
+        body.blocks->complete = true;
     return body;
 }
 
@@ -119,22 +124,64 @@ bool sn_check_body_input(sn_ctx *cx, const sn_body *body, const sn_tensor *x)
     return sn_ok(cx);
 }
 
-sn_tensor *sn_body_forward(sn_ctx *cx, const sn_body *body, sn_tensor *x,
+/* A cache gives each layer only the new positions, and a user's layer may need the earlier ones. */
+static bool begin_decoding(sn_ctx *cx, const sn_body *body, const sn_tensor *x,
                            const sn_forward_opts *opts)
+{
+    const char *added = sn_added_layer(cx, body->blocks);
+    return SN_CHECK(cx, !added, SN_ERR_UNSUPPORTED,
+                    "cache: a KV cache holds nothing for the added layer \"blocks.%s\"; give the "
+                    "model whole sequences, as sn_generate() does",
+                    added) &&
+           sn_cache_begin(cx, opts->cache, body, x, opts->mask, body->max_length);
+}
+
+/* Runs the blocks on the embedding x, and fills `states`. */
+static sn_tensor *run_keeping_states(sn_ctx *cx, const sn_body *body, sn_tensor *x,
+                                     const sn_forward_opts *opts, sn_tensor **states)
+{
+    sn_module *blocks = body->blocks;
+    sn_tensor **outputs = sn_array(cx, blocks->child_count, sizeof(sn_tensor *));
+    if (!outputs)
+        return NULL;
+    sn_tensor *y = blocks->stack == SN_REVERSIBLE_STACK
+                       ? sn_run_reversible_stack(cx, blocks, x, opts, outputs)
+                       : sn_run_plain_stack(cx, blocks, x, opts, outputs);
+    sn_locate_error(cx, blocks);
+
+    states[0] = x;
+    int64_t filled = 1;
+    for (int64_t i = 0; filled < body->layer_count; i++)
+        if (!blocks->children[i].added)
+            states[filled++] = outputs[i];
+    return y;
+}
+
+sn_tensor *sn_body_states(sn_ctx *cx, const sn_body *body, sn_tensor *x,
+                          const sn_forward_opts *opts, sn_tensor **states)
 {
     if (!sn_check_body_input(cx, body, x))
         return NULL;
     sn_cache *cache = opts ? opts->cache : NULL;
     bool decodes = cache && !cache->segment;
-    if (decodes && !sn_cache_begin(cx, cache, body, x, opts->mask, body->max_length))
+    if (decodes && !begin_decoding(cx, body, x, opts))
         return NULL;
 
-    sn_scope scope = sn_scope_open(cx);
     bool replaces_embedding = body->tokens && !takes_as_ids(body, x);
     if (!replaces_embedding)
         x = embed(cx, body, x, cache);
-    x = sn_forward(cx, body->blocks, x, opts);
+    if (states)
+        x = run_keeping_states(cx, body, x, opts, states);
+    else
+        x = sn_forward(cx, body->blocks, x, opts);
     if (decodes)
         sn_cache_end(cx, cache);
-    return sn_scope_keep(cx, scope, x);
+    return x;
+}
+
+sn_tensor *sn_body_forward(sn_ctx *cx, const sn_body *body, sn_tensor *x,
+                           const sn_forward_opts *opts)
+{
+    sn_scope scope = sn_scope_open(cx);
+    return sn_scope_keep(cx, scope, sn_body_states(cx, body, x, opts, NULL));
 }

@@ -6,12 +6,12 @@
 #include "models/spec.h"
 
 typedef struct sn_body {
-    int64_t width;
+    int64_t width, layer_count;
     sn_embedding_spec embedding;
     int64_t max_length;   /* of an input, or 0 if there is no limit */
     sn_module *tokens;    /* or NULL */
     sn_module *positions; /* the learned ones, or NULL */
-    sn_module *blocks;
+    sn_module *blocks;    /* a stack of the spec's layers, and of any that a user has added */
 } sn_body;
 
 /* Adds the children "tokens", "positions" and "blocks" to `owner`. */
@@ -22,5 +22,11 @@ bool sn_check_body_input(sn_ctx *cx, const sn_body *body, const sn_tensor *x);
 /* i32 ids [B, T], or f32 [B, T, width], to [B, T, width]. `opts` may be NULL. */
 sn_tensor *sn_body_forward(sn_ctx *cx, const sn_body *body, sn_tensor *x,
                            const sn_forward_opts *opts);
+
+/* The same, and unless it is NULL sets states[0] to the embedding and states[i] to the output of
+ * the spec's layer i - 1, for each layer but the last. states: [layer_count], in the current
+ * scope. With them, `opts` is required. */
+sn_tensor *sn_body_states(sn_ctx *cx, const sn_body *body, sn_tensor *x,
+                          const sn_forward_opts *opts, sn_tensor **states);
 
 #endif

@@ -36,8 +36,13 @@ static int64_t lowest_reached_layer(sn_ctx *cx, const sn_body *body)
     if (trains(cx, body->tokens) || trains(cx, body->positions))
         return 0;
     int64_t layer = 0;
-    while (layer < body->blocks->child_count && !trains(cx, body->blocks->children[layer].module))
-        layer++;
+    for (int64_t i = 0; i < body->blocks->child_count; i++) {
+        const sn_child *child = &body->blocks->children[i];
+        if (trains(cx, child->module))
+            break;
+        if (!child->added) /* the spec knows only the others */
+            layer++;
+    }
     return layer;
 }
 
@@ -183,10 +188,23 @@ static double joined_bytes(const sn_ctx *cx, const pass *p)
     return positions * (2 * widths.keys + widths.gates) * sizeof(float);
 }
 
+/* An inserted layer cuts a stack that rebuilds, and the run of blocks before it keeps its two
+ * streams in doubles. */
+static double cut_floats(const pass *p)
+{
+    const sn_module *blocks = p->lm->body.blocks;
+    double cuts = 0;
+    for (int64_t i = 1; i < blocks->child_count; i++)
+        if (blocks->children[i].inserted && !blocks->children[i - 1].inserted)
+            cuts++;
+    return p->mode == SN_MEMORY_REBUILD ? cuts * 4 * (double)p->lm->body.width : 0;
+}
+
 static void forecast_memory(sn_ctx *cx, const pass *p, sn_dict *costs)
 {
     const sn_body_spec *body = &p->lm->spec->body;
     activations floats = body_activations(cx, body, p->lowest, p->mode);
+    floats.kept += cut_floats(p);
     double kept = floats.kept * p->tokens * sizeof(float) + streamed_bytes(cx, p);
     double working = floats.working * p->tokens * sizeof(float) + joined_bytes(cx, p);
     double head = head_floats(p->lm, p->tokens) * sizeof(float);
@@ -231,6 +249,8 @@ sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_op
     if (!SN_READ_OPTS(cx, what, p.opts, opts, size) || !p.lm ||
         !sn_check_range(cx, what, "batch", p.opts.batch, 1, INT64_MAX) ||
         !sn_check_range(cx, what, "seq", p.opts.seq, 1, sn_lm_max_length(cx, model)))
+        return NULL;
+    if (model->activations == SN_MEMORY_STREAM && !sn_check_layers_can_stream(cx, model))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     p.mode = mode_of(p.lm);

@@ -1,4 +1,6 @@
-/* Generation: several prompts are continued together, a token at a time, through a KV cache. */
+/* Generation: several prompts are continued together, a token at a time, through a KV cache. A
+ * model that cannot use one is run on the whole window of each prompt, for every token. */
+#include <sennit/checkpoint.h>
 #include <sennit/generate.h>
 
 #include "base/hash.h"
@@ -13,7 +15,8 @@
 typedef struct sequence {
     int32_t *ids; /* the prompt, and what has been added to it */
     int64_t prompt_length, length, capacity;
-    int64_t cached; /* the cache has seen the ids before this one */
+    int64_t first; /* the model's window starts at this id */
+    int64_t seen;  /* the model has seen the ids before this one */
     bool ended;
 } sequence;
 
@@ -21,10 +24,10 @@ typedef struct generation {
     sn_generate_opts opts;
     sn_module *model;
     int64_t seq;       /* the most positions that the model takes */
-    int64_t piece;     /* the most that it is given at once */
+    int64_t piece;     /* the most that it is given at once, with a cache */
     int64_t known_ids; /* those from here on have no text, and are never chosen */
-    sn_cache *cache;
-    uint64_t key; /* of its random numbers */
+    sn_cache *cache;   /* or NULL */
+    uint64_t key;      /* of its random numbers */
     int64_t count;
     sequence sequences[];
 } generation;
@@ -40,19 +43,21 @@ static void destroy_generation(void *object)
 
 static int64_t count_unseen(const sequence *seq)
 {
-    return seq->ended ? 0 : seq->length - seq->cached;
+    return seq->ended ? 0 : seq->length - seq->seen;
 }
 
-/* If a row would outgrow the model, its cache starts over: from as much of a prompt as fits, or
+/* If a row would outgrow the model, its window starts over: from as much of a prompt as fits, or
  * later from half a window, so that this does not happen again with the next token. */
 static void slide_if_full(generation *gen, int64_t row)
 {
     sequence *seq = &gen->sequences[row];
-    if (gen->cache->lengths[row] + count_unseen(seq) <= gen->seq)
+    if (seq->ended || seq->length - seq->first <= gen->seq)
         return;
-    int64_t kept = seq->cached == 0 ? gen->seq : sn_ceil_div(gen->seq, 2);
-    seq->cached = seq->length - kept;
-    sn_cache_forget(gen->cache, row);
+    int64_t kept = seq->seen == 0 ? gen->seq : sn_ceil_div(gen->seq, 2);
+    seq->first = seq->length - kept;
+    seq->seen = seq->first;
+    if (gen->cache)
+        sn_cache_forget(gen->cache, row);
 }
 
 /* Moves the tokens that the cache has not seen into one row of the batch, as far as they fit.
@@ -61,10 +66,10 @@ static void take_unseen(sequence *seq, int32_t *ids, int32_t *mask, int64_t long
 {
     int64_t unseen = sn_imin(count_unseen(seq), longest);
     for (int64_t t = 0; t < unseen; t++) {
-        ids[t] = seq->ids[seq->cached + t];
+        ids[t] = seq->ids[seq->seen + t];
         mask[t] = 1;
     }
-    seq->cached += unseen;
+    seq->seen += unseen;
 }
 
 /* Gives the model what it has not seen of each row, and returns the next logits [rows, vocab]. */
@@ -87,6 +92,53 @@ static sn_tensor *next_logits(sn_ctx *cx, generation *gen)
     sn_forward_opts opts = {.mask = mask, .cache = gen->cache};
     sn_tensor *logits = sn_lm_next_logits(cx, gen->model, ids, &opts);
     return gen->opts.greedy ? logits : sn_unshard(cx, logits); /* sampling needs them all */
+}
+
+/* A module of one's own may pass on the logits of a split head, with nothing to show it. */
+static void check_ranks_agree(sn_ctx *cx, sn_tensor *logits)
+{
+    int64_t ranks = sn_ranks(cx, SN_GROUP_TENSOR);
+    if (ranks == 1)
+        return;
+    sn_dict *content = sn_dict_new(cx);
+    sn_dict_set_tensor(cx, content, "logits", logits);
+    uint32_t own = sn_dict_crc32(cx, content);
+    const uint32_t *all = sn_all_gather(cx, SN_GROUP_TENSOR, &own, sizeof own);
+    for (int64_t rank = 1; all && rank < ranks; rank++)
+        if (all[rank] != all[0])
+            sn_fail(cx, SN_ERR_UNSUPPORTED,
+                    WHAT ": a module of one's own must give every tensor rank all the logits");
+}
+
+/* The last logits [1, vocab] that a module of one's own gives for ids [1, T]. */
+static sn_tensor *last_logits_of_module(sn_ctx *cx, sn_module *module, sn_tensor *ids)
+{
+    sn_tensor *logits = sn_forward(cx, module, ids, NULL);
+    int64_t length = sn_tensor_dim(ids, 1);
+    int64_t vocab = sn_tensor_dim(logits, 2);
+    if (logits && (logits->dtype != SN_F32 || vocab < 1 ||
+                   !sn_same_dims(logits->shape, SN_DIMS(1, length, vocab))))
+        sn_fail(cx, SN_ERR_SHAPE,
+                WHAT ": the module gave %s %s for ids %s, but logits are f32 [B,T,vocab]",
+                sn_dtype_name(logits->dtype), SN_SHOW(logits->shape), SN_SHOW(ids->shape));
+    sn_tensor *last = sn_packed(cx, sn_select(cx, logits, 1, -1));
+    check_ranks_agree(cx, last);
+    return last;
+}
+
+/* Gives the model one row's whole window, and returns the next logits [1, vocab]. Rows are not
+ * batched, since the model might let padding or another row change them. */
+static sn_tensor *next_logits_of_row(sn_ctx *cx, generation *gen, int64_t row)
+{
+    sequence *seq = &gen->sequences[row];
+    slide_if_full(gen, row);
+    seq->seen = seq->length;
+    sn_dims shape = SN_DIMS(1, seq->length - seq->first);
+    sn_tensor *ids = sn_tensor_new(cx, SN_I32, shape, seq->ids + seq->first);
+    if (!sn_lm_state(gen->model))
+        return last_logits_of_module(cx, gen->model, ids);
+    sn_tensor *logits = sn_lm_next_logits(cx, gen->model, ids, &(sn_forward_opts){0});
+    return gen->opts.greedy ? logits : sn_unshard(cx, logits);
 }
 
 /* Choosing tokens */
@@ -116,14 +168,16 @@ static int32_t argmax_over_ranks(sn_ctx *cx, const generation *gen, const sn_ten
     return best.id;
 }
 
+/* logits: [rows, vocab] with a cache, and that row's own [1, vocab] without. */
 static int32_t choose_token(sn_ctx *cx, const generation *gen, const sn_tensor *logits, int64_t row)
 {
+    int64_t logits_row = gen->cache ? row : 0;
     if (sn_is_shard(logits))
-        return argmax_over_ranks(cx, gen, logits, row);
+        return argmax_over_ranks(cx, gen, logits, logits_row);
     int64_t vocab = logits->shape.at[1];
     uint64_t row_key = sn_hash(gen->key, (uint64_t)row);
     uint64_t random = sn_hash(row_key, (uint64_t)gen->sequences[row].length);
-    return sn_sample(cx, sn_floats(logits) + row * vocab, sn_imin(vocab, gen->known_ids),
+    return sn_sample(cx, sn_floats(logits) + logits_row * vocab, sn_imin(vocab, gen->known_ids),
                      &gen->opts, random);
 }
 
@@ -169,19 +223,40 @@ static bool all_ended(const generation *gen)
     return true;
 }
 
+static void extend_together(sn_ctx *cx, generation *gen)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_tensor *logits = next_logits(cx, gen);
+    for (int64_t row = 0; logits && row < gen->count; row++) {
+        const sequence *seq = &gen->sequences[row];
+        if (!seq->ended && seq->seen == seq->length)
+            extend(cx, gen, logits, row);
+    }
+    sn_scope_close(cx, scope);
+}
+
+static void extend_one_by_one(sn_ctx *cx, generation *gen)
+{
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t row = 0; row < gen->count && sn_ok(cx); row++) {
+        if (gen->sequences[row].ended)
+            continue;
+        const sn_tensor *logits = next_logits_of_row(cx, gen, row);
+        if (logits)
+            extend(cx, gen, logits, row);
+        sn_scope_close(cx, scope);
+    }
+}
+
 static void run_to_end(sn_ctx *cx, generation *gen)
 {
     bool was_recording = sn_set_recording(cx, false);
     bool was_training = sn_set_training(cx, false);
     while (sn_ok(cx) && !all_ended(gen)) {
-        sn_scope scope = sn_scope_open(cx);
-        const sn_tensor *logits = next_logits(cx, gen);
-        for (int64_t row = 0; logits && row < gen->count; row++) {
-            const sequence *seq = &gen->sequences[row];
-            if (!seq->ended && seq->cached == seq->length)
-                extend(cx, gen, logits, row);
-        }
-        sn_scope_close(cx, scope);
+        if (gen->cache)
+            extend_together(cx, gen);
+        else
+            extend_one_by_one(cx, gen);
     }
     sn_set_recording(cx, was_recording);
     sn_set_training(cx, was_training);
@@ -207,11 +282,24 @@ static void take_prompt(sn_ctx *cx, const generation *gen, sequence *seq, sn_ten
     seq->length = length;
 }
 
+/* The most positions that a row's window holds, or INT64_MAX. */
+static int64_t window_length(sn_ctx *cx, sn_module *model, bool slide)
+{
+    if (sn_lm_state(model) && !slide)
+        return sn_lm_max_length(cx, model);
+    const sn_dict *config = sn_module_config(cx, model);
+    if (!sn_dict_kind(config, "seq")) {
+        if (slide)
+            sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": slide needs a \"seq\" in the module's config");
+        return INT64_MAX;
+    }
+    int64_t seq = sn_dict_int(cx, config, "seq");
+    sn_check_range(cx, WHAT, "the \"seq\" in the module's config", seq, 1, INT64_MAX);
+    return seq;
+}
+
 static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts opts)
 {
-    const sn_lm *lm = sn_as_lm(cx, model);
-    if (!lm)
-        return NULL;
     const sn_dict *config = sn_module_config(cx, model);
     sn_tensor *end_ids = opts.end_ids ? opts.end_ids : sn_end_ids(cx, config);
     if (end_ids && !SN_TYPED(cx, WHAT, end_ids, SN_I32))
@@ -224,12 +312,15 @@ static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_ge
     gen->opts = opts;
     gen->opts.end_ids = sn_packed(cx, end_ids);
     gen->model = model;
-    gen->seq = opts.slide ? sn_dict_int(cx, config, "seq") : sn_lm_max_length(cx, model);
-    gen->piece = sn_is_streamable(lm) ? lm->segment : INT64_MAX;
+    gen->seq = window_length(cx, model, opts.slide);
     gen->known_ids = INT64_MAX;
     if (sn_dict_kind(config, SN_KNOWN_IDS))
         gen->known_ids = sn_imax(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);
-    gen->cache = sn_cache_new(cx, prompts.count);
+    const sn_lm *lm = sn_lm_state(model);
+    if (lm && !sn_has_added_layer(lm->body.blocks)) {
+        gen->cache = sn_cache_new(cx, prompts.count);
+        gen->piece = sn_is_streamable(lm) ? lm->segment : INT64_MAX;
+    }
     gen->key = sn_draw_key(cx);
     gen->count = prompts.count;
     for (int64_t row = 0; row < prompts.count; row++)

@@ -1,4 +1,5 @@
-/* The language model as a module: its logits, and building it from a blueprint. */
+/* The language model as a module: its logits and hidden states, and building it from a blueprint.
+ */
 #include "models/lm.h"
 
 #include "models/loss.h"
@@ -58,14 +59,38 @@ sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
     if (!lm)
         return NULL;
     sn_tensor *hidden = sn_body_forward(cx, &lm->body, ids, opts); /* [B, T, width] */
-    sn_tensor *positions = last_positions(cx, opts->cache, ids->shape.at[1]);
-    sn_tensor *last = sn_embedding(cx, sn_view_rows(cx, hidden), positions); /* [B, width] */
+    sn_tensor *last;                                               /* [B, width] */
+    if (opts->cache) {
+        sn_tensor *positions = last_positions(cx, opts->cache, ids->shape.at[1]);
+        last = sn_embedding(cx, sn_view_rows(cx, hidden), positions);
+    } else {
+        last = sn_select(cx, hidden, 1, -1);
+    }
     sn_tensor *logits = logits_of(cx, lm, last);
     if (logits && sn_is_shard(lm->head)) {
         logits->shard = lm->head->shard;
         logits->shard.axis = 1;
     }
     return logits;
+}
+
+sn_tensor *sn_lm_hidden_states_sized(sn_ctx *cx, sn_module *model, sn_tensor *ids,
+                                     const sn_forward_opts *opts, size_t size)
+{
+    const char *what = "hidden states";
+    const sn_lm *lm = sn_as_lm(cx, model);
+    sn_forward_opts given;
+    if (!lm || !SN_READ_OPTS(cx, what, given, opts, size) || !SN_GIVEN(cx, what, ids))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    int64_t layers = lm->body.layer_count;
+    sn_tensor **states = sn_array(cx, layers + 1, sizeof(sn_tensor *)); /* each [B, T, width] */
+    if (!states)
+        return NULL;
+    sn_tensor *last = sn_body_states(cx, &lm->body, ids, &given, states);
+    states[layers] = sn_forward(cx, lm->norm, last, NULL);
+    sn_tensor *all = sn_stack(cx, (sn_tensors){.count = layers + 1, .at = states}, 0);
+    return sn_scope_keep(cx, scope, all);
 }
 
 int64_t sn_lm_max_length(sn_ctx *cx, sn_module *model)
@@ -80,21 +105,7 @@ int64_t sn_lm_max_length(sn_ctx *cx, sn_module *model)
 
 bool sn_is_streamable(const sn_lm *lm)
 {
-    const sn_module *blocks = lm->body.blocks;
-    if (!sn_has_bounded_state(&lm->spec->body) || blocks->child_count != lm->spec->layer_count)
-        return false;
-    for (int64_t i = 0; i < blocks->child_count; i++) {
-        int64_t own_children = lm->spec->layers[i].parallel ? 3 : 2;
-        if (blocks->children[i].module->child_count != own_children)
-            return false;
-    }
-    return true;
-}
-
-bool sn_check_streamable(sn_ctx *cx, const sn_lm *lm)
-{
-    return SN_CHECK(cx, sn_is_streamable(lm), SN_ERR_UNSUPPORTED,
-                    "activations: a model to whose blocks layers were added cannot stream them");
+    return sn_has_bounded_state(&lm->spec->body) && !sn_has_added_layer(lm->body.blocks);
 }
 
 sn_status sn_lm_set_segment(sn_ctx *cx, sn_module *model, int64_t positions)

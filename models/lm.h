@@ -21,10 +21,9 @@ const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model); /* any other module i
 /* Can it run a segment at a time? Not if its user has added to its blocks: such a layer might look
  * back across a border. */
 bool sn_is_streamable(const sn_lm *lm);
-bool sn_check_streamable(sn_ctx *cx, const sn_lm *lm);
 
-/* The logits [B, vocab] that follow each row's last new id, or this rank's shard of them. The
- * options have a cache. */
+/* The logits [B, vocab] that follow each row's last new id, or this rank's shard of them. Unless
+ * the options have a cache, that is the last id of the input. */
 sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
                              const sn_forward_opts *opts);
 

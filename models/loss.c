@@ -75,7 +75,8 @@ static sn_tensor *streamed_loss(sn_ctx *cx, scoring *job)
     const sn_lm *lm = job->model->state;
     const sn_dict *params = sn_module_params(cx, job->model);
     sn_tensor **list = sn_array(cx, sn_dict_count(params), sizeof(sn_tensor *));
-    if (!list || !sn_check_streamable(cx, lm) || !sn_check_body_input(cx, &lm->body, job->inputs) ||
+    if (!list || !sn_check_layers_can_stream(cx, job->model) ||
+        !sn_check_body_input(cx, &lm->body, job->inputs) ||
         !SN_SHAPED(cx, "loss", job->targets, SN_I32, job->inputs->shape))
         return NULL;
     for (int64_t i = 0; i < sn_dict_count(params); i++)

@@ -71,7 +71,8 @@ sn_status sn_module_add_child(sn_ctx *cx, sn_module *module, const char *name, s
     if (!kept_name)
         return sn_error(cx);
 
-    module->children[count] = (sn_child){.name = kept_name, .module = sn_retain(child)};
+    module->children[count] =
+        (sn_child){.name = kept_name, .module = sn_retain(child), .added = module->complete};
     module->child_count++;
     if (!child->parent) {
         child->parent = module;

@@ -13,6 +13,8 @@
 typedef struct sn_child {
     char *name;
     sn_module *module;
+    bool added;    /* its parent was complete without it; see `complete` */
+    bool inserted; /* by sn_stack_insert() */
 } sn_child;
 
 /* In order of what they can do: a plain stack can recompute, and a reversible one also rebuild. */
@@ -37,6 +39,7 @@ struct sn_module {
 
     sn_stack_kind stack;
     sn_memory_mode activations;
+    bool complete;   /* it is a stock model's stack or block, which runs any child added to it */
     bool can_stream; /* it is a language model that offers SN_MEMORY_STREAM */
 };
 
@@ -77,10 +80,34 @@ sn_tensor *sn_call_bound(sn_ctx *cx, void *bound, sn_tensor *const *inputs);
 sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
                         const sn_forward_opts *opts);
 
+/* Puts a layer among a stack's children, at `index`. It must keep the shape of its input. */
+sn_status sn_stack_insert(sn_ctx *cx, sn_module *stack, int64_t index, const char *name,
+                          sn_module *layer);
+
+/* sn_run_layer() of such a child, and a check of its result. */
+sn_tensor *sn_run_inserted(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
+                           const sn_forward_opts *opts);
+
+/* The forward passes of the two kinds of stack. `outputs` is NULL, or [child_count] and receives
+ * what the stack would give if it ended with each child, in the current scope. */
+sn_tensor *sn_run_plain_stack(sn_ctx *cx, sn_module *stack, sn_tensor *x,
+                              const sn_forward_opts *opts, sn_tensor **outputs);
+sn_tensor *sn_run_reversible_stack(sn_ctx *cx, sn_module *stack, sn_tensor *x,
+                                   const sn_forward_opts *opts, sn_tensor **outputs);
+
+/* The path of the first layer that a user has put among a stock model's, or NULL if there is none.
+ * Nothing is known of such a layer, not even how far it looks back. */
+const char *sn_added_layer(sn_ctx *cx, const sn_module *module);
+bool sn_has_added_layer(const sn_module *module);
+
+/* Refuses SN_MEMORY_STREAM for a model with such a layer. */
+bool sn_check_layers_can_stream(sn_ctx *cx, const sn_module *model);
+
 /* Checkpoints, in params.c */
 
 #define SN_CONFIG_PREFIX "config."
 #define SN_WEIGHTS_PREFIX "model."
+#define SN_ADDED_LAYER_KEY "added_layer" /* sn_added_layer(), which may have no weights to show */
 
 /* Keys of a config that say where a model came from, and not what it computes. */
 #define SN_ORIGIN_PREFIX "origin."

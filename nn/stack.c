@@ -1,4 +1,5 @@
-/* The plain stack, and the choice of what stacks keep for the backward pass. */
+/* The plain stack, the choice of what stacks keep for the backward pass, and the layers that users
+ * add to them. */
 #include "nn/module.h"
 
 static void destroy_bound(void *object)
@@ -46,16 +47,43 @@ sn_tensor *sn_run_layer(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn
                                SN_TENSORS(x, opts->mask, opts->memory_mask));
 }
 
+sn_tensor *sn_run_inserted(sn_ctx *cx, const sn_module *stack, sn_module *layer, sn_tensor *x,
+                           const sn_forward_opts *opts)
+{
+    sn_tensor *y = sn_run_layer(cx, stack, layer, x, opts);
+    if (!y)
+        return NULL;
+    if (y->dtype == SN_F32 && sn_same_dims(y->shape, x->shape))
+        return y;
+    sn_fail(cx, SN_ERR_SHAPE, "an inserted layer must return f32 %s, like its input, not %s %s",
+            SN_SHOW(x->shape), sn_dtype_name(y->dtype), SN_SHOW(y->shape));
+    sn_locate_error(cx, layer);
+    return NULL;
+}
+
+sn_tensor *sn_run_plain_stack(sn_ctx *cx, sn_module *stack, sn_tensor *x,
+                              const sn_forward_opts *opts, sn_tensor **outputs)
+{
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t i = 0; i < stack->child_count; i++) {
+        const sn_child *child = &stack->children[i];
+        if (child->inserted)
+            x = sn_run_inserted(cx, stack, child->module, x, opts);
+        else
+            x = sn_run_layer(cx, stack, child->module, x, opts);
+        if (outputs)
+            outputs[i] = x;
+        else
+            x = sn_scope_keep(cx, scope, x); /* which frees the layer's input, unless it is saved */
+    }
+    return x;
+}
+
 static sn_tensor *sequential_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
                                      const sn_forward_opts *opts)
 {
     (void)state;
-    sn_scope scope = sn_scope_open(cx);
-    for (int64_t i = 0; i < self->child_count; i++) {
-        sn_tensor *y = sn_run_layer(cx, self, self->children[i].module, x, opts);
-        x = sn_scope_keep(cx, scope, y); /* which frees the layer's input, unless it is saved */
-    }
-    return x;
+    return sn_run_plain_stack(cx, self, x, opts, NULL);
 }
 
 sn_module *sn_sequential_new(sn_ctx *cx, sn_module *parent, const char *name)
@@ -78,15 +106,20 @@ static sn_stack_kind ablest_stack(const sn_module *module)
     return kind;
 }
 
+static sn_memory_mode mode_of_children(const sn_module *module)
+{
+    if (module->activations == SN_MEMORY_STREAM)
+        return SN_MEMORY_DEFAULT; /* within a segment */
+    if (module->stack && module->activations == SN_MEMORY_RECOMPUTE)
+        return SN_MEMORY_STORE; /* or stacks inside its layers would be run a third time */
+    return module->activations;
+}
+
 static void set_mode(sn_module *module, sn_memory_mode mode)
 {
     module->activations = mode;
-    if (mode == SN_MEMORY_STREAM)
-        mode = SN_MEMORY_DEFAULT; /* within a segment */
-    if (module->stack && mode == SN_MEMORY_RECOMPUTE)
-        mode = SN_MEMORY_STORE; /* or stacks inside its layers would be run a third time */
     for (int64_t i = 0; i < module->child_count; i++)
-        set_mode(module->children[i].module, mode);
+        set_mode(module->children[i].module, mode_of_children(module));
 }
 
 sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mode mode)
@@ -106,6 +139,61 @@ sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mod
         return sn_fail(cx, SN_ERR_ARGUMENT,
                        "activations: only a language model with gated, chunked or Linformer "
                        "attention can stream them; softmax attention needs all earlier keys");
+    if (mode == SN_MEMORY_STREAM && !sn_check_layers_can_stream(cx, module))
+        return sn_error(cx);
     set_mode(module, mode);
     return SN_OK;
+}
+
+/* Users' layers */
+
+sn_status sn_stack_insert(sn_ctx *cx, sn_module *stack, int64_t index, const char *name,
+                          sn_module *layer)
+{
+    if (sn_module_add_child(cx, stack, name, layer) != SN_OK)
+        return sn_error(cx);
+    int64_t last = stack->child_count - 1;
+    sn_child child = stack->children[last];
+    child.inserted = true;
+    for (int64_t i = last; i > index; i--)
+        stack->children[i] = stack->children[i - 1];
+    stack->children[index] = child;
+    if (stack->activations != SN_MEMORY_DEFAULT)
+        set_mode(layer, mode_of_children(stack));
+    return SN_OK;
+}
+
+/* The first child that is a user's layer or holds one, or NULL. */
+static const sn_child *toward_added_layer(const sn_module *module)
+{
+    for (int64_t i = 0; i < module->child_count; i++) {
+        const sn_child *child = &module->children[i];
+        if (child->added || toward_added_layer(child->module))
+            return child;
+    }
+    return NULL;
+}
+
+bool sn_has_added_layer(const sn_module *module)
+{
+    return toward_added_layer(module) != NULL;
+}
+
+const char *sn_added_layer(sn_ctx *cx, const sn_module *module)
+{
+    const sn_child *child = toward_added_layer(module);
+    if (!child)
+        return NULL;
+    if (child->added)
+        return child->name;
+    return sn_format(cx, "%s.%s", child->name, sn_added_layer(cx, child->module));
+}
+
+bool sn_check_layers_can_stream(sn_ctx *cx, const sn_module *model)
+{
+    const char *added = sn_added_layer(cx, model);
+    return SN_CHECK(cx, !added, SN_ERR_UNSUPPORTED,
+                    "activations: a model to whose blocks layers were added cannot stream them, "
+                    "since \"%s\" might look back across the border of a segment",
+                    added);
 }

@@ -24,10 +24,15 @@ typedef struct sn_generate_opts {
     bool slide;  /* when the model's length is full, go on from the later half of it */
 } sn_generate_opts;
 
-/* The model comes from lm.h. Each prompt is i32 [T], with its own T >= 1. Unless it is NULL, sets
+/* Each prompt is i32 [T], with its own T >= 1. Unless it is NULL, sets
  * results[i] to the new ids of prompt i, as i32 [N], with the end token if there was one. Without
  * `slide`, a row also ends when the model's length is full, if it has a limit. It draws from the
- * context's random state, and never chooses an id that the model's tokenizer lacks. */
+ * context's random state, and never chooses an id that the model's tokenizer lacks.
+ *
+ * The model comes from lm.h, or is any module that maps i32 [B, T] to logits, f32 [B, T, vocab].
+ * Such a module's length is the "seq" in its config, if there is one. It has no cache, and neither
+ * has a model with added layers: for each token they get one row's whole window, with no padding.
+ */
 SN_API sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts,
                                    sn_tensor **results, const sn_generate_opts *opts, size_t size);
 static inline sn_status sn_generate(sn_ctx *cx, sn_module *model, sn_tensors prompts,
@@ -40,7 +45,7 @@ static inline sn_status sn_generate(sn_ctx *cx, sn_module *model, sn_tensors pro
  * sn_forward_opts, and recording and training off, each row's input continues that row's earlier
  * ones; with a mask, which pads on the right, rows advance by different amounts. Softmax attention
  * keeps every key and value, and the causal Linformer a state of constant size. After an error it
- * cannot be used again. */
+ * cannot be used again. A model with added layers refuses it. */
 SN_API sn_cache *sn_cache_new(sn_ctx *cx, int64_t rows);
 
 SN_END_DECLS

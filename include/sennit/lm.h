@@ -101,6 +101,29 @@ SN_API sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model);
  * Both are i32 [B, T]. It never holds all the logits, and in SN_MEMORY_STREAM it streams. */
 SN_API sn_tensor *sn_lm_loss(sn_ctx *cx, sn_module *model, sn_tensor *inputs, sn_tensor *targets);
 
+/* The hidden states, f32 [layers + 1, B, T, width], as transformers' output_hidden_states gives
+ * them: the embedding, and then the output of each block, of which the last has been through the
+ * final norm. In a reversible stack a block's output is the mean of the two streams. It takes what
+ * sn_forward() takes, and gradients flow through all of it. */
+SN_API sn_tensor *sn_lm_hidden_states_sized(sn_ctx *cx, sn_module *model, sn_tensor *ids,
+                                            const sn_forward_opts *opts, size_t size);
+static inline sn_tensor *sn_lm_hidden_states(sn_ctx *cx, sn_module *model, sn_tensor *ids,
+                                             const sn_forward_opts *opts)
+{
+    return sn_lm_hidden_states_sized(cx, model, ids, opts, sizeof *opts);
+}
+
+/* Has the model run a module of one's own, from f32 [B, T, width] to the same, before block `place`
+ * and after any that was inserted there earlier. The number of blocks stands for after the last.
+ * The model keeps the layer as "blocks.<name>", and no other path changes. The stream x becomes
+ * layer(x). In a reversible stack x is the mean of the two streams, and both move by layer(x) - x.
+ *
+ * Only the program knows the layer. So export, streaming and a KV cache are SN_ERR_UNSUPPORTED, and
+ * so is sn_lm_open() of the model's checkpoints: make it again, and use sn_module_load() or resume.
+ * The same holds for a child that is added to "blocks", or to a block, in any other way. */
+SN_API sn_status sn_lm_insert_layer(sn_ctx *cx, sn_module *model, int64_t place, const char *name,
+                                    sn_module *layer);
+
 /* The most positions that the model takes; INT64_MAX if it has no limit. */
 SN_API int64_t sn_lm_max_length(sn_ctx *cx, sn_module *model);
 
@@ -118,7 +141,8 @@ typedef struct sn_forecast_opts {
  *   "weight_bytes", "gradient_bytes"
  *   "activation_bytes"   see SN_PROGRESS_PEAK_ACTIVATION_BYTES
  *   "peak_bytes"         the most that those three hold together
- *   "flops"              repeated work included */
+ *   "flops"              repeated work included
+ * Of a layer of one's own it counts the weights and their gradients, and nothing else. */
 SN_API sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts,
                                      size_t size);
 static inline sn_dict *sn_lm_forecast(sn_ctx *cx, sn_module *model, const sn_forecast_opts *opts)

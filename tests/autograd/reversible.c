@@ -49,11 +49,18 @@ static sn_reversible rebuilding_stack(void)
     };
 }
 
+static sn_tensor *run_whole(const sn_reversible *stack, sn_tensor *x)
+{
+    sn_streams *streams = sn_streams_new(cx, x);
+    sn_run_branches(cx, stack, streams);
+    return sn_streams_mean(cx, streams);
+}
+
 /* In multiples of x: a = 1 + 1 = 2, b = 1 + 2 a = 5, a = 2 + 3 b = 17, and b = 5 + 4 a = 73. */
 static void expect_45_times_x(const sn_reversible *stack)
 {
     sn_tensor *x = LEAF(VECTOR(1, -2));
-    sn_tensor *y = sn_run_reversible(cx, stack, x);
+    sn_tensor *y = run_whole(stack, x);
     sn_backward(cx, TOTAL(y), NULL);
     expect_values(y, 45, -90);
     expect_values(sn_tensor_grad(x), 45, 45);
@@ -80,7 +87,7 @@ TEST(the_object_lives_exactly_as_long_as_the_graph)
     sn_reversible stack = rebuilding_stack();
     branches *state = stack.object;
     state->destroyed = &destroyed;
-    sn_scope_keep(cx, scope, sn_run_reversible(cx, &stack, LEAF(VECTOR(1))));
+    sn_scope_keep(cx, scope, run_whole(&stack, LEAF(VECTOR(1))));
     expect(!destroyed);
     sn_scope_close(cx, scope);
     expect(destroyed);
@@ -91,7 +98,7 @@ TEST(rebuilding_notices_a_watched_tensor_that_changed_meanwhile)
     sn_tensor *mask = VECTOR(1, 1, 0);
     sn_reversible stack = rebuilding_stack();
     stack.watched = SN_TENSORS(NULL, mask);
-    sn_tensor *y = sn_run_reversible(cx, &stack, LEAF(VECTOR(1)));
+    sn_tensor *y = run_whole(&stack, LEAF(VECTOR(1)));
     sn_assign(cx, mask, sn_scalar(cx, 1));
     sn_backward(cx, y, NULL);
     expect_error(SN_ERR_STATE,
@@ -103,7 +110,7 @@ TEST(a_result_of_the_wrong_shape_is_put_down_to_its_branch)
     sn_reversible stack = rebuilding_stack();
     branches *state = stack.object;
     state->failing = 2;
-    sn_run_reversible(cx, &stack, VECTOR(1, 2));
+    run_whole(&stack, VECTOR(1, 2));
     expect_error(SN_ERR_SHAPE, "reversible: result is [], but must be [2]");
     expect(state->located == 2);
 }

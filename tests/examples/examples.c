@@ -91,6 +91,11 @@ TEST(an_op_of_ones_own_passes_its_gradient_check)
     expect_text(example("own_op", "").out, "agrees");
 }
 
+TEST(a_stock_model_with_a_layer_of_ones_own_learns_a_sentence)
+{
+    expect_text(example("own_layer", "").out, "A sennit is a braid of plaited\n");
+}
+
 TEST(a_model_of_ones_own_predicts_a_series_and_is_causal)
 {
     const char *out = example("forecaster", "").out;

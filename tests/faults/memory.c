@@ -329,6 +329,40 @@ TEST(in_generation)
     fail_each_allocation(tiny, generate);
 }
 
+/* Inserts a layer, trains through the hidden states, and generates without a cache. */
+static double use_inserted_layer(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    sn_set_seed(c, 0);
+    sn_module *model = tiny(c);
+    sn_module *layer =
+        sn_linear_layer_new(c, NULL, NULL, &(sn_linear_layer_opts){.in = 4, .out = 4});
+    sn_lm_insert_layer(c, model, 1, "own", layer);
+    sn_tensor *states = sn_lm_hidden_states(c, model, sn_randint(c, SN_DIMS(1, 3), 128), NULL);
+    sn_backward(c, sn_sum(c, states, SN_ALL_AXES, false), NULL);
+    sn_generate(c, model, SN_TENSORS(sn_randint(c, SN_DIMS(2), 128)), NULL,
+                &(sn_generate_opts){.tokens = 1});
+    return crc_of(c, model);
+}
+
+TEST(in_a_model_with_an_inserted_layer)
+{
+    fail_each_allocation(NULL, use_inserted_layer);
+}
+
+static sn_module *table_of_logits(sn_ctx *c)
+{
+    sn_module *module = sn_embedding_layer_new(
+        c, NULL, NULL, &(sn_embedding_layer_opts){.vocab = 128, .width = 128});
+    sn_dict_set_int(c, sn_module_config(c, module), "seq", 8);
+    return module;
+}
+
+TEST(in_generation_with_a_module_of_ones_own)
+{
+    fail_each_allocation(table_of_logits, generate);
+}
+
 static double probe_causality(sn_ctx *c, sn_module *model)
 {
     sn_set_seed(c, 0);

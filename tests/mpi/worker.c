@@ -102,6 +102,7 @@ typedef struct training_case {
     sn_lm_opts model;
     int64_t segment; /* it streams unless this is 0 */
     bool lora;
+    bool own_layer;
     bool muon;
 } training_case;
 
@@ -117,6 +118,7 @@ static const training_case training_cases[] = {
      .segment = 7},
     {.name = "LoRA", .model = {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}, .lora = true},
     {.name = "Muon", .model = {SHAPE, .arch = SN_ARCH_LLAMA, .key_heads = 6}, .muon = true},
+    {.name = "an inserted layer", .model = {SHAPE}, .own_layer = true},
 };
 
 /* Samples with 2, 20 and no scored tokens, in turn. */
@@ -141,6 +143,10 @@ static sn_module *new_model(sn_ctx *c, const training_case *row)
     if (row->segment != 0) {
         sn_module_set_memory_mode(c, model, SN_MEMORY_STREAM);
         sn_lm_set_segment(c, model, row->segment);
+    }
+    if (row->own_layer) {
+        sn_linear_layer_opts square = {.in = row->model.width, .out = row->model.width};
+        sn_lm_insert_layer(c, model, 1, "own", sn_linear_layer_new(c, NULL, NULL, &square));
     }
     if (row->lora)
         sn_lora_add(c, model, &(sn_lora_opts){.rank = 2});
@@ -256,6 +262,19 @@ static void training_follows_one_process(const training_case *row, const char *p
 
 /* Failures */
 
+static void a_module_that_passes_on_split_logits_does_not_generate(void)
+{
+    current_case = "split logits";
+    if (sn_ranks(cx, SN_GROUP_TENSOR) == 1)
+        return;
+    sn_module *wrapper = sn_sequential_new(cx, NULL, NULL);
+    sn_module_add_child(cx, wrapper, "inner", sn_lm_new(cx, &(sn_lm_opts){SHAPE}));
+    sn_tensor *prompt = sn_arange(cx, SN_I32, 3);
+    sn_generate(cx, wrapper, SN_TENSORS(prompt), NULL, &(sn_generate_opts){.tokens = 1});
+    CHECK(strstr(sn_error_message(cx), "must give every tensor rank all the logits") != NULL);
+    sn_error_clear(cx);
+}
+
 typedef struct failure_case {
     const char *name;
     sn_event_type event;
@@ -362,6 +381,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < sizeof failure_cases / sizeof *failure_cases; i++)
         a_failure_reaches_every_rank(&run, &failure_cases[i]);
     a_failed_save_reaches_every_rank(&run);
+    a_module_that_passes_on_split_logits_does_not_generate();
     an_interrupt_stops_every_rank_at_the_step_before();
 
     sn_ctx_free(alone);

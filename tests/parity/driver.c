@@ -92,6 +92,14 @@ static void logits(sn_ctx *cx, const sn_dict *in, const char *out)
     write_one(cx, out, "logits", sn_forward(cx, model, sn_dict_tensor(cx, in, "ids"), NULL));
 }
 
+/* Writes the hidden "states" that the "model" at that path gives for "ids". */
+static void hidden_states(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_module *model = sn_lm_open(cx, sn_dict_text(cx, in, "model"), NULL);
+    sn_tensor *states = sn_lm_hidden_states(cx, model, sn_dict_tensor(cx, in, "ids"), NULL);
+    write_one(cx, out, "states", states);
+}
+
 /* Cuts the bytes of "text" at "ends", and writes the ids of each part under its number. */
 static void encode(sn_ctx *cx, const sn_dict *in, const char *out)
 {
@@ -124,9 +132,8 @@ typedef struct job {
 static const job *find_job(const char *name)
 {
     static const job jobs[] = {
-        {.name = "steps", .run = steps},
-        {.name = "top_k", .run = top_k},
-        {.name = "logits", .run = logits},
+        {.name = "steps", .run = steps},   {.name = "top_k", .run = top_k},
+        {.name = "logits", .run = logits}, {.name = "hidden_states", .run = hidden_states},
         {.name = "encode", .run = encode},
     };
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
