@@ -1,6 +1,7 @@
 /* Line charts as SVG: fitting the axes, and drawing ticks, curves and the legend. */
 #include "cli/report/chart.h"
 
+#include "base/options.h"
 #include "base/utf8.h"
 
 #include <math.h>
@@ -82,6 +83,8 @@ static void fit_range(axis *along, const chart *plot)
             along->max = fmax(along->max, value);
         }
     }
+    if (along->vertical && plot->max_y != 0)
+        along->max = fmin(along->max, on_scale(along, plot->max_y));
     bool has_no_points = along->min > along->max;
     if (has_no_points || (along->vertical && plot->from_zero))
         along->min = fmin(along->min, 0);
@@ -120,6 +123,8 @@ static axis horizontal_axis(const chart *plot)
     axis x = {.log = plot->log_x};
     fit_range(&x, plot);
     x.step = tick_step(&x);
+    if (plot->whole_x)
+        x.step = fmax(x.step, 1);
     return x;
 }
 
@@ -180,12 +185,39 @@ static void append_ticks(sn_ctx *cx, sn_buffer *out, const axis *along)
     }
 }
 
+/* Each shows on white and on near black. When they are used up, the style of the line changes. */
+static const char *const palette[] = {"#2b7bba", "#e07b1a", "#2a9d6f", "#c2458f", "#8668c9",
+                                      "#8a7a55", "#1fbccf", "#dd3b32", "#adb31c", "#949ba4"};
+
+typedef struct line_style {
+    const char *name;
+    const char *dashes; /* SVG's stroke-dasharray */
+} line_style;
+
+static const line_style *line_style_of(int64_t pen)
+{
+    static const line_style styles[] = {
+        {.name = "solid", .dashes = "none"},
+        {.name = "dashed", .dashes = "6 3"},
+        {.name = "dotted", .dashes = "2 2"},
+    };
+    return &styles[pen / SN_LENGTH(palette) % SN_LENGTH(styles)];
+}
+
+const char *pen_colour(int64_t pen)
+{
+    return palette[pen % SN_LENGTH(palette)];
+}
+
+const char *pen_style(int64_t pen)
+{
+    return line_style_of(pen)->name;
+}
+
 static const char *colour_of(sn_ctx *cx, const chart *plot, int64_t index)
 {
-    static const char *const palette[] = {"#2b7bba", "#e07b1a", "#2a9d6f",
-                                          "#c2458f", "#8668c9", "#8a7a55"};
     if (!plot->graded)
-        return palette[index % SN_LENGTH(palette)];
+        return pen_colour(index);
 
     const double violet = 260;
     const double red = 10;
@@ -209,24 +241,32 @@ static bool mean_of_drawn(const chart *plot, const point *points, int64_t count,
     return drawn > 0;
 }
 
-/* A long curve is drawn as the means of equal groups of its points. A short one also gets dots. */
+/* A long curve is drawn as the means of equal groups of its points, but for one at 0, which is the
+ * score before training. A short curve also gets dots. */
 static void append_curve(sn_ctx *cx, sn_buffer *out, const chart *plot, int64_t index,
                          const axis *x, const axis *y)
 {
     const curve *line = &plot->curves[index];
     const char *colour = colour_of(cx, plot, index);
     sn_buffer *dots = sn_buffer_new(cx);
-    if (!dots)
+    if (!dots || line->count == 0)
         return;
+    sn_append(cx, out, "<g class='pen%" PRId64 "'>", index);
     sn_append(cx, out, "<polyline fill='none' stroke='%s' stroke-width='1.6' ", colour);
+    if (!plot->graded && index >= SN_LENGTH(palette))
+        sn_append(cx, out, "stroke-dasharray='%s' ", line_style_of(index)->dashes);
     sn_append(cx, out, "stroke-linejoin='round' points='");
 
-    int64_t group = sn_ceil_div(line->count, MAX_DRAWN_POINTS);
-    for (int64_t first = 0; first < line->count; first += group) {
+    int64_t group = sn_ceil_div(line->count, sn_int_or(plot->max_points, MAX_DRAWN_POINTS));
+    int64_t next = 0;
+    while (next < line->count) {
+        const point *points = line->points + next;
+        int64_t count = next == 0 && points[0].x == 0 ? 1 : sn_imin(group, line->count - next);
+        next += count;
         point mean;
-        if (!mean_of_drawn(plot, line->points + first, sn_imin(group, line->count - first), &mean))
+        if (!mean_of_drawn(plot, points, count, &mean))
             continue;
-        point pixel = {.x = pixel_of(x, mean.x), .y = pixel_of(y, mean.y)};
+        point pixel = {.x = pixel_of(x, mean.x), .y = fmax(pixel_of(y, mean.y), TOP)};
         sn_append(cx, out, "%.1f,%.1f ", pixel.x, pixel.y);
         if (line->count <= MAX_DOTTED_POINTS) {
             sn_append(cx, dots, "<circle cx='%.1f' cy='%.1f' r='2.6' fill='%s'>", pixel.x, pixel.y,
@@ -236,7 +276,7 @@ static void append_curve(sn_ctx *cx, sn_buffer *out, const chart *plot, int64_t 
     }
     sn_append(cx, out, "'><title>");
     append_escaped(cx, out, line->name);
-    sn_append(cx, out, "</title></polyline>%s\n", dots->text);
+    sn_append(cx, out, "</title></polyline>%s</g>\n", dots->text);
 }
 
 /* Returns the baseline of its last line. A single curve needs no legend, and of very many it names
@@ -245,6 +285,8 @@ static int64_t append_legend(sn_ctx *cx, sn_buffer *out, const chart *plot)
 {
     int64_t x = LEFT;
     int64_t y = LEGEND_BASELINE;
+    if (plot->no_legend)
+        return X_LABEL_BASELINE;
     if (plot->count < 2)
         return y;
     int64_t stride = sn_ceil_div(plot->count, MAX_LEGEND_ENTRIES);
@@ -259,7 +301,8 @@ static int64_t append_legend(sn_ctx *cx, sn_buffer *out, const chart *plot)
         }
         sn_append(cx, out, "<path d='M%" PRId64 " %" PRId64 "h14' stroke='%s' stroke-width='3'/>",
                   x, y - HALF_TEXT_HEIGHT, colour_of(cx, plot, i));
-        sn_append(cx, out, "<text x='%" PRId64 "' y='%" PRId64 "'>", x + LEGEND_NAME_INDENT, y);
+        sn_append(cx, out, "<text x='%" PRId64 "' y='%" PRId64 "' font-size='12'>",
+                  x + LEGEND_NAME_INDENT, y);
         append_escaped(cx, out, name);
         sn_append(cx, out, "</text>\n");
         x += width;

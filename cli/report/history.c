@@ -90,7 +90,7 @@ static void add_mean_square(sn_ctx *cx, series *layer, point added, double eleme
 }
 
 /* The length of a path up to its first number, as in "blocks.2"; or without one, of its first name,
- * as in "tokens". */
+ * as in "tokens". A user's layer among the blocks has a name in place of the number. */
 static size_t layer_length(const char *path)
 {
     for (const char *dot = strchr(path, '.'); dot; dot = strchr(dot + 1, '.')) {
@@ -99,7 +99,8 @@ static size_t layer_length(const char *path)
         if (digits > 0 && name[digits] == '.')
             return (size_t)(name - path) + digits;
     }
-    return strcspn(path, ".");
+    size_t outer = sn_starts_with(path, "blocks.") ? strlen("blocks.") : 0;
+    return outer + strcspn(path + outer, ".");
 }
 
 static series *series_of_layer(sn_ctx *cx, history *logged, const char *prefix, const char *path)

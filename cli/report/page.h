@@ -1,10 +1,9 @@
-/* The page that `sennit report` writes. */
+/* The page that `sennit report` writes about one run. */
 #ifndef SENNIT_CLI_PAGE_H
 #define SENNIT_CLI_PAGE_H
 
-#include <sennit/context.h>
+#include "cli/report/saved_run.h"
 
-/* Writes to `path` one HTML page about the run in `folder`. */
-void write_report(sn_ctx *cx, const char *folder, const char *path);
+void append_run_page(sn_ctx *cx, sn_buffer *out, const saved_run *run);
 
 #endif
