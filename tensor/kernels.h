@@ -6,6 +6,7 @@
 #define SN_TENSOR_KERNELS_H
 
 #include "tensor/dtype.h"
+#include "tensor/sequence_kernels.h"
 #include "tensor/tensor.h"
 
 /* Element by element */
@@ -242,6 +243,12 @@ typedef struct sn_kernels {
     void (*attention_backward)(sn_ctx *cx, const sn_attention_args *args);
     void (*linformer)(sn_ctx *cx, const sn_attention_args *args);
     void (*linformer_backward)(sn_ctx *cx, const sn_attention_args *args);
+
+    void (*conv)(sn_ctx *cx, const sn_conv_args *args);
+    void (*conv_input_grad)(sn_ctx *cx, const sn_conv_args *args);
+    void (*conv_weight_grad)(sn_ctx *cx, const sn_conv_args *args);
+    void (*recurrent)(sn_ctx *cx, const sn_recurrent_args *args);
+    void (*recurrent_backward)(sn_ctx *cx, const sn_recurrent_args *args);
 
     void (*adamw)(sn_ctx *cx, const sn_update_args *args);
     void (*sgd)(sn_ctx *cx, const sn_update_args *args);

@@ -46,8 +46,9 @@ typedef struct sn_muon_opts {
     double adamw_rate;   /* for the other parameters; default 0.01 */
 } sn_muon_opts;
 
-/* Muon: the matrix of each linear layer moves along its momentum, orthogonalised as a whole even if
- * it is split over ranks, times sqrt(max(1, rows / columns)). Other parameters get AdamW. */
+/* Muon: each matrix of a linear layer, a GRU or an LSTM moves along its momentum, orthogonalised as
+ * a whole even if it is split over ranks, times sqrt(max(1, rows / columns)). Other parameters get
+ * AdamW. */
 SN_API sn_optim *sn_muon_new_sized(sn_ctx *cx, sn_module *model, const sn_muon_opts *opts,
                                    size_t size);
 static inline sn_optim *sn_muon_new(sn_ctx *cx, sn_module *model, const sn_muon_opts *opts)

@@ -18,6 +18,7 @@
 #include <sennit/parallel.h>
 #include <sennit/records.h>
 #include <sennit/run.h>
+#include <sennit/sequence.h>
 #include <sennit/tensor.h>
 #include <sennit/tokenizer.h>
 #include <sennit/trainer.h>

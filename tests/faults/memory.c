@@ -167,6 +167,32 @@ TEST(in_building_a_transformer_from_its_config)
     fail_each_allocation(NULL, build_from_config);
 }
 
+static double convolve_and_recur(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    sn_set_seed(c, 0);
+    sn_module *model = sn_module_new(c, NULL, NULL, NULL, NULL);
+    sn_conv_layer_opts causal = {.in = 2, .out = 2, .kernel = 2, .causal = true};
+    sn_module *conv = sn_conv_layer_new(c, model, "conv", &causal);
+    sn_module *gru = sn_gru_new(c, model, "gru", &(sn_recurrent_opts){.in = 2, .hidden = 2});
+    sn_recurrent_opts deep = {.in = 2, .hidden = 2, .layers = 2};
+    sn_module *lstm = sn_lstm_new(c, model, "lstm", &deep);
+
+    sn_forward_opts masked = {.mask = sn_cast(c, sn_full(c, SN_DIMS(1, 3), 1), SN_I32)};
+    sn_tensor *x = sn_require_grad(c, sn_normal(c, SN_DIMS(1, 3, 2), 1), true);
+    sn_tensor *y = sn_forward(c, gru, sn_forward(c, conv, x, &masked), &masked);
+    sn_recurrent_state state = {0};
+    sn_recurrent_forward(c, lstm, y, NULL, &state);
+    sn_tensor *loss = sn_sum(c, state.c, SN_ALL_AXES, false);
+    sn_backward(c, loss, &(sn_backward_opts){.retain_graph = true});
+    return sn_item(c, sn_l2_norm(c, sn_tensor_grad(x), SN_ALL_AXES, false));
+}
+
+TEST(in_a_convolution_a_gru_and_an_lstm)
+{
+    fail_each_allocation(NULL, convolve_and_recur);
+}
+
 /* Training */
 
 static double step_with(sn_ctx *c, sn_module *model, sn_optim *optim)

@@ -1,5 +1,5 @@
-/* Muon. The matrix of a linear layer moves along its Nesterov momentum, after a Newton-Schulz
- * iteration has brought the singular values of that near 1. With gradient g:
+/* Muon. The matrix of a linear or recurrent layer moves along its Nesterov momentum, after a
+ * Newton-Schulz iteration has brought the singular values of that near 1. With gradient g:
  *
  *     v = momentum v + g
  *     d = orthogonalise(g + momentum v)
@@ -10,6 +10,7 @@
 
 #include "base/strings.h"
 #include "nn/layers.h"
+#include "nn/sequence.h"
 
 #include <math.h>
 
@@ -170,7 +171,7 @@ static void update(sn_ctx *cx, const sn_optim *optim, int64_t index, const sn_op
     blend(cx, param, 1 - rate * optim->weight_decay, directions[index], -rate * gain);
 }
 
-/* The tracked matrices of linear layers, by path. It is an error if there is none. */
+/* The tracked matrices of linear and recurrent layers, by path. It is an error if there is none. */
 static const sn_dict *tracked_matrices(sn_ctx *cx, const char *what, sn_module *model)
 {
     const sn_dict *layers = sn_linear_layers(cx, model);
@@ -180,6 +181,12 @@ static const sn_dict *tracked_matrices(sn_ctx *cx, const char *what, sn_module *
         const char *path = sn_format(cx, "%s.weight", sn_dict_name(layers, i));
         if (sn_is_tracked(weight))
             sn_dict_set_tensor(cx, matrices, path, weight);
+    }
+    const sn_dict *recurrent = sn_recurrent_matrices(cx, model);
+    for (int64_t i = 0; i < sn_dict_count(recurrent); i++) {
+        sn_tensor *weight = sn_dict_tensor_at(recurrent, i);
+        if (sn_is_tracked(weight))
+            sn_dict_set_tensor(cx, matrices, sn_dict_name(recurrent, i), weight);
     }
     if (sn_dict_count(matrices) == 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: no matrix of a linear layer trains; use AdamW", what);

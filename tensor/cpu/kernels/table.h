@@ -2,10 +2,12 @@
 #ifndef SN_KERNELS_TABLE_H
 #define SN_KERNELS_TABLE_H
 
+#include "tensor/cpu/kernels/conv.h"
 #include "tensor/cpu/kernels/grid.h"
 #include "tensor/cpu/kernels/linformer.h"
 #include "tensor/cpu/kernels/map.h"
 #include "tensor/cpu/kernels/norm.h"
+#include "tensor/cpu/kernels/recurrent.h"
 #include "tensor/cpu/kernels/softmax.h"
 #include "tensor/cpu/kernels/update.h"
 
@@ -49,6 +51,9 @@
     .cross_entropy = cross_entropy, .dropout = dropout, .rotary = rotary,                  \
     .attention = attention, .attention_backward = attention_backward,                      \
     .linformer = linformer, .linformer_backward = linformer_backward,                      \
+    .conv = conv, .conv_input_grad = conv_input_grad,                                      \
+    .conv_weight_grad = conv_weight_grad,                                                  \
+    .recurrent = recurrent, .recurrent_backward = recurrent_backward,                      \
     .adamw = adamw, .sgd = sgd, .grid_add = grid_add,                                      \
 }
 /* clang-format on */
