@@ -3,6 +3,7 @@
 #include <sennit/sennit.h>
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define EXIT_USAGE 2
@@ -124,6 +125,101 @@ static void encode(sn_ctx *cx, const sn_dict *in, const char *out)
     sn_safetensors_write(cx, out, result);
 }
 
+/* A setting of a layer, from the file's metadata; 0 if it is not there. */
+static int64_t setting(sn_ctx *cx, const sn_dict *in, const char *name)
+{
+    return sn_dict_kind(in, name) ? strtoll(sn_dict_text(cx, in, name), NULL, 10) : 0;
+}
+
+static sn_tensor *optional_tensor(sn_ctx *cx, const sn_dict *in, const char *name)
+{
+    return sn_dict_kind(in, name) ? sn_dict_tensor(cx, in, name) : NULL;
+}
+
+/* Copies of the tensors "input.*", which take gradients. */
+static sn_dict *input_leaves(sn_ctx *cx, const sn_dict *in)
+{
+    const sn_dict *inputs = sn_dict_under(cx, in, "input.");
+    sn_dict *leaves = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_dict_count(inputs); i++) {
+        sn_tensor *copy = sn_clone(cx, sn_dict_tensor_at(inputs, i));
+        sn_dict_set_tensor(cx, leaves, sn_dict_name(inputs, i), sn_require_grad(cx, copy, true));
+    }
+    return leaves;
+}
+
+/* Takes the gradients of the outputs from "seed.*". Writes the outputs, and "grad.*" for the
+ * layer's parameters and the leaves. */
+static void write_with_gradients(sn_ctx *cx, const sn_dict *in, const char *out, sn_module *layer,
+                                 sn_dict *leaves, sn_dict *outputs)
+{
+    const sn_dict *seeds = sn_dict_under(cx, in, "seed.");
+    sn_tensor *loss = sn_scalar(cx, 0);
+    for (int64_t i = 0; i < sn_dict_count(outputs); i++) {
+        sn_tensor *seed = sn_dict_tensor(cx, seeds, sn_dict_name(outputs, i));
+        sn_tensor *weighted = sn_mul(cx, sn_dict_tensor_at(outputs, i), seed);
+        loss = sn_add(cx, loss, sn_sum(cx, weighted, SN_ALL_AXES, false));
+    }
+    sn_backward(cx, loss, NULL);
+
+    sn_dict_merge(cx, leaves, "", sn_module_params(cx, layer));
+    sn_dict *grads = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_dict_count(leaves); i++)
+        sn_dict_set_tensor(cx, grads, sn_dict_name(leaves, i),
+                           sn_tensor_grad(sn_dict_tensor_at(leaves, i)));
+    sn_dict_merge(cx, outputs, "grad.", grads);
+    sn_safetensors_write(cx, out, outputs);
+}
+
+/* Runs a convolution with the state_dict "weight.*" on "input.x". */
+static void conv(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_conv_layer_opts opts = {
+        .in = setting(cx, in, "in_channels"),
+        .out = setting(cx, in, "out_channels"),
+        .kernel = setting(cx, in, "kernel_size"),
+        .stride = setting(cx, in, "stride"),
+        .dilation = setting(cx, in, "dilation"),
+        .groups = setting(cx, in, "groups"),
+        .padding = setting(cx, in, "padding"),
+        .causal = setting(cx, in, "causal") != 0,
+        .no_bias = !sn_dict_kind(in, "weight.bias"),
+    };
+    sn_module *layer = sn_conv_layer_new(cx, NULL, NULL, &opts);
+    sn_module_assign(cx, layer, sn_dict_under(cx, in, "weight."));
+    sn_dict *leaves = input_leaves(cx, in);
+    sn_dict *outputs = sn_dict_new(cx);
+    sn_tensor *y = sn_forward(cx, layer, sn_dict_tensor(cx, leaves, "x"), NULL);
+    sn_dict_set_tensor(cx, outputs, "y", y);
+    write_with_gradients(cx, in, out, layer, leaves, outputs);
+}
+
+/* The same for a GRU or an LSTM, with any of "lengths", "input.h" and "input.c". */
+static void recurrent(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_recurrent_opts opts = {
+        .in = setting(cx, in, "input_size"),
+        .hidden = setting(cx, in, "hidden_size"),
+        .layers = setting(cx, in, "num_layers"),
+        .no_bias = !sn_dict_kind(in, "weight.bias_ih_l0"),
+    };
+    bool lstm = setting(cx, in, "lstm") != 0;
+    sn_module *layer =
+        lstm ? sn_lstm_new(cx, NULL, NULL, &opts) : sn_gru_new(cx, NULL, NULL, &opts);
+    sn_module_assign(cx, layer, sn_dict_under(cx, in, "weight."));
+    sn_dict *leaves = input_leaves(cx, in);
+    sn_recurrent_state state = {.h = optional_tensor(cx, leaves, "h"),
+                                .c = optional_tensor(cx, leaves, "c")};
+    sn_tensor *x = sn_dict_tensor(cx, leaves, "x");
+    sn_tensor *y = sn_recurrent_forward(cx, layer, x, optional_tensor(cx, in, "lengths"), &state);
+    sn_dict *outputs = sn_dict_new(cx);
+    sn_dict_set_tensor(cx, outputs, "y", y);
+    sn_dict_set_tensor(cx, outputs, "h", state.h);
+    if (lstm)
+        sn_dict_set_tensor(cx, outputs, "c", state.c);
+    write_with_gradients(cx, in, out, layer, leaves, outputs);
+}
+
 typedef struct job {
     const char *name;
     void (*run)(sn_ctx *cx, const sn_dict *in, const char *out);
@@ -132,9 +228,10 @@ typedef struct job {
 static const job *find_job(const char *name)
 {
     static const job jobs[] = {
-        {.name = "steps", .run = steps},   {.name = "top_k", .run = top_k},
-        {.name = "logits", .run = logits}, {.name = "hidden_states", .run = hidden_states},
-        {.name = "encode", .run = encode},
+        {.name = "steps", .run = steps},         {.name = "top_k", .run = top_k},
+        {.name = "logits", .run = logits},       {.name = "hidden_states", .run = hidden_states},
+        {.name = "encode", .run = encode},       {.name = "conv", .run = conv},
+        {.name = "recurrent", .run = recurrent},
     };
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(name, jobs[i].name) == 0)
