@@ -38,6 +38,14 @@ TEST(a_callback_of_ones_own_keeps_its_state_through_a_resume)
     assert_string_equal(example("own_callback", "@broken").out, unbroken);
 }
 
+TEST(an_lstm_that_carries_its_state_continues_waves)
+{
+    const char *last_line = "step 300: loss ";
+    const char *out = example("recurrent", "").out;
+    expect_text(out, last_line);
+    expect(strtod(strstr(out, last_line) + strlen(last_line), NULL) < 0.002);
+}
+
 TEST(a_completion_streams_from_a_model_folder)
 {
     expect(strlen(example("generate", "tests/fixtures/hub/gptj Hello").out) > 10);
