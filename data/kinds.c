@@ -59,17 +59,27 @@ static const foreign_kind foreign_kinds[] = {
                             ".wav", ".mp3", ".flac", ".ogg", ".mp4")},
 };
 
+static const foreign_kind *find_foreign_kind(const char *path)
+{
+    for (int i = 0; i < SN_LENGTH(foreign_kinds); i++)
+        if (has_any_extension(path, foreign_kinds[i].extensions))
+            return &foreign_kinds[i];
+    return NULL;
+}
+
+const char *sn_foreign_kind(const char *path)
+{
+    const foreign_kind *kind = find_foreign_kind(path);
+    return kind ? kind->what : NULL;
+}
+
 bool sn_check_text_name(sn_ctx *cx, const char *path)
 {
-    for (int i = 0; i < SN_LENGTH(foreign_kinds); i++) {
-        const foreign_kind *kind = &foreign_kinds[i];
-        if (has_any_extension(path, kind->extensions))
-            sn_fail(cx, SN_ERR_UNSUPPORTED,
-                    "%s: by its name it is %s, not text; %s (--format text takes its bytes as they "
-                    "are)",
-                    path, kind->what, kind->advice);
-    }
-    return sn_ok(cx);
+    const foreign_kind *kind = find_foreign_kind(path);
+    return SN_CHECK(
+        cx, !kind, SN_ERR_UNSUPPORTED,
+        "%s: by its name it is %s, not text; %s (--format text takes its bytes as they are)", path,
+        kind->what, kind->advice);
 }
 
 bool sn_check_data_present(sn_ctx *cx, const sn_mapping *file)

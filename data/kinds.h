@@ -13,6 +13,9 @@ typedef enum sn_data_kind {
 /* By the extension, in any letter case and before any ".gz". One that tells nothing gives text. */
 sn_data_kind sn_kind_by_name(const char *path);
 
+/* What its name says that it is, such as "an archive", if that is nothing we read; or NULL. */
+const char *sn_foreign_kind(const char *path);
+
 /* These raise an error that says what to do, and are then false. */
 
 /* Refuses the names of archives, tensors, documents and the like, whose bytes are no text. */

@@ -1,7 +1,9 @@
-/* NumPy's .npy files of integers: a magic string, two bytes of version, the header's length, a
+/* NumPy's .npy files of numbers: a magic string, two bytes of version, the header's length, a
  * header that is a Python dictionary, and the elements. */
 #include "base/temp_file.h"
 #include "data/id_files.h"
+#include "data/table.h"
+#include "tensor/dtype.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -28,6 +30,8 @@ static const npy_type npy_types[] = {
     {.code = "u2", .dtype = SN_U16}, {.code = "i2", .dtype = SN_I16},
     {.code = "u4", .dtype = SN_U32}, {.code = "i4", .dtype = SN_I32},
     {.code = "u8", .dtype = SN_U64}, {.code = "i8", .dtype = SN_I64},
+    {.code = "f2", .dtype = SN_F16}, {.code = "f4", .dtype = SN_F32},
+    {.code = "f8", .dtype = SN_F64},
 };
 
 /* Reading */
@@ -57,7 +61,7 @@ static const char *value_of(const char *header, const char *key)
     return after + strspn(after, "'\": (");
 }
 
-/* `descr` starts with a byte order and a code, as in "<u2". NULL unless those suit ids. */
+/* `descr` starts with a byte order and a code, as in "<u2". NULL unless we read those. */
 static const npy_type *type_described(const char *descr)
 {
     bool little_endian = descr[0] == '<' || descr[0] == '|' || descr[0] == '=';
@@ -89,23 +93,36 @@ static bool is_of_another_tokenizer(const char *header, const sn_tokenizer *toke
     return strtoul(fingerprint, NULL, 16) != tokenizer->fingerprint;
 }
 
-sn_tensor *sn_read_npy(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *tokenizer)
+static const char *read_header(sn_ctx *cx, const sn_mapping *file, int64_t *data_offset)
 {
     if (file->size == 0)
         return SN_REFUSE(cx, SN_ERR_FORMAT, "not a .npy file: it is empty");
-    int64_t data_offset = 0;
-    const char *header = find_header(cx, file, &data_offset);
+    const char *header = find_header(cx, file, data_offset);
     if (!header)
         return SN_REFUSE(cx, SN_ERR_FORMAT, "not a .npy file, or one that is cut short");
+    return header;
+}
+
+static bool is_in_fortran_order(const char *header)
+{
+    return sn_starts_with(value_of(header, "fortran_order"), "True");
+}
+
+sn_tensor *sn_read_npy(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *tokenizer)
+{
+    int64_t data_offset = 0;
+    const char *header = read_header(cx, file, &data_offset);
+    if (!header)
+        return NULL;
 
     const char *descr = value_of(header, "descr");
     const npy_type *type = type_described(descr);
-    if (!type)
+    if (!type || sn_is_real(type->dtype))
         return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
                          "its dtype is '%.3s', but ids must be little-endian integers", descr);
 
     sn_dims shape = parse_shape(value_of(header, "shape"));
-    if (shape.rank > 1 && sn_starts_with(value_of(header, "fortran_order"), "True"))
+    if (shape.rank > 1 && is_in_fortran_order(header))
         return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
                          "it is in Fortran order; save it flat, or in C order");
     if (is_of_another_tokenizer(header, tokenizer))
@@ -115,6 +132,49 @@ sn_tensor *sn_read_npy(sn_ctx *cx, sn_mapping *file, const sn_tokenizer *tokeniz
     if (!sn_check_shape(cx, "its shape", shape))
         return NULL;
     return sn_rest_as_ids(cx, file, data_offset, type->dtype, sn_product(shape, 0, shape.rank));
+}
+
+/* In Fortran order, which pandas often gives, the first axis is the fastest. */
+static sn_tensor *map_array(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype,
+                            sn_dims shape, bool fortran_order)
+{
+    if (!fortran_order)
+        return sn_mapped(cx, file, offset, dtype, shape);
+    sn_dims stored = shape;
+    sn_dims reversed = shape;
+    for (int64_t axis = 0; axis < shape.rank; axis++) {
+        reversed.at[axis] = shape.rank - 1 - axis;
+        stored.at[axis] = shape.at[reversed.at[axis]];
+    }
+    return sn_view_permute(cx, sn_mapped(cx, file, offset, dtype, stored), reversed);
+}
+
+sn_tensor *sn_read_npy_array(sn_ctx *cx, sn_mapping *file)
+{
+    int64_t data_offset = 0;
+    const char *header = read_header(cx, file, &data_offset);
+    if (!header)
+        return NULL;
+
+    const char *descr = value_of(header, "descr");
+    const npy_type *type = type_described(descr);
+    if (!type) {
+        int length = (int)strcspn(descr, "',");
+        const char *shown =
+            *descr == '[' ? "a list of fields" : sn_format(cx, "'%.*s'", length, descr);
+        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
+                         "its dtype is %.20s, but must be little-endian reals or integers; save it "
+                         "as float32",
+                         shown);
+    }
+    sn_dims shape = parse_shape(value_of(header, "shape"));
+    if (!sn_check_shape(cx, "its shape", shape))
+        return NULL;
+    int64_t bytes = file->size - data_offset;
+    if (bytes != sn_product(shape, 0, shape.rank) * (int64_t)sn_dtype_size(type->dtype))
+        return SN_REFUSE(cx, SN_ERR_FORMAT, "its %" PRId64 " bytes of data are not %s of %s", bytes,
+                         SN_SHOW(shape), sn_dtype_name(type->dtype));
+    return map_array(cx, file, data_offset, type->dtype, shape, is_in_fortran_order(header));
 }
 
 /* Writing */
@@ -168,7 +228,7 @@ sn_status sn_ids_write(sn_ctx *cx, const char *path, sn_tensor *ids, const sn_to
     if (!SN_GIVEN(cx, "ids", path) || !SN_GIVEN(cx, "ids", ids))
         return sn_error(cx);
     const npy_type *type = type_of(ids->dtype);
-    if (!type || ids->shape.rank != 1)
+    if (!type || sn_is_real(type->dtype) || ids->shape.rank != 1)
         return sn_fail(cx, SN_ERR_SHAPE, "ids: they must be integers [N]");
 
     sn_scope scope = sn_scope_open(cx);

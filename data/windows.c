@@ -133,8 +133,9 @@ static bool check_options(sn_ctx *cx, const sn_data_opts *opts, const sn_tensor 
     return sn_ok(cx);
 }
 
-/* `length` is that of the part in use. */
-static bool check_length(sn_ctx *cx, const sn_data_opts *opts, int64_t length, int64_t whole_length)
+/* `length` is that of the part in use, and `noun` what it counts. */
+static bool check_length(sn_ctx *cx, const sn_data_opts *opts, int64_t length, int64_t whole_length,
+                         const char *noun)
 {
     int64_t min_inputs = opts->allow_short ? 1 : opts->seq;
     int64_t min_length = min_inputs + opts->horizon;
@@ -148,7 +149,7 @@ static bool check_length(sn_ctx *cx, const sn_data_opts *opts, int64_t length, i
     if (!opts->allow_short)
         purpose = sn_format(cx, "one window of %" PRId64, opts->seq);
     sn_fail(cx, SN_ERR_SHAPE, "%s is too short: %s has %s, and %s needs %" PRId64, opts->name, part,
-            sn_counted(cx, length, "token"), purpose, min_length);
+            sn_counted(cx, length, noun), purpose, min_length);
     return false;
 }
 
@@ -178,7 +179,8 @@ static sn_data *new_windows(sn_ctx *cx, const char *default_name, sn_tensor *ser
     int64_t whole_length = series->shape.at[0];
     int64_t first = (int64_t)(opts.from * (double)whole_length);
     int64_t length = (int64_t)(opts.to * (double)whole_length) - first;
-    if (!check_length(cx, &opts, length, whole_length))
+    const char *noun = sn_is_real(series->dtype) ? "row" : "token";
+    if (!check_length(cx, &opts, length, whole_length, noun))
         return NULL;
 
     window_source *source = sn_alloc(cx, sizeof *source, destroy_windows);

@@ -84,5 +84,26 @@ static inline sn_data *sn_data_open(sn_ctx *cx, const char *path, const sn_data_
     return sn_data_open_sized(cx, path, opts, sizeof *opts);
 }
 
+typedef struct sn_table_opts {
+    /* The columns to read, in this order; the list ends with NULL. A name may differ from the
+     * header's in the case of ASCII letters. Those of a .npy file are named "0", "1" and so on.
+     * Default: every column of numbers, with a notice of those that are left out. */
+    const char *const *columns;
+
+    /* Receives the names of the result's columns, as such a list in the current scope. */
+    const char *const **names;
+} sn_table_opts;
+
+/* A table of numbers as f32 [rows, columns], for sn_data_windows() or sn_data_rows(). By its name
+ * the file is NumPy's .npy, of one or two axes, or else text with a header and with commas,
+ * semicolons or tabs between its fields. Either may end in .gz. In a column that is read, a value
+ * that is missing, is no number or is not finite as f32 is an error that gives its place. */
+SN_API sn_tensor *sn_table_open_sized(sn_ctx *cx, const char *path, const sn_table_opts *opts,
+                                      size_t size);
+static inline sn_tensor *sn_table_open(sn_ctx *cx, const char *path, const sn_table_opts *opts)
+{
+    return sn_table_open_sized(cx, path, opts, sizeof *opts);
+}
+
 SN_END_DECLS
 #endif

@@ -111,6 +111,34 @@ TEST(a_model_of_ones_own_predicts_a_series_and_is_causal)
     expect_text(out, "largest leak 0\n");
 }
 
+/* Two waves, far from 0 and from unit size, beside a label and a constant. */
+static void write_series(void)
+{
+    sn_buffer *text = sn_buffer_new(cx);
+    sn_append(cx, text, "day,load,flat\n");
+    for (int t = 0; t < 200; t++)
+        sn_append(cx, text, "d%d,%.1f,1\n", t, 5000 + 300 * sin(0.9 * t) + 100 * sin(0.23 * t));
+    write_text("series.csv", text->text);
+}
+
+TEST(the_forecaster_beats_the_last_value_on_a_column_of_a_file)
+{
+    write_series();
+    const char *out = example("forecaster", "@series.csv Load").out;
+    expect_text(out, "load: 200 values");
+    double repeating = number_after(out, "last value: ");
+    expect_near(repeating, 0.7, 0.1); /* 0.9 (2 - 2 cos 0.9) + 0.1 (2 - 2 cos 0.23) */
+    expect(number_after(out, "squared error ") < repeating / 4);
+}
+
+TEST(the_forecaster_refuses_a_constant_column)
+{
+    write_series();
+    outcome result = await_program(start_program("examples/forecaster", "@series.csv"));
+    expect_exit(result, 1);
+    expect_text(result.err, "does not vary");
+}
+
 static double shown_step(void)
 {
     const char *line = strrchr(read_file(scratch("stderr"))->text, '\r');

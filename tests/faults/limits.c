@@ -129,6 +129,27 @@ TEST(a_huge_file_of_records_is_refused_where_it_stops_being_text)
     expect_cheap_refusal(SN_ERR_FORMAT, "line 2 is not UTF-8 text");
 }
 
+static void open_sheet_of(char c, int64_t size)
+{
+    sn_scope scope = sn_scope_open(cx);
+    write_file("a.csv", repeated(c, size), size);
+    sn_scope_close(cx, scope);
+    sn_ctx_reset_peak(cx);
+    sn_table_open(cx, scratch("a.csv"), NULL);
+}
+
+TEST(a_csv_record_has_a_limit_of_bytes)
+{
+    open_sheet_of('a', 17 * MIB);
+    expect_cheap_refusal(SN_ERR_FORMAT, "line 1: a record has 16.0 MiB or more");
+}
+
+TEST(a_csv_record_has_a_limit_of_fields)
+{
+    open_sheet_of(',', 8 * MIB);
+    expect_cheap_refusal(SN_ERR_FORMAT, "line 1: a record has more than 65,536 fields");
+}
+
 #define ZERO_MIBS 40
 
 TEST(a_gzip_bomb_is_refused)

@@ -482,6 +482,49 @@ TEST(in_reading_records)
     fail_each_allocation(llama, read_records);
 }
 
+static double read_tables(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    const char *const *names;
+    sn_table_opts all = {.names = &names};
+    sn_table_opts one = {.columns = SN_NAMES("B")};
+    sn_dict *tables = sn_dict_new(c);
+    sn_dict_set_tensor(c, tables, "all", sn_table_open(c, scratch("a.csv"), &all));
+    sn_dict_set_tensor(c, tables, "one", sn_table_open(c, scratch("a.csv"), &one));
+    sn_dict_set_tensor(c, tables, "array", sn_table_open(c, scratch("a.npy"), &all));
+    return sn_dict_crc32(c, tables);
+}
+
+TEST(in_reading_tables)
+{
+    write_text("a.csv",
+               "Title\nday;a;b\nMon;1,5;2\n\n\"a label that outgrows the first buffer\";3;4\n");
+    sn_ids_write(cx, scratch("a.npy"), IDS(1, 2), NULL);
+    fail_each_allocation(NULL, read_tables);
+}
+
+static double differentiate_small_ops(sn_ctx *c, sn_module *unused)
+{
+    (void)unused;
+    sn_tensor *x = sn_require_grad(c, sn_reshape(c, sn_arange(c, SN_F32, 6), SN_DIMS(2, 3)), true);
+    sn_tensor *y = sn_flip(c, sn_pad(c, sn_softplus(c, sn_sin(c, x)), 0, 1, 0, 1), 1);
+    sn_tensor *sums =
+        sn_logsumexp(c, sn_causal_mask(c, sn_transpose(c, y, 0, 1)), SN_DIMS(1), false);
+    sn_tensor *least = sn_min(c, sn_log_sigmoid(c, sn_cos(c, y)), SN_DIMS(0), false);
+    sn_tensor *losses[] = {
+        sn_mse_loss(c, sums, least, NULL),
+        sn_huber_loss(c, sums, least, 1, NULL),
+        sn_binary_cross_entropy(c, sums, sn_exp(c, least), NULL),
+    };
+    sn_backward(c, sn_add(c, sn_add(c, losses[0], losses[1]), losses[2]), NULL);
+    return sn_item(c, sn_l2_norm(c, sn_tensor_grad(x), SN_ALL_AXES, false));
+}
+
+TEST(in_the_small_ops_and_their_gradients)
+{
+    fail_each_allocation(NULL, differentiate_small_ops);
+}
+
 TEST(in_making_a_context_or_its_workers)
 {
     for (int64_t call = 1; call <= 6; call++) {

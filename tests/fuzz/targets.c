@@ -325,6 +325,37 @@ static void seed_records(sn_ctx *c, const char *folder, sn_buffer *out)
               "{%if add_generation_prompt%}{{'<|im_start|>assistant\\n'}}{%endif%}");
 }
 
+/* sheet and array: a table, whole and by a column's name. What is read must be finite. */
+
+static void open_table(sn_ctx *c, const char *path, const char *const *columns)
+{
+    sn_error_clear(c);
+    const char *const *names;
+    sn_tensor *table =
+        sn_table_open(c, path, &(sn_table_opts){.columns = columns, .names = &names});
+    if (!table)
+        return;
+    double zeros = sn_item(c, sn_sum(c, sn_sub(c, table, table), SN_ALL_AXES, false));
+    if (sn_ok(c) && (zeros != 0 || names[sn_tensor_dim(table, 1)] != NULL))
+        abort();
+}
+
+static void run_table(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+{
+    bool is_array = count > 0 && bytes[0] == '\x93';
+    const char *path = put(c, folder, is_array ? "a.npy" : "a.csv", bytes, count);
+    open_table(c, path, SN_NAMES("0"));
+    open_table(c, path, NULL);
+}
+
+static void seed_sheet(sn_ctx *c, const char *folder, sn_buffer *out)
+{
+    (void)folder;
+    sn_append(c, out,
+              "\xef\xbb\xbfTitle;;\r\n\r\nday;\"a \"\"b\"\"\";c;\r\n"
+              "1.2.2024;1,5;-2e3\n;;\n\"Total\nx\";1,234; 7 ;\n");
+}
+
 /* template: the pattern of checkpoints' names. Two steps must leave two files in their folder. */
 
 static sn_tensor *weight_as_loss(sn_ctx *c, void *state, sn_module *model, sn_dict *batch,
@@ -380,6 +411,8 @@ static const fuzz_target targets[] = {
     {.name = "text", .run = run_text, .seed = seed_text},
     {.name = "ids", .run = run_ids, .seed = seed_ids},
     {.name = "records", .run = run_records, .seed = seed_records},
+    {.name = "sheet", .run = run_table, .seed = seed_sheet},
+    {.name = "array", .run = run_table, .seed = seed_ids},
     {.name = "template", .run = run_template, .seed = seed_template},
 };
 

@@ -220,6 +220,42 @@ static void recurrent(sn_ctx *cx, const sn_dict *in, const char *out)
     write_with_gradients(cx, in, out, layer, leaves, outputs);
 }
 
+/* Writes each op's result on "x" under its name, and under "grad.<name>" the gradient of x from the
+ * seed that has that name. */
+static void small_ops(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_tensor *x = sn_require_grad(cx, sn_clone(cx, sn_dict_tensor(cx, in, "x")), true);
+    sn_tensor *targets = sn_dict_tensor(cx, in, "targets");
+    const struct {
+        const char *name;
+        sn_tensor *y;
+    } ops[] = {
+        {"pad", sn_pad(cx, x, 1, 3, -2, 0.5)},
+        {"flip", sn_flip(cx, x, 1)},
+        {"min", sn_min(cx, x, SN_DIMS(1), false)},
+        {"sin", sn_sin(cx, x)},
+        {"cos", sn_cos(cx, x)},
+        {"softplus", sn_softplus(cx, x)},
+        {"log_sigmoid", sn_log_sigmoid(cx, x)},
+        {"logsumexp", sn_logsumexp(cx, x, SN_DIMS(0, 2), false)},
+        {"causal_mask", sn_causal_mask(cx, x)},
+        {"mse_loss", sn_mse_loss(cx, x, targets, NULL)},
+        {"huber_loss", sn_huber_loss(cx, x, targets, 2.5, NULL)},
+        {"binary_cross_entropy", sn_binary_cross_entropy(cx, x, targets, NULL)},
+    };
+    sn_dict *result = sn_dict_new(cx);
+    sn_dict *grads = sn_dict_new(cx);
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
+        sn_tensor *seed = sn_dict_tensor(cx, in, ops[i].name);
+        sn_tensor *grad = NULL;
+        sn_grad(cx, SN_TENSORS(ops[i].y), SN_TENSORS(x), &grad, &(sn_grad_opts){.seeds = &seed});
+        sn_dict_set_tensor(cx, result, ops[i].name, ops[i].y);
+        sn_dict_set_tensor(cx, grads, ops[i].name, grad);
+    }
+    sn_dict_merge(cx, result, "grad.", grads);
+    sn_safetensors_write(cx, out, result);
+}
+
 typedef struct job {
     const char *name;
     void (*run)(sn_ctx *cx, const sn_dict *in, const char *out);
@@ -231,7 +267,7 @@ static const job *find_job(const char *name)
         {.name = "steps", .run = steps},         {.name = "top_k", .run = top_k},
         {.name = "logits", .run = logits},       {.name = "hidden_states", .run = hidden_states},
         {.name = "encode", .run = encode},       {.name = "conv", .run = conv},
-        {.name = "recurrent", .run = recurrent},
+        {.name = "recurrent", .run = recurrent}, {.name = "small_ops", .run = small_ops},
     };
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(name, jobs[i].name) == 0)
