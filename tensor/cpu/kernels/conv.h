@@ -70,8 +70,8 @@ static void look_at_block(const sn_conv_args *args, conv_block block, sn_matrix 
     tap_rows rows = rows_of_tap(args, block, args->taps - 1);
     x.data += rows.x_at;
     y.data += rows.y_at;
-    ahead[AHEAD_A] = look_at(x, rows.count * args->stride - args->stride + 1, in, blocks);
-    ahead[AHEAD_B] = look_at(y, rows.count, out, blocks);
+    ahead[AHEAD_A] = look_at_rows(x, rows.count * args->stride - args->stride + 1, in, blocks);
+    ahead[AHEAD_B] = look_at_rows(y, rows.count, out, blocks);
 }
 
 static int64_t conv_weights(const sn_conv_args *args)
@@ -207,7 +207,7 @@ static void conv_blocks(const void *job, int64_t begin, int64_t end, float *scra
         if (i + 1 < conv->block_count) {
             conv_block next = conv_block_at(args, conv->backward, conv->block_size, i + 1);
             look_at_block(args, next, x, y, args->groups * args->in, args->groups * args->out,
-                          sn_ceil_div(args->taps, 2) * blocks, ahead);
+                          args->taps * blocks, ahead);
         }
         conv_block block = conv_block_at(args, conv->backward, conv->block_size, i);
         start_block(conv, block);
@@ -353,7 +353,7 @@ static void add_block_to_tile(const sn_conv_args *args, const weight_tile *tile,
             add_channel_products(sums.data, x, sn_submatrix(dy, skipped, 0), rows.count, tile->out);
             continue;
         }
-        multiply(&(product){
+        multiply_walking(&(product){
             .m = tile->in,
             .n = tile->out,
             .k = rows.count,
@@ -377,7 +377,7 @@ static void sum_weight_tile(const weight_job *job, const weight_tile *tile, floa
 
     sn_matrix x = {.data = args->x + tile->x_column, .row = args->x_row, .column = 1};
     sn_matrix dy = {.data = args->y + tile->y_column, .row = args->y_row, .column = 1};
-    int64_t blocks = sn_ceil_div(args->taps, 2) * blocks_of(tile->in, tile->out);
+    int64_t blocks = args->taps * blocks_of(tile->in, tile->out);
     int64_t count = args->batch * sn_ceil_div(args->out_length, CONV_BLOCK);
     int64_t end = count * (tile->piece + 1) / job->pieces;
     for (int64_t i = count * tile->piece / job->pieces; i < end; i++) {

@@ -27,7 +27,7 @@ static void pack_panels(float *to, sn_matrix from, int64_t k, int64_t n)
         pack(to + j * k, panel_width(n), sn_submatrix(from, 0, j), k, sn_imin(PANEL, n - j));
 }
 
-/* multiply(), where b comes from pack_panels() and so needs no strides. */
+/* multiply_walking(), where b comes from pack_panels() and so needs no strides. */
 static void multiply_packed(product whole)
 {
     int64_t columns = sn_imax(SWEEP_ELEMENTS / (whole.k * PANEL), 1) * PANEL;
@@ -40,8 +40,16 @@ static void multiply_packed(product whole)
         part.c = whole.c + j;
         part.bias = whole.bias ? whole.bias + j : NULL;
         part.base = whole.base ? whole.base + j : NULL;
-        multiply(&part);
+        multiply_walking(&part);
     }
+}
+
+/* look_at(), with rows that follow each other as one run. */
+static lookahead look_at_rows(sn_matrix m, int64_t rows, int64_t columns, int64_t blocks)
+{
+    if (m.row == columns && rows > 0)
+        return look_at(m, 1, rows * columns, blocks);
+    return look_at(m, rows, columns, blocks);
 }
 
 /* How many blocks of c a product has, which is the time that a lookahead can be spread over. */

@@ -61,6 +61,37 @@ INLINE void fetch_some(lookahead *ahead)
     *ahead = plan;
 }
 
+/* A burst of prefetches stalls the multiplier. A walk instead fetches from one address in each turn
+ * of the loop over k, and hides behind it. */
+typedef struct fetch_walk {
+    const float *from;
+    int64_t step;
+} fetch_walk;
+
+#define WALK_STEP 8 /* floats, along a run */
+
+/* Takes a walk of k turns off the first plan that has room for one: along its only run, or down one
+ * cache line of its many runs. A plan with no such room is fetched in a burst. If there is nothing
+ * to fetch, the walk stays at `idle`. */
+INLINE fetch_walk next_walk(lookahead ahead[2], int64_t k, const float *idle)
+{
+    fetch_walk walk = {.from = idle};
+    for (lookahead *plan = ahead; plan < ahead + 2; plan++) {
+        bool along = plan->runs == 1 && plan->length - plan->done >= k * WALK_STEP;
+        bool down = plan->runs > 1 && plan->runs >= k;
+        if (!along && !down) {
+            fetch_some(plan);
+        } else if (walk.step == 0) {
+            walk.from = plan->run + plan->done;
+            walk.step = along ? WALK_STEP : plan->stride;
+            plan->done += along ? k * WALK_STEP : CACHE_LINE;
+            if (plan->done >= plan->length)
+                plan->runs = 0;
+        }
+    }
+    return walk;
+}
+
 /* c = a b + bias + base. Each row of b can be read up to a multiple of LANES. */
 typedef struct product {
     int64_t m, n, k;
@@ -97,8 +128,9 @@ INLINE void finish(const product *p, vec sum[][PANEL_VECTORS], int64_t i, int64_
     EACH_SUM vstore_n(c + corner + r * c_row + v * LANES, sum[r][v], LEFT);
 }
 
-/* `rows` and `vectors` are constants, so the loops over them vanish. */
-INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, int64_t vectors)
+/* `rows`, `vectors` and `walks` are constants, so the loops and tests on them vanish. */
+INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, int64_t vectors,
+                         bool walks)
 {
     vec sum[PANEL_ROWS][PANEL_VECTORS];
     const float *a[PANEL_ROWS];
@@ -111,7 +143,10 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
             sum[r][v] = splat(0);
     }
 
-    if (p->ahead) {
+    fetch_walk walk = {0};
+    if (walks) {
+        walk = next_walk(p->ahead, p->k, b);
+    } else if (p->ahead) {
         fetch_some(&p->ahead[AHEAD_A]);
         fetch_some(&p->ahead[AHEAD_B]);
         EACH_SUM __builtin_prefetch(p->c + (i + r) * p->c_row + j + v * LANES, FOR_WRITING);
@@ -121,6 +156,7 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
     int64_t a_step = p->a.column;
     int64_t b_step = p->b_row;
     int64_t at = 0;
+    int64_t walked = 0;
     for (int64_t left = p->k; left > 0; left--) {
         vec row[PANEL_VECTORS];
         UNROLL
@@ -133,6 +169,9 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
             for (int64_t v = 0; v < vectors; v++)
                 sum[r][v] = vfma(factor, row[v], sum[r][v]);
         }
+        if (walks)
+            __builtin_prefetch(walk.from + walked, FOR_READING, INTO_SECOND_LEVEL);
+        walked += walk.step;
         at += a_step;
         b += b_step;
     }
@@ -146,14 +185,14 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
 
 /* One band of `rows` rows, across all panels of b. The unrolled loop acts as a switch, which gives
  * each width of a panel its own copy of the micro-kernel. */
-INLINE void band(const product *p, int64_t i, int64_t rows)
+INLINE void band(const product *p, int64_t i, int64_t rows, bool walks)
 {
     for (int64_t j = 0; j < p->n; j += PANEL) {
         int64_t vectors = sn_imin(sn_ceil_div(p->n - j, LANES), PANEL_VECTORS);
         UNROLL
         for (int64_t constant = PANEL_VECTORS; constant > 0; constant--)
             if (vectors == constant)
-                micro_kernel(p, i, j, rows, constant);
+                micro_kernel(p, i, j, rows, constant, walks);
     }
 }
 
@@ -161,13 +200,32 @@ static __attribute__((noinline)) void multiply(const product *p)
 {
     int64_t i = 0;
     for (; p->m - i >= PANEL_ROWS && p->m - i != 8; i += PANEL_ROWS) /* 4 + 4 beats 6 + 2 */
-        band(p, i, PANEL_ROWS);
+        band(p, i, PANEL_ROWS, false);
     for (; p->m - i >= 4; i += 4)
-        band(p, i, 4);
+        band(p, i, 4, false);
     for (; p->m - i >= 2; i += 2)
-        band(p, i, 2);
+        band(p, i, 2, false);
     if (i < p->m)
-        band(p, i, 1);
+        band(p, i, 1, false);
+}
+
+/* multiply(), with walks through the lookaheads, for a product whose own operands are in cache. The
+ * last few rows do not walk, which spares copies of the micro-kernel. */
+static __attribute__((noinline)) void multiply_walking(const product *p)
+{
+    int64_t i = 0;
+    for (; p->m - i >= PANEL_ROWS && p->m - i != 8; i += PANEL_ROWS)
+        band(p, i, PANEL_ROWS, true);
+    for (; p->m - i >= 4; i += 4)
+        band(p, i, 4, true);
+    if (i == p->m)
+        return;
+    product rest = *p;
+    rest.m = p->m - i;
+    rest.a = sn_submatrix(p->a, i, 0);
+    rest.c = p->c + i * p->c_row;
+    rest.base = p->base ? p->base + i * p->c_row : NULL;
+    multiply(&rest);
 }
 
 /* to = from', for a block of up to LANES x LANES. Rows of `to` are written `width` wide. */

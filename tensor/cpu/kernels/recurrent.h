@@ -164,8 +164,8 @@ static void look_at_step(const recurrent_job *job, row_group rows, int64_t step,
     sn_matrix outputs = {.data = step_of(args, sequence, args->hidden, step, rows.first),
                          .row = args->steps * args->hidden,
                          .column = 1};
-    ahead[AHEAD_A] = look_at(records, rows.count, job->record.size, blocks);
-    ahead[AHEAD_B] = look_at(outputs, rows.count, args->hidden, blocks);
+    ahead[AHEAD_A] = look_at_rows(records, rows.count, job->record.size, blocks);
+    ahead[AHEAD_B] = look_at_rows(outputs, rows.count, args->hidden, blocks);
 }
 
 /* The product with the input's weights for the steps from `first` to `end`: from x to the gates'
