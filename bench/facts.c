@@ -11,6 +11,7 @@
 
 #define PASSKEYS 10000
 #define DIGITS 10
+#define BYTES_PER_DECOY 50
 
 typedef struct dice {
     uint64_t key, thrown;
@@ -54,13 +55,20 @@ static quiz pairs_quiz(sn_ctx *cx, dice *random, int64_t pairs)
     return result;
 }
 
-static void append_prose(sn_ctx *cx, sn_buffer *text, const sn_mapping *prose, int64_t from,
+typedef struct filler {
+    const sn_mapping *prose;
+    bool has_decoys;
+} filler;
+
+static void append_prose(sn_ctx *cx, sn_buffer *text, dice *random, filler fill, int64_t from,
                          int64_t to)
 {
     for (int64_t at = from; at < to; at++) {
-        unsigned char byte = (unsigned char)prose->bytes[at % prose->size];
+        unsigned char byte = (unsigned char)fill.prose->bytes[at % fill.prose->size];
         if (byte == 0 || byte > '~' || byte == '#' || byte == '@')
             byte = ' ';
+        if (fill.has_decoys && draw_below(random, BYTES_PER_DECOY) == 0)
+            byte = (unsigned char)('0' + draw_below(random, DIGITS));
         sn_append_bytes(cx, text, &byte, 1);
     }
 }
@@ -74,13 +82,13 @@ static int compare_places(const void *left, const void *right)
     return a < b ? -1 : 1;
 }
 
-static const char *prompt_of(sn_ctx *cx, dice *random, const sn_mapping *prose, const quiz *test,
+static const char *prompt_of(sn_ctx *cx, dice *random, filler fill, const quiz *test,
                              int64_t length)
 {
     int64_t prose_length = length - (int64_t)(strlen(test->question) + strlen(test->answer));
     for (int64_t i = 0; i < test->fact_count; i++)
         prose_length -= (int64_t)strlen(test->facts[i]);
-    int64_t start = draw_below(random, prose->size);
+    int64_t start = draw_below(random, fill.prose->size);
     int64_t places[MAX_PAIRS];
     for (int64_t i = 0; i < test->fact_count; i++)
         places[i] = start + draw_below(random, prose_length + 1);
@@ -89,11 +97,11 @@ static const char *prompt_of(sn_ctx *cx, dice *random, const sn_mapping *prose, 
     sn_buffer *text = sn_buffer_new(cx);
     int64_t at = start;
     for (int64_t i = 0; i < test->fact_count; i++) {
-        append_prose(cx, text, prose, at, places[i]);
+        append_prose(cx, text, random, fill, at, places[i]);
         sn_append(cx, text, "%s", test->facts[i]);
         at = places[i];
     }
-    append_prose(cx, text, prose, at, start + prose_length);
+    append_prose(cx, text, random, fill, at, start + prose_length);
     sn_append(cx, text, "%s", test->question);
     return text ? text->text : "";
 }
@@ -102,7 +110,8 @@ static const char *next_line(sn_ctx *cx, dice *random, const sn_mapping *prose, 
 {
     int64_t pairs = plan.fewest_pairs + draw_below(random, plan.most_pairs - plan.fewest_pairs + 1);
     quiz test = pairs == 0 ? passkey_quiz(cx, random) : pairs_quiz(cx, random, pairs);
-    const char *prompt = prompt_of(cx, random, prose, &test, plan.length);
+    filler fill = {.prose = prose, .has_decoys = plan.has_decoys};
+    const char *prompt = prompt_of(cx, random, fill, &test, plan.length);
     json_t *record = sn_json_root(cx, json_object());
     sn_json_set(cx, record, "prompt", sn_json_string(cx, prompt));
     sn_json_set(cx, record, "completion", sn_json_string(cx, test.answer));

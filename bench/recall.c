@@ -124,6 +124,7 @@ static const char *train(const benchmark *bench, const task *job, const contende
                             .length = TRAINED_LENGTH,
                             .fewest_pairs = job->fewest_pairs,
                             .most_pairs = job->most_pairs,
+                            .has_decoys = true,
                             .seed = sn_hash_text((uint64_t)seed, "train")};
     write_fact_records(cx, opts.data, bench->prose, records);
 
