@@ -1,14 +1,13 @@
 /* Runs the causality probe during training, logs what it finds, and warns of a leak. */
 #include "base/strings.h"
 #include "callbacks/shared.h"
-
-#include <math.h>
+#include "nn/causality/probe.h"
 
 #define NAME "causality"
 #define METRIC "stats/causality_"
 #define MAX_LOGGED_POSITIONS 64
 
-/* Of the training data, where that is what the model is probed with. */
+/* Of the training data, where the probe follows that. */
 #define EXAMPLE_ROWS 3
 #define MAX_EXAMPLE_LENGTH 512
 
@@ -34,6 +33,7 @@ static bool is_due(const sn_causality_opts *opts, const sn_trainer *trainer)
 
 /* Probing */
 
+/* NULL if the batches have none. */
 static sn_tensor *training_inputs(sn_ctx *cx, const sn_trainer *trainer)
 {
     sn_data *data = sn_trainer_data(trainer);
@@ -41,11 +41,36 @@ static sn_tensor *training_inputs(sn_ctx *cx, const sn_trainer *trainer)
     for (int row = 0; row < EXAMPLE_ROWS; row++)
         indices[row] = sn_data_length(data) / EXAMPLE_ROWS * row;
     const sn_dict *batch = sn_data_fetch(cx, data, indices, EXAMPLE_ROWS);
-    if (sn_dict_kind(batch, "inputs") != SN_KIND_TENSOR)
-        return SN_REFUSE(cx, SN_ERR_ARGUMENT,
-                         NAME ": set width, vocab or input, for the module's config gives none, "
-                              "and the batches have no \"inputs\"");
-    return sn_dict_tensor(cx, batch, "inputs");
+    bool has_inputs = sn_dict_kind(batch, "inputs") == SN_KIND_TENSOR;
+    return has_inputs ? sn_dict_tensor(cx, batch, "inputs") : NULL;
+}
+
+/* Sennit's own layers do nothing new past the default length. Those of a user may. */
+static bool is_stock_model(sn_ctx *cx, sn_module *model)
+{
+    return sn_dict_kind(sn_module_config(cx, model), "arch") && !sn_added_layer(cx, model);
+}
+
+/* The length that the model trains at; 0 if its loss seems to reshape the inputs first. */
+static int64_t trained_length(const sn_tensor *inputs, int64_t width)
+{
+    if (!inputs)
+        return 0;
+    bool are_ids = inputs->dtype == SN_I32 && inputs->shape.rank == 2 && width == 0;
+    bool are_vectors = inputs->shape.rank == 3 && inputs->shape.at[2] == width;
+    return are_ids || are_vectors ? sn_imin(inputs->shape.at[1], MAX_EXAMPLE_LENGTH) : 0;
+}
+
+static void probe_with_training_inputs(sn_ctx *cx, const sn_trainer *trainer,
+                                       sn_causality_opts *opts)
+{
+    opts->input = training_inputs(cx, trainer);
+    if (!opts->input)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                NAME ": set width, vocab or input, for the module's config gives none, "
+                     "and the batches have no \"inputs\"");
+    int64_t length = sn_imin(sn_tensor_dim(opts->input, 1), MAX_EXAMPLE_LENGTH);
+    opts->length = sn_int_or(opts->length, length);
 }
 
 static const sn_dict *probe(sn_ctx *cx, const monitor *self, const sn_trainer *trainer)
@@ -58,9 +83,10 @@ static const sn_dict *probe(sn_ctx *cx, const monitor *self, const sn_trainer *t
     const sn_dict *config = sn_module_config(cx, model);
     bool config_tells = sn_dict_kind(config, "width") || sn_dict_kind(config, "vocab");
     if (!opts.width && !opts.vocab && !opts.input && !config_tells) {
-        opts.input = training_inputs(cx, trainer);
-        int64_t length = sn_imin(sn_tensor_dim(opts.input, 1), MAX_EXAMPLE_LENGTH);
-        opts.length = sn_int_or(opts.length, length);
+        probe_with_training_inputs(cx, trainer, &opts);
+    } else if (!opts.length && !opts.input && !is_stock_model(cx, model)) {
+        int64_t trained = trained_length(training_inputs(cx, trainer), opts.width);
+        opts.length = sn_imax(trained, sn_default_probe_length(cx, model));
     }
     return sn_causality_probe(cx, model, &opts);
 }
@@ -96,6 +122,9 @@ static void log_result(sn_ctx *cx, sn_trainer *trainer, const sn_dict *result)
     sn_trainer_log(cx, trainer, METRIC "max", sn_dict_real(cx, result, "max_leak"));
     sn_trainer_log(cx, trainer, METRIC "change", sn_dict_real(cx, result, "change"));
     sn_trainer_log(cx, trainer, METRIC "coverage", (double)probed / (double)length);
+    sn_trainer_log(cx, trainer, METRIC "length", (double)length);
+    if (sn_dict_kind(result, "caveat"))
+        sn_trainer_log(cx, trainer, METRIC "caveat", 1);
     if (probed == length)
         log_positions(cx, trainer, sn_dict_tensor(cx, result, "leaks"));
     if (sn_dict_kind(result, "leak_output"))
@@ -105,18 +134,12 @@ static void log_result(sn_ctx *cx, sn_trainer *trainer, const sn_dict *result)
 
 /* Warning */
 
-static const char *leak_text(sn_ctx *cx, const sn_trainer *trainer, const sn_dict *result)
-{
-    int64_t step = sn_step_of(trainer);
-    if (isnan(sn_dict_real(cx, result, "max_leak")))
-        return sn_format(cx, "at step %" PRId64 " the probe met NaN, so none is ruled out", step);
-    return sn_format(cx, "at step %" PRId64 ", %s", step, sn_dict_text(cx, result, "message"));
-}
-
 static void act_on_leak(sn_ctx *cx, monitor *self, sn_trainer *trainer, const sn_dict *result)
 {
     if (!self->first_leak) {
-        self->first_leak = sn_keep_text(cx, leak_text(cx, trainer, result));
+        const char *message = sn_dict_text(cx, result, "message");
+        const char *text = sn_format(cx, "at step %" PRId64 ", %s", sn_step_of(trainer), message);
+        self->first_leak = sn_keep_text(cx, text);
         sn_trainer_warn(cx, trainer, SN_LEAK_WARNING, self->first_leak);
     }
     if (!self->opts.stop)
@@ -132,7 +155,7 @@ static void on_step_end(sn_ctx *cx, monitor *self, sn_trainer *trainer)
     if (!result)
         return;
     log_result(cx, trainer, result);
-    if (!sn_dict_int(cx, result, "causal"))
+    if (sn_dict_kind(result, "leak_output"))
         act_on_leak(cx, self, trainer, result);
     if (sn_dict_kind(result, "caveat") && !self->told_caveat) {
         sn_notice(cx, NAME ": %s", sn_dict_text(cx, result, "caveat"));

@@ -48,9 +48,10 @@ static void print_verdict(sn_ctx *cx, const sn_dict *probe)
     else if (length > 1)
         extent = sn_format(cx, "all %s", extent);
     double leak = sn_dict_real(cx, probe, "max_leak");
-    if (isnan(leak))
+    bool leaks = sn_dict_kind(probe, "message") != SN_KIND_ABSENT;
+    if (!leaks && isnan(leak))
         printf("not proved causal: an output or a gradient is NaN\n");
-    else if (!sn_dict_kind(probe, "message"))
+    else if (!leaks)
         printf("causal: no output depends on a later input, or on another row (%s probed)\n",
                extent);
     else if (leak == 0)
@@ -65,14 +66,16 @@ static void print_as_json(sn_ctx *cx, const sn_dict *probe, bool causal)
 {
     const char *const *numbers =
         SN_NAMES("max_leak", "change", "leak_output", "leak_input", "length", "probed");
+    const char *const *texts = SN_NAMES("module", "caveat");
     json_t *result = new_result(cx);
     sn_json_set(cx, result, "causal", json_boolean(causal));
     for (const char *const *key = numbers; *key; key++)
         put_number(cx, result, *key, number_or_nan(cx, probe, *key));
-    json_t *module = json_null();
-    if (sn_dict_kind(probe, "module"))
-        module = sn_json_string(cx, sn_dict_text(cx, probe, "module"));
-    sn_json_set(cx, result, "module", module);
+    for (const char *const *key = texts; *key; key++) {
+        bool is_there = sn_dict_kind(probe, *key) != SN_KIND_ABSENT;
+        json_t *text = is_there ? sn_json_string(cx, sn_dict_text(cx, probe, *key)) : json_null();
+        sn_json_set(cx, result, *key, text);
+    }
     print_json(cx, result);
 }
 

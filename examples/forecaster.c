@@ -107,15 +107,17 @@ int main(int argc, char **argv)
                            .val = val,
                            .steps = 300,
                            .loss = squared_error});
-    sn_trainer_add(
-        cx, trainer,
-        sn_causality_monitor_new(cx, &(sn_causality_opts){.width = 1, .every = 100, .stop = true}));
+    bool leaked = false;
+    sn_causality_opts watch = {.width = 1, .every = 100, .stop = true, .stopped = &leaked};
+    sn_trainer_add(cx, trainer, sn_causality_monitor_new(cx, &watch));
 
-    const sn_dict *latest = sn_trainer_latest(trainer);
-    if (sn_trainer_fit(cx, trainer) == SN_OK)
-        printf("held-out squared error %.4f (repeating the last value: %.4f), largest leak %g\n",
-               sn_dict_real(cx, latest, "val/loss"), repeating_error(cx, val),
-               sn_dict_real(cx, latest, "stats/causality_max"));
+    sn_trainer_fit(cx, trainer);
+    if (leaked)
+        sn_fail(cx, SN_ERR_STATE, "the model sees the future, so it has no score");
+    double error = sn_dict_real(cx, sn_trainer_latest(trainer), "val/loss");
+    if (sn_error(cx) == SN_OK)
+        printf("held-out squared error %.4f (repeating the last value: %.4f), no leak\n", error,
+               repeating_error(cx, val));
 
     sn_status status = sn_error(cx);
     if (status != SN_OK)

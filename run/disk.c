@@ -12,7 +12,7 @@
 #define SPARE_CHECKPOINTS 3    /* the last, the sound one, and one that is being written */
 #define DIVERGED_CHECKPOINTS 1 /* of a course that was given up, so it shares no file */
 #define LOG_FILES 3
-#define PROBE_SUMMARIES 4
+#define PROBE_SUMMARIES 5
 #define PROBED_POSITIONS 64 /* that the causality monitor logs, at most */
 
 /* In a checkpoint's header, beside the entry's own name or text. */

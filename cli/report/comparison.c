@@ -64,6 +64,8 @@ static void append_name_and_folder(sn_ctx *cx, sn_buffer *out, const saved_run *
         append_escaped(cx, out, run->folder);
         sn_append(cx, out, "</small>");
     }
+    if (has_leaked(cx, run->logged))
+        sn_append(cx, out, " <b class=bad>leaks</b>");
     sn_append(cx, out, "</div>");
 }
 

@@ -14,7 +14,7 @@ const metric_chart metric_charts[] = {
      .look = {.title = "Throughput, in tokens per second", .from_zero = true}},
     {.prefix = "train/grad_norm",
      .suffix = "",
-     .look = {.title = "Gradient norm, before clipping", .log_y = true}},
+     .look = {.title = "Gradient norm before clipping, log scale", .log_y = true}},
     {.prefix = LAYER_PREFIX,
      .suffix = "",
      .look = {.title = "Gradient norms by layer", .log_y = true, .graded = true}},

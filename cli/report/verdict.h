@@ -4,6 +4,8 @@
 
 #include "cli/report/history.h"
 
+bool has_leaked(sn_ctx *cx, const history *logged);
+
 /* Appends a sentence or two of HTML. */
 void append_verdict(sn_ctx *cx, sn_buffer *out, const history *logged);
 

@@ -17,7 +17,8 @@ typedef struct sn_causality_opts {
     int64_t width;
 
     /* Default: 4 * window + 1, or 33 without a window, or the model's length if less; or that of
-     * `input`. */
+     * `input`. For a model with layers of your own, the monitor raises it to that of the training
+     * data, up to 512. */
     int64_t length;
 
     uint64_t seed;
@@ -26,8 +27,9 @@ typedef struct sn_causality_opts {
     bool matrix;   /* for the probe: also return "influence" */
 
     int64_t vocab; /* the module gets random ids below this, i32 [B, length] */
-    sn_tensor
-        *input; /* it gets this batch, f32 or i32 [B, T, ...], and its tokens in other orders */
+
+    /* The module gets this batch, f32 or i32 [B, T, ...], and its tokens in other orders. */
+    sn_tensor *input;
 
     /* The change of an output, over the largest of its channel, that may be rounding. Default 1e-4;
      * SN_ZERO asks for equal values. */
@@ -41,10 +43,11 @@ typedef struct sn_causality_opts {
  *   "causal"       1 if it found no leak, and "max_leak" is not NaN; else 0
  *   "max_leak"     the largest of "leaks", or NaN
  *   "leaks"        f64 [L]: for each output, its mean absolute gradient over the later inputs
- *   "change"       the first change that an output should not have made, as `tolerance` counts, or
- * 0 "length"       L "probed"       how many outputs were probed: beyond 512 a sample, whose others
- * leak 0 "influence"    f64 [L, L]: the mean absolute gradient of each output (row) for each input
- *   "caveat"       text, if it is causal but something could not be looked at
+ *   "change"       the first change that an output should not have made, or 0; see `tolerance`
+ *   "length"       L
+ *   "probed"       how many outputs were probed: beyond 512 a sample, whose others leak 0
+ *   "influence"    f64 [L, L]: the mean absolute gradient of each output (row) for each input
+ *   "caveat"       text, if it found no leak but could not look at everything
  * and if there is a leak:
  *   "leak_output", "leak_input"    the first pair of positions
  *   "leak_between_rows"            1 if the input is in another row of the batch

@@ -6,18 +6,22 @@
 
 #define ROWS 3
 #define NUDGE 1e-3
+#define REPLAYS 12           /* of each input; a tossed coin passes them once in 16 million times */
+#define TRAINING_ROW_DRAWS 4 /* a model may mix its rows in only some steps */
+
+static const sn_leak no_leak = {.output = SN_NO_TOKEN, .input = SN_NO_TOKEN};
 
 /* One input and its output, in one mode. */
 typedef struct trial {
     const sn_probe *probe;
-    bool training;
+    sn_mode mode;
     int64_t tokens;
     sn_tensor *input, *output;
 } trial;
 
 static sn_tensor *output_of(sn_ctx *cx, const trial *base, sn_tensor *input)
 {
-    return sn_run_probed(cx, base->probe, base->probe->module, input, NULL, base->training);
+    return sn_run_probed(cx, base->probe, base->probe->module, input, NULL, base->mode);
 }
 
 /* How the watched outputs for this input differ from the base's. */
@@ -71,12 +75,25 @@ static sn_tokens narrow(sn_ctx *cx, const trial *base, sn_tensor *other, sn_toke
     return changed;
 }
 
+/* In training mode each try has its own random numbers, so that it may take another branch. */
+static trial with_new_draws(sn_ctx *cx, const trial *base)
+{
+    trial redrawn = *base;
+    if (base->mode.training) {
+        redrawn.mode.random = sn_draw_key(cx);
+        redrawn.output = output_of(cx, &redrawn, base->input);
+    }
+    return redrawn;
+}
+
 /* Changes some tokens, and fills in the leak if a watched output moves. Only then does it leave
  * anything in the current scope. */
-static bool try_change(sn_ctx *cx, const trial *base, sn_tokens changed, sn_tokens watched,
+static bool try_change(sn_ctx *cx, const trial *first, sn_tokens changed, sn_tokens watched,
                        sn_leak *leak)
 {
     sn_scope scope = sn_scope_open(cx);
+    const trial redrawn = with_new_draws(cx, first);
+    const trial *base = &redrawn;
     sn_tensor *other = sn_draw_other_input(cx, base->probe, base->input);
     sn_tensor *input = sn_splice(cx, base->input, other, changed, base->tokens);
     sn_difference difference = difference_for(cx, base, input, watched);
@@ -90,7 +107,7 @@ static bool try_change(sn_ctx *cx, const trial *base, sn_tokens changed, sn_toke
                       .base = base->input,
                       .changed = sn_splice(cx, base->input, other, changed, base->tokens),
                       .watched = watched,
-                      .training = base->training,
+                      .mode = base->mode,
                       .change = difference.size};
     return true;
 }
@@ -116,8 +133,12 @@ static bool try_other_rows(sn_ctx *cx, const trial *base, sn_leak *leak)
     sn_tokens after_it = {.first = length, .end = base->tokens};
     sn_tokens last_row = {.first = base->tokens - length, .end = base->tokens};
     sn_tokens before_it = {.first = 0, .end = last_row.first};
-    return try_change(cx, base, first_row, after_it, leak) ||
-           try_change(cx, base, last_row, before_it, leak);
+    int draws = base->mode.training ? TRAINING_ROW_DRAWS : 1;
+    for (int i = 0; i < draws; i++)
+        if (try_change(cx, base, first_row, after_it, leak) ||
+            try_change(cx, base, last_row, before_it, leak))
+            return true;
+    return false;
 }
 
 static bool has_nan(sn_ctx *cx, sn_tensor *output)
@@ -157,9 +178,9 @@ static bool begin_trial(sn_ctx *cx, trial *base, int64_t rows, sn_change_result 
 }
 
 /* One row is cheapest. A module that needs more, as a norm over the batch does, gets them. */
-static bool probe_mode(sn_ctx *cx, const sn_probe *probe, bool training, sn_change_result *result)
+static bool finds_leak(sn_ctx *cx, const sn_probe *probe, sn_mode mode, sn_change_result *result)
 {
-    trial single = {.probe = probe, .training = training};
+    trial single = {.probe = probe, .mode = mode};
     trial batch = single;
     bool takes_one_row = begin_trial(cx, &single, 1, result);
     if (takes_one_row && try_later_inputs(cx, &single, &result->leak))
@@ -172,25 +193,53 @@ static bool probe_mode(sn_ctx *cx, const sn_probe *probe, bool training, sn_chan
     return !takes_one_row && try_later_inputs(cx, &batch, &result->leak);
 }
 
-/* Training mode has other inputs, so it may find what evaluation missed by chance. */
-static bool shows_in_evaluation(sn_ctx *cx, const sn_probe *probe, const sn_leak *leak)
+static trial trial_of_leak(sn_ctx *cx, const sn_probe *probe, const sn_leak *leak, sn_mode mode)
 {
+    int64_t rows = leak->base->shape.at[0];
     trial base = {
-        .probe = probe, .tokens = leak->base->shape.at[0] * probe->length, .input = leak->base};
+        .probe = probe, .mode = mode, .tokens = rows * probe->length, .input = leak->base};
     base.output = output_of(cx, &base, base.input);
-    return moves(cx, &base, leak->changed,
-                 (sn_tokens){.first = leak->output, .end = leak->output + 1});
+    return base;
+}
+
+/* Does the leak's output stay for the same input, and move for the changed one, every time? A
+ * module with randomness of its own may have repeated itself until now by chance. */
+static bool replays(sn_ctx *cx, const sn_probe *probe, const sn_leak *leak, sn_mode mode)
+{
+    trial base = trial_of_leak(cx, probe, leak, mode);
+    sn_tokens only_output = {.first = leak->output, .end = leak->output + 1};
+    for (int i = 0; i < REPLAYS; i++)
+        if (moves(cx, &base, leak->base, only_output))
+            return false;
+    for (int i = 0; i < REPLAYS; i++)
+        if (!moves(cx, &base, leak->changed, only_output))
+            return false;
+    return true;
+}
+
+static bool proves_leak(sn_ctx *cx, const sn_probe *probe, sn_mode mode, sn_change_result *result)
+{
+    if (!sn_ok(cx) || !finds_leak(cx, probe, mode, result) || !sn_ok(cx))
+        return false;
+    if (replays(cx, probe, &result->leak, result->leak.mode))
+        return true;
+    result->unrepeatable = true;
+    result->leak = no_leak;
+    return false;
 }
 
 sn_change_result sn_probe_changes(sn_ctx *cx, const sn_probe *probe)
 {
-    sn_change_result result = {.leak = {.output = SN_NO_TOKEN, .input = SN_NO_TOKEN}};
-    if (!sn_ok(cx))
-        return result;
+    sn_change_result result = {.leak = no_leak};
+    sn_mode training = probe->evaluation;
+    training.training = true;
     bool was_recording = sn_set_recording(cx, false);
-    bool leaks_in_evaluation = probe_mode(cx, probe, false, &result);
-    if (!leaks_in_evaluation && sn_ok(cx) && probe_mode(cx, probe, true, &result))
-        result.leak.training = result.unrepeatable || !shows_in_evaluation(cx, probe, &result.leak);
+    bool leaks_in_evaluation = proves_leak(cx, probe, probe->evaluation, &result);
+    bool leaks_in_training = !leaks_in_evaluation && proves_leak(cx, probe, training, &result);
+
+    /* Training mode has other inputs, so it may find what evaluation missed by chance. */
+    if (leaks_in_training && replays(cx, probe, &result.leak, probe->evaluation))
+        result.leak.mode = probe->evaluation;
     sn_set_recording(cx, was_recording);
     return result;
 }

@@ -3,11 +3,12 @@
 
 #include <math.h>
 
-/* A gradient that is this small beside an output's largest may be what rounding has left of terms
- * that cancel. A true one grows with its seed, to this precision, and such a residue does not. */
+/* A gradient that is this small beside the largest may be what rounding has left of terms that
+ * cancel. A true one grows with its seed, to this precision. Such a residue does so only by chance,
+ * which each further scale makes some 300 times rarer. */
 #define SUSPECT_SHARE 1e-4
 #define SCALING_PRECISION 1e-3
-static const double seed_scales[] = {1.37, 0.59};
+static const double seed_scales[] = {1.37, 0.59, 1.83, 0.77};
 
 /* One recorded run. */
 typedef struct graph {
@@ -19,6 +20,9 @@ typedef struct graph {
     /* The weights with which the channels of one output are summed. A plain sum would hide every
      * leak, since after a fresh norm it is constant. */
     sn_tensor *direction;
+
+    /* The largest on the last output. All of an earlier output's gradients may be rounding. */
+    double usual_influence;
 } graph;
 
 /* Ids have no gradient, so zeros that have one are added to their embeddings. A replay gets the
@@ -37,20 +41,6 @@ static sn_tensor *tap_embedding(sn_ctx *cx, void *state, const sn_tensor *ids, s
         sn_dict_set_tensor(cx, run->leaves, name, sn_require_grad(cx, zeros, true));
     }
     return sn_add(cx, y, sn_reshape(cx, sn_dict_tensor(cx, run->leaves, name), y->shape));
-}
-
-static void record_run(sn_ctx *cx, const sn_probe *probe, graph *run, const sn_bound *part,
-                       sn_tensor *x)
-{
-    run->length = probe->length;
-    run->leaves = sn_dict_new(cx);
-    run->input = sn_packed(cx, sn_detach(cx, x));
-    if (run->input && run->input->dtype == SN_F32) {
-        run->input = sn_require_grad(cx, run->input, true);
-        sn_dict_set_tensor(cx, run->leaves, "input", run->input);
-    }
-    run->output = sn_run_probed(cx, probe, part->module, run->input, &part->opts, false);
-    run->direction = sn_normal(cx, sn_tensor_shape(sn_select(cx, run->output, 1, 0)), 1);
 }
 
 /* Adds the mean magnitude of each position's gradient. grad: [1, length, ...] */
@@ -90,12 +80,29 @@ static double *influences_on(sn_ctx *cx, const graph *run, int64_t output, doubl
     return any && sn_ok(cx) ? influences : NULL;
 }
 
-static double suspect_limit(const double *influences, int64_t length)
+static double largest_of(const double *influences, int64_t length)
 {
     double largest = 0;
     for (int64_t input = 0; input < length; input++)
         largest = fmax(largest, influences[input]);
-    return SUSPECT_SHARE * largest;
+    return largest;
+}
+
+static void record_run(sn_ctx *cx, const sn_probe *probe, graph *run, const sn_bound *part,
+                       sn_tensor *x)
+{
+    run->length = probe->length;
+    run->leaves = sn_dict_new(cx);
+    run->input = sn_packed(cx, sn_detach(cx, x));
+    if (run->input && run->input->dtype == SN_F32) {
+        run->input = sn_require_grad(cx, run->input, true);
+        sn_dict_set_tensor(cx, run->leaves, "input", run->input);
+    }
+    run->output =
+        sn_run_probed(cx, probe, part->module, run->input, &part->opts, probe->evaluation);
+    run->direction = sn_normal(cx, sn_tensor_shape(sn_select(cx, run->output, 1, 0)), 1);
+    const double *on_last = sn_ok(cx) ? influences_on(cx, run, run->length - 1, 1) : NULL;
+    run->usual_influence = on_last ? largest_of(on_last, run->length) : 0;
 }
 
 static bool has_suspects(const double *influences, int64_t first, int64_t length, double limit)
@@ -112,7 +119,7 @@ static double *true_influences_on(sn_ctx *cx, const graph *run, int64_t output)
     double *influences = influences_on(cx, run, output, 1);
     if (!influences)
         return NULL;
-    double limit = suspect_limit(influences, run->length);
+    double limit = SUSPECT_SHARE * fmax(largest_of(influences, run->length), run->usual_influence);
     for (int i = 0; i < SN_LENGTH(seed_scales); i++) {
         if (!has_suspects(influences, output + 1, run->length, limit))
             break;
@@ -127,7 +134,8 @@ static double *true_influences_on(sn_ctx *cx, const graph *run, int64_t output)
     return influences;
 }
 
-/* Takes in the influences on one output. A NaN anywhere among them makes its leak NaN. */
+/* Takes in the influences on one output. A NaN anywhere among them makes its leak NaN, but
+ * accuses no input: 0 times infinity gives one where there is no path at all. */
 static void note_output(sn_gradient_result *result, const double *influences, int64_t output,
                         int64_t length)
 {
@@ -139,7 +147,7 @@ static void note_output(sn_gradient_result *result, const double *influences, in
             result->influence[output * length + input] = influence;
         if (isnan(influence))
             leak = NAN;
-        if (input <= output || influence == 0)
+        if (input <= output || influence == 0 || isnan(influence))
             continue;
         leak += influence / (double)later_inputs;
         if (result->leak.output == SN_NO_TOKEN) {
@@ -159,7 +167,7 @@ sn_gradient_result sn_probe_gradients(sn_ctx *cx, const sn_probe *probe, sn_tens
     sn_gradient_result result = {
         .leaks = sn_array(cx, length, sizeof(double)),
         .influence = matrix ? sn_array(cx, length, (size_t)length * sizeof(double)) : NULL,
-        .leak = {.output = SN_NO_TOKEN, .input = SN_NO_TOKEN, .base = x},
+        .leak = {.output = SN_NO_TOKEN, .input = SN_NO_TOKEN, .base = x, .mode = probe->evaluation},
     };
     sn_scope scope = sn_scope_open(cx);
     graph run;
@@ -188,7 +196,7 @@ bool sn_part_has_gradient(sn_ctx *cx, const sn_probe *probe, const sn_bound *par
     cx->hooks = &(sn_hooks){.after_embedding = tap_embedding, .state = &run};
     record_run(cx, probe, &run, part, x);
     const double *influences = sn_ok(cx) ? true_influences_on(cx, &run, leak->output) : NULL;
-    bool has_gradient = influences && influences[leak->input] != 0;
+    bool has_gradient = influences && influences[leak->input] > 0;
     cx->hooks = NULL;
     sn_scope_close(cx, scope);
     return has_gradient;

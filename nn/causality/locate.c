@@ -55,7 +55,7 @@ static sn_tensor *run_with(sn_ctx *cx, const search *job, sn_tensor *input, cons
     bool was_recording = sn_set_recording(cx, false);
     cx->hooks = hooks;
     sn_tensor *output =
-        sn_run_probed(cx, job->probe, job->probe->module, input, NULL, job->leak->training);
+        sn_run_probed(cx, job->probe, job->probe->module, input, NULL, job->leak->mode);
     cx->hooks = NULL;
     sn_set_recording(cx, was_recording);
     return output;

@@ -56,7 +56,7 @@ static void choose_input_by_config(sn_ctx *cx, sn_probe *probe, const sn_dict *c
     if (probe->width > 0 && vocab > 0 && sn_ok(cx)) {
         sn_scope scope = sn_scope_open(cx);
         sn_tensor *zeros = sn_zeros(cx, SN_DIMS(1, probe->length, probe->width));
-        sn_run_probed(cx, probe, probe->module, zeros, NULL, false);
+        sn_run_probed(cx, probe, probe->module, zeros, NULL, probe->evaluation);
         sn_scope_close(cx, scope);
         if (sn_error(cx) != SN_ERR_SHAPE)
             return;
@@ -70,19 +70,25 @@ static void choose_input_by_config(sn_ctx *cx, sn_probe *probe, const sn_dict *c
                 WHAT ": set width, vocab or input, for the module's config gives none");
 }
 
-/* A probe whose sizes come from the options, or else from the module's config. */
-static sn_probe new_probe(sn_ctx *cx, sn_module *module, const sn_causality_opts *opts)
+int64_t sn_default_probe_length(sn_ctx *cx, sn_module *module)
 {
     const sn_dict *config = sn_module_config(cx, module);
     int64_t window = setting(cx, config, "window");
     int64_t max_length = sn_int_or(setting(cx, config, "seq"), INT64_MAX);
-    int64_t default_length = window ? DEFAULT_CHUNKS * window + 1 : DEFAULT_LENGTH;
+    return sn_imin(window ? DEFAULT_CHUNKS * window + 1 : DEFAULT_LENGTH, max_length);
+}
+
+/* A probe whose sizes come from the options, or else from the module's config. */
+static sn_probe new_probe(sn_ctx *cx, sn_module *module, const sn_causality_opts *opts)
+{
+    const sn_dict *config = sn_module_config(cx, module);
     sn_probe probe = {
         .module = module,
         .seed = opts->seed,
         .tolerance = sn_real_value(sn_real_or(opts->tolerance, DEFAULT_TOLERANCE)),
-        .length = sn_int_or(opts->length, sn_imin(default_length, max_length)),
-        .window = window,
+        .length = sn_int_or(opts->length, sn_default_probe_length(cx, module)),
+        .window = setting(cx, config, "window"),
+        .evaluation = {.random = sn_hash(opts->seed, 1)},
         .width = opts->width,
         .vocab = opts->vocab,
     };
@@ -104,7 +110,7 @@ static const char *describe(sn_ctx *cx, const sn_leak *leak, int64_t length, con
                                  leak->output % length, leak->input % length);
     if (input_row != output_row)
         pair = sn_format(cx, "%s of another row of the batch", pair);
-    return sn_format(cx, "%s%s, in %s", pair, leak->training ? " while training" : "",
+    return sn_format(cx, "%s%s, in %s", pair, leak->mode.training ? " while training" : "",
                      *path ? path : "the model's own forward function");
 }
 
@@ -115,7 +121,7 @@ static void report_leak(sn_ctx *cx, const sn_probe *probe, const sn_leak *leak, 
     sn_dict_set_int(cx, result, "leak_output", leak->output % length);
     sn_dict_set_int(cx, result, "leak_input", leak->input % length);
     sn_dict_set_int(cx, result, "leak_between_rows", leak->output / length != leak->input / length);
-    sn_dict_set_int(cx, result, "leak_in_training", leak->training);
+    sn_dict_set_int(cx, result, "leak_in_training", leak->mode.training);
     sn_dict_set_text(cx, result, "module", path);
     sn_dict_set_text(cx, result, "message", describe(cx, leak, length, path));
 }
@@ -134,8 +140,8 @@ static void report_gradients(sn_ctx *cx, const sn_gradient_result *gradients, in
     sn_dict_set_tensor(cx, result, "influence", influence);
 }
 
-/* What a verdict of "causal" could not look at; NULL if there is nothing. */
-static const char *caveat_of(const sn_change_result *changes)
+/* What the probe could not look at; NULL if there is nothing. */
+static const char *caveat_of(const sn_gradient_result *gradients, const sn_change_result *changes)
 {
     if (changes->unrepeatable)
         return "two runs on one input differed, so changed inputs could not be compared in every "
@@ -143,6 +149,8 @@ static const char *caveat_of(const sn_change_result *changes)
     if (changes->has_nan)
         return "some outputs were NaN, and could not be compared; give an input that suits the "
                "model";
+    if (isnan(gradients->max_leak))
+        return "some gradients were NaN, so a faint leak could not have shown";
     if (!changes->responds)
         return "no change of the input moved any output, so a leak could not have shown";
     if (!changes->probed_rows)
@@ -157,7 +165,7 @@ static void report_findings(sn_ctx *cx, const sn_probe *probe, const sn_leak *by
     const sn_leak *first = by_gradient->output != SN_NO_TOKEN ? by_gradient : by_change;
     if (first->output == SN_NO_TOKEN || !sn_ok(cx))
         return;
-    bool is_same_leak = !by_change->training && by_change->output == first->output &&
+    bool is_same_leak = !by_change->mode.training && by_change->output == first->output &&
                         by_change->input == first->input;
     const char *path = sn_locate_leak(cx, probe, is_same_leak ? by_change : first);
     report_leak(cx, probe, first, path, result);
@@ -170,22 +178,24 @@ static sn_dict *run_probe(sn_ctx *cx, const sn_probe *probe, bool matrix)
     sn_gradient_result gradients =
         sn_probe_gradients(cx, probe, sn_draw_input(cx, probe, 1), matrix);
     sn_change_result changes = sn_probe_changes(cx, probe);
-    if (!gradients.has_gradient && (!changes.responds || changes.unrepeatable) &&
-        changes.leak.output == SN_NO_TOKEN && !changes.has_nan)
-        return SN_REFUSE(cx, SN_ERR_STATE,
-                         WHAT ": the output has no gradient for the input, and %s",
-                         caveat_of(&changes));
-    if (changes.has_nan && !gradients.has_gradient)
-        gradients.max_leak = NAN;
+    bool leaks = gradients.leak.output != SN_NO_TOKEN || changes.leak.output != SN_NO_TOKEN;
+    const char *caveat = leaks ? NULL : caveat_of(&gradients, &changes);
+    if (caveat && !gradients.has_gradient) {
+        bool compared_outputs = changes.responds && !changes.unrepeatable;
+        if (changes.has_nan)
+            gradients.max_leak = NAN;
+        else if (!compared_outputs)
+            return SN_REFUSE(cx, SN_ERR_STATE,
+                             WHAT ": the output has no gradient for the input, and %s", caveat);
+    }
 
     sn_dict *result = sn_dict_new(cx);
-    bool causal = gradients.max_leak == 0 && changes.leak.output == SN_NO_TOKEN;
-    sn_dict_set_int(cx, result, "causal", causal);
+    sn_dict_set_int(cx, result, "causal", !leaks && !isnan(gradients.max_leak));
     report_gradients(cx, &gradients, probe->length, result);
     sn_dict_set_real(cx, result, "change", changes.leak.change);
     report_findings(cx, probe, &gradients.leak, &changes.leak, result);
-    if (causal && caveat_of(&changes))
-        sn_dict_set_text(cx, result, "caveat", caveat_of(&changes));
+    if (caveat)
+        sn_dict_set_text(cx, result, "caveat", caveat);
     return result;
 }
 

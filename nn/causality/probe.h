@@ -19,14 +19,15 @@ typedef struct sn_probe {
     uint64_t seed;
     double tolerance;
     int64_t length;
-    int64_t window; /* the size of the model's chunks, or 0 */
+    int64_t window;     /* the size of the model's chunks, or 0 */
+    sn_mode evaluation; /* of every run that is not in training mode */
 
     /* What the module gets. One of these is set. */
     int64_t width;      /* noise */
     int64_t vocab;      /* random ids */
     sn_tensor *example; /* packed [some rows, length, ...] */
 
-    sn_dict *buffers; /* copies of its small frozen parameters, by path */
+    sn_dict *buffers; /* copies of the frozen parameters that may hold running statistics */
 } sn_probe;
 
 /* The tokens from `first` up to, but without, `end`. */
@@ -39,9 +40,13 @@ typedef struct sn_leak {
     int64_t output, input; /* tokens; SN_NO_TOKEN if there is no leak */
     sn_tensor *base, *changed;
     sn_tokens watched; /* those that the two inputs share, and among which `output` lies */
-    bool training;
+    sn_mode mode;      /* in which it shows */
     double change; /* of that output, over the largest of its channel; 0 if only a gradient shows */
 } sn_leak;
+
+/* probe.c */
+
+int64_t sn_default_probe_length(sn_ctx *cx, sn_module *module);
 
 /* inputs.c */
 
@@ -62,10 +67,10 @@ sn_tensor *sn_splice(sn_ctx *cx, sn_tensor *base, sn_tensor *other, sn_tokens ta
 
 void sn_copy_buffers(sn_ctx *cx, sn_probe *probe);
 
-/* Runs the module, and checks that the output has the input's rows and positions. Every run draws
- * the same random numbers, and leaves the random state and the buffers as they were. */
+/* Runs the module, and checks that the output has the input's rows and positions. Runs in one mode
+ * draw the same random numbers. The random state and the buffers are left as they were. */
 sn_tensor *sn_run_probed(sn_ctx *cx, const sn_probe *probe, sn_module *module, sn_tensor *x,
-                         const sn_forward_opts *opts, bool training);
+                         const sn_forward_opts *opts, sn_mode mode);
 
 typedef struct sn_difference {
     int64_t token; /* the first that differs by more than rounding, or SN_NO_TOKEN */
@@ -82,15 +87,14 @@ typedef struct sn_gradient_result {
     bool has_gradient; /* the output has one for the input, or for the embeddings of its ids */
     double *leaks;     /* [length] */
     double *influence; /* [length, length], or NULL */
-    double max_leak;
+    double max_leak;   /* NaN if any gradient is */
     int64_t probed;
     sn_leak leak; /* the first pair; it has no `changed` */
 } sn_gradient_result;
 
 sn_gradient_result sn_probe_gradients(sn_ctx *cx, const sn_probe *probe, sn_tensor *x, bool matrix);
 
-/* Run by itself on x [1, length, ...], has this part of the model a gradient for the leak's pair?
- */
+/* Run alone on x [1, length, ...], has this part of the model a gradient for the leak's pair? */
 bool sn_part_has_gradient(sn_ctx *cx, const sn_probe *probe, const sn_bound *part, sn_tensor *x,
                           const sn_leak *leak);
 

@@ -7,8 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A module may keep running statistics in a frozen parameter. A larger one is a frozen matrix. */
-#define MAX_BUFFER_ELEMENTS 16384
+#define MAX_COPIED_WEIGHT 16384 /* elements */
+
+/* A module may keep running statistics in a frozen parameter. A large one that is called "weight"
+ * is a frozen matrix, and too costly to copy. */
+static bool may_be_buffer(const char *path, const sn_tensor *param)
+{
+    bool is_matrix = sn_ends_with(path, "weight") && sn_tensor_count(param) > MAX_COPIED_WEIGHT;
+    return !sn_is_tracked(param) && !is_matrix;
+}
 
 void sn_copy_buffers(sn_ctx *cx, sn_probe *probe)
 {
@@ -16,8 +23,9 @@ void sn_copy_buffers(sn_ctx *cx, sn_probe *probe)
     probe->buffers = sn_dict_new(cx);
     for (int64_t i = 0; i < sn_dict_count(params); i++) {
         sn_tensor *param = sn_dict_tensor_at(params, i);
-        if (!sn_is_tracked(param) && sn_tensor_count(param) <= MAX_BUFFER_ELEMENTS)
-            sn_dict_set_tensor(cx, probe->buffers, sn_dict_name(params, i), sn_clone(cx, param));
+        const char *path = sn_dict_name(params, i);
+        if (may_be_buffer(path, param))
+            sn_dict_set_tensor(cx, probe->buffers, path, sn_clone(cx, param));
     }
 }
 
@@ -45,15 +53,27 @@ static void check_output(sn_ctx *cx, const sn_tensor *x, const sn_tensor *y)
                 x->shape.at[0], y->shape.at[0]);
 }
 
+static void advise_on_input(sn_ctx *cx, const sn_tensor *x)
+{
+    char advice[256];
+    sn_print(advice, sizeof advice,
+             "the causality probe gave the model %s %s, which its options width, vocab, input and "
+             "length choose",
+             sn_dtype_name(x->dtype), SN_SHOW(x->shape));
+    sn_error_advise(cx, advice);
+}
+
 sn_tensor *sn_run_probed(sn_ctx *cx, const sn_probe *probe, sn_module *module, sn_tensor *x,
-                         const sn_forward_opts *opts, bool training)
+                         const sn_forward_opts *opts, sn_mode mode)
 {
     if (!sn_ok(cx))
         return NULL;
-    sn_mode mode = cx->mode;
-    cx->mode = (sn_mode){.random = sn_hash(probe->seed, 1), .training = training};
-    sn_tensor *y = sn_forward(cx, module, x, opts);
+    sn_mode callers_mode = cx->mode;
     cx->mode = mode;
+    sn_tensor *y = sn_forward(cx, module, x, opts);
+    cx->mode = callers_mode;
+    if (sn_error(cx) == SN_ERR_SHAPE)
+        advise_on_input(cx, x);
     restore_buffers(cx, probe);
     check_output(cx, x, y);
     return sn_ok(cx) ? y : NULL;

@@ -1,5 +1,6 @@
 /* What the causality probe gives a model, what it says that it could not see, and how a run tells
  * of a leak. */
+#include "base/hash.h"
 #include "tests/support/zoo.h"
 #include "tests/train/helpers.h"
 
@@ -114,6 +115,65 @@ TEST_ROWS(what_cannot_be_compared_is_a_caveat_and_no_accusation, blind_spots)
     expect_text(sn_dict_text(cx, result, "caveat"), row->caveat);
 }
 
+/* Stochastic depth, which skips the layer in one call of ten. */
+static sn_tensor *rarely_skipped(sn_ctx *c, sn_tensor *x, bool leaks)
+{
+    (void)leaks;
+    static uint64_t calls;
+    calls++;
+    return sn_hash(1, calls) % 10 == 0 ? x : sn_cumsum(c, x, 1);
+}
+
+TEST(randomness_that_mostly_repeats_itself_is_no_leak)
+{
+    specimen own = {.layer = rarely_skipped};
+    for (int i = 0; i < 100; i++)
+        expect(sn_dict_kind(probe_of(&own), "leak_output") == SN_KIND_ABSENT);
+}
+
+/* Its outputs are finite. At a zero its gradient is 0 times infinity. */
+static sn_tensor *root_of_zeros(sn_ctx *c, sn_tensor *x, bool leaks)
+{
+    sn_tensor *zeros = sn_sqrt(c, sn_scale(c, sn_abs(c, x), 0));
+    return sn_add(c, detached_peek(c, x, leaks), zeros);
+}
+
+TEST(a_nan_gradient_accuses_no_input)
+{
+    specimen own = {.layer = root_of_zeros};
+    const sn_dict *result = probe_of(&own);
+    expect(sn_dict_kind(result, "leak_output") == SN_KIND_ABSENT);
+    expect_text(sn_dict_text(cx, result, "caveat"), "some gradients were NaN");
+}
+
+TEST(a_nan_gradient_hides_no_leak)
+{
+    specimen own = {.layer = root_of_zeros, .leaks = true};
+    expect_text_is(sn_dict_text(cx, probe_of(&own), "module"), "block.own");
+}
+
+static sn_tensor *peek_in_some_steps(sn_ctx *c, sn_tensor *x, bool leaks)
+{
+    bool is_drawn = sn_item(c, sn_uniform(c, SN_SCALAR, 0, 1)) < 0.25;
+    return detached_peek(c, x, leaks && is_training(c) && is_drawn);
+}
+
+TEST(a_leak_in_a_quarter_of_the_training_steps_is_found)
+{
+    specimen own = {.layer = peek_in_some_steps, .leaks = true};
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        sn_causality_opts opts = {.width = ZOO_WIDTH, .seed = seed};
+        const sn_dict *result = sn_causality_probe(cx, zoo_model(&own, false), &opts);
+        expect_text(sn_dict_text(cx, result, "message"), "while training, in block.own");
+    }
+}
+
+TEST(a_refused_input_is_named_as_the_probes)
+{
+    sn_causality_probe(cx, zoo_model(&sound, true), &(sn_causality_opts){.width = 3});
+    expect_error(SN_ERR_SHAPE, "the causality probe gave the model f32 [1,33,3]");
+}
+
 static sn_tensor *constant(sn_ctx *c, sn_tensor *x, bool leaks)
 {
     (void)leaks;
@@ -140,11 +200,13 @@ TEST(running_statistics_in_a_frozen_parameter_are_left_as_they_were)
 {
     sn_module *model =
         sn_module_new(cx, NULL, NULL, &(sn_module_class){.forward = count_calls}, NULL);
-    sn_tensor *calls = sn_param_new(cx, model, "calls", SN_SCALAR, &(sn_param_opts){.constant = 5});
+    sn_dims shape = SN_DIMS(1, 1, 20000);
+    sn_tensor *calls = sn_param_new(cx, model, "calls", shape, &(sn_param_opts){.constant = 5});
     sn_require_grad(cx, calls, false);
-    const sn_dict *result = sn_causality_probe(cx, model, &(sn_causality_opts){.width = 2});
+    const sn_dict *result =
+        sn_causality_probe(cx, model, &(sn_causality_opts){.width = 1, .length = 3});
     expect(sn_dict_kind(result, "caveat") == SN_KIND_ABSENT);
-    expect(sn_item(cx, calls) == 5);
+    expect(sn_item(cx, sn_max(cx, calls, SN_ALL_AXES, false)) == 5);
 }
 
 /* A run */
@@ -167,8 +229,8 @@ static sn_trainer *trainer_of(specimen *own, const sn_causality_opts *monitor)
     const sn_trainer_opts opts = {
         .model = model,
         .optim = sn_sgd_new(cx, model, NULL),
-        .data =
-            sn_data_windows(cx, sn_randint(cx, SN_DIMS(200), ZOO_VOCAB), &(sn_data_opts){.seq = 8}),
+        .data = sn_data_windows(cx, sn_randint(cx, SN_DIMS(1200), ZOO_VOCAB),
+                                &(sn_data_opts){.seq = 48}),
         .steps = 6,
         .loss = next_token_loss,
         .resume = scratch("run"),
@@ -268,4 +330,38 @@ TEST(the_report_names_a_leak_that_has_no_gradient)
     const char *page = read_file(scratch("run/report.html"))->text;
     expect_text(page, "At step 2, output 0 depended on input 1, in <code>block.own</code>");
     expect_text_lacks(page, "Causal.");
+}
+
+static sn_tensor *late_peek(sn_ctx *c, sn_tensor *x, bool leaks)
+{
+    int64_t length = sn_tensor_dim(x, 1);
+    sn_tensor *positions = sn_reshape(c, sn_arange(c, SN_F32, length), SN_DIMS(length, 1));
+    sn_tensor *is_late = sn_greater(c, positions, sn_scalar(c, 39));
+    return sn_add(c, x, sn_mul(c, is_late, delayed(c, x, leaks ? -1 : 1)));
+}
+
+TEST(a_model_of_ones_own_is_probed_as_far_as_it_trains)
+{
+    specimen own = {.layer = late_peek, .leaks = true};
+    sn_causality_opts monitor = {.vocab = ZOO_VOCAB, .every = 6};
+    expect_text(leak_warning(fitted(trainer_of(&own, &monitor))), "output 40 depends on input 41");
+}
+
+TEST(a_caveat_stops_no_run_and_the_report_says_not_proved)
+{
+    specimen own = {.layer = own_randomness};
+    sn_trainer *trainer = fitted(trainer_of(&own, &(sn_causality_opts){.every = 2, .stop = true}));
+    expect(step_of(trainer) == 6);
+    expect_exit(sennit("report @run"), 0);
+    const char *page = read_file(scratch("run/report.html"))->text;
+    expect_text(page, "Not proved.</b> No leak was found, but the probe at step 2");
+}
+
+TEST(a_comparison_marks_the_run_that_leaks_beside_its_loss)
+{
+    fitted(trainer_of(&leaking, &(sn_causality_opts){.every = 6}));
+    expect(rename(scratch("run"), scratch("leaking")) == 0);
+    fitted(trainer_of(&sound, &(sn_causality_opts){.every = 6}));
+    expect_exit(sennit("report @run @leaking --out @both.html"), 0);
+    expect(count_of(read_file(scratch("both.html"))->text, "<b class=bad>leaks</b>") == 1);
 }

@@ -4,13 +4,6 @@
 
 #define LENGTH 12
 
-static bool is_training(sn_ctx *c)
-{
-    bool training = sn_set_training(c, false);
-    sn_set_training(c, training);
-    return training;
-}
-
 static sn_tensor *reversed(sn_ctx *c, sn_tensor *x)
 {
     sn_tensor *steps[LENGTH];
@@ -245,10 +238,20 @@ static sn_tensor *softmax_less_largest_of_all(sn_ctx *c, sn_tensor *x, bool leak
     return sn_div(c, sn_cumsum(c, sn_mul(c, weights, x), 1), sn_cumsum(c, weights, 1));
 }
 
+/* The first output is nothing but rounding, as in an FFT convolution whose first tap is zero. */
+static sn_tensor *rounding_alone(sn_ctx *c, sn_tensor *x, bool leaks)
+{
+    (void)leaks;
+    sn_tensor *total = sn_sum(c, x, SN_DIMS(1), true);
+    sn_tensor *parts = sn_add(c, sn_scale(c, total, 0.3), sn_scale(c, total, 0.7));
+    return sn_add(c, delayed(c, x, 1), sn_sub(c, parts, total));
+}
+
 static const struct {
     const char *name;
     zoo_layer *layer;
 } rounding_layers[] = {
+    {.name = "an output that is only rounding", .layer = rounding_alone},
     {.name = "the total less the rest", .layer = total_less_the_rest},
     {.name = "a softmax less the largest score of all", .layer = softmax_less_largest_of_all},
 };

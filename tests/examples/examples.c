@@ -108,7 +108,7 @@ TEST(a_model_of_ones_own_predicts_a_series_and_is_causal)
 {
     const char *out = example("forecaster", "").out;
     expect(number_after(out, "squared error ") < 0.05); /* repeating the last reading gives 0.24 */
-    expect_text(out, "largest leak 0\n");
+    expect_text(out, "no leak\n");
 }
 
 /* Two waves, far from 0 and from unit size, beside a label and a constant. */

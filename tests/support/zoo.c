@@ -50,3 +50,10 @@ sn_tensor *detached_peek(sn_ctx *c, sn_tensor *x, bool leaks)
 {
     return sn_add(c, x, sn_detach(c, delayed(c, x, leaks ? -1 : 1)));
 }
+
+bool is_training(sn_ctx *c)
+{
+    bool training = sn_set_training(c, false);
+    sn_set_training(c, training);
+    return training;
+}

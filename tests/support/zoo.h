@@ -21,6 +21,8 @@ sn_module *specimen_new(sn_module *parent, const char *name, specimen *own);
  * The specimen is "block.own", and must outlive the model. */
 sn_module *zoo_model(specimen *own, bool takes_ids);
 
+bool is_training(sn_ctx *c);
+
 /* x moved later in time, or with a negative count earlier, with zeros coming in. */
 sn_tensor *delayed(sn_ctx *c, sn_tensor *x, int64_t count);
 
