@@ -2,7 +2,7 @@
  *
  * The header is found in a sample of the file. A survey of the rows below it then checks their
  * shape, and learns which columns hold numbers and what their decimal mark is. A last pass reads
- * the values. Wherever the file could mean two things, it is an error. */
+ * the values. Wherever the file could mean two things, it is an error or a notice. */
 #include "data/csv.h"
 #include "data/numeral.h"
 #include "data/table.h"
@@ -21,7 +21,8 @@ typedef struct marks {
 typedef struct column_survey {
     bool has_numbers;
     marks marks;
-    const char *first_text; /* the first cell that is not empty, quoted; or NULL */
+    const char *first_ambiguous; /* a number such as 1.234, quoted; or NULL */
+    const char *first_text;      /* the first cell that is not empty, quoted; or NULL */
 } column_survey;
 
 typedef struct sheet {
@@ -43,7 +44,7 @@ typedef struct sheet {
 /* Records */
 
 /* A field of the current record, without the blanks around it. */
-static char *cell(const sn_csv *csv, int64_t index)
+static char *cell(sn_csv *csv, int64_t index)
 {
     char *text = sn_csv_field(csv, index);
     text += strspn(text, BLANKS);
@@ -55,7 +56,7 @@ static char *cell(const sn_csv *csv, int64_t index)
 }
 
 /* The current record's fields up to the last that is not empty. */
-static int64_t record_width(const sn_csv *csv)
+static int64_t record_width(sn_csv *csv)
 {
     int64_t width = csv->count;
     while (width > 0 && *cell(csv, width - 1) == '\0')
@@ -64,7 +65,7 @@ static int64_t record_width(const sn_csv *csv)
 }
 
 /* Its first cell that is a number, or NULL. */
-static const char *first_number(const sn_csv *csv)
+static const char *first_number(sn_csv *csv)
 {
     for (int64_t i = 0; i < csv->count; i++)
         if (sn_numeral_of(cell(csv, i)).kind != SN_NO_NUMERAL)
@@ -72,7 +73,7 @@ static const char *first_number(const sn_csv *csv)
     return NULL;
 }
 
-static bool has_cell(const sn_csv *csv, const char *name)
+static bool has_cell(sn_csv *csv, const char *name)
 {
     for (int64_t i = 0; i < csv->count; i++)
         if (sn_same_name(cell(csv, i), name))
@@ -189,6 +190,8 @@ static void survey_cells(sn_ctx *cx, sheet *s)
         sn_numeral numeral = sn_numeral_of(text);
         note_mark(&column->marks, numeral);
         note_mark(&s->marks, numeral);
+        if (numeral.kind == SN_AMBIGUOUS && !column->first_ambiguous)
+            column->first_ambiguous = sn_quoted_cell(cx, text);
         if (numeral.kind != SN_NO_NUMERAL)
             column->has_numbers = true;
         else if (*text && !column->first_text)
@@ -196,9 +199,10 @@ static void survey_cells(sn_ctx *cx, sheet *s)
     }
 }
 
-static bool is_labelled_as_totals(const sn_csv *csv)
+static bool is_labelled_as_totals(sn_csv *csv)
 {
-    static const char *const labels[] = {"total", "total:", "totals", "grand total", "sum"};
+    static const char *const labels[] = {"total", "total:",  "totals", "grand total",
+                                         "sum",   "average", "mean"};
     for (int i = 0; i < SN_LENGTH(labels); i++)
         if (has_cell(csv, labels[i]))
             return true;
@@ -271,6 +275,8 @@ static sn_columns default_columns(sn_ctx *cx, const sheet *s)
         const char *last = s->columns[s->width - 1].first_text;
         sn_fail(cx, SN_ERR_FORMAT, "no named column below line %" PRId64 " has numbers; %s has %s",
                 s->header_line, column_label(cx, s, s->width - 1), last ? last : "nothing");
+        if (s->width == 1)
+            sn_error_advise(cx, "separate columns with commas, semicolons or tabs");
     }
     return chosen;
 }
@@ -322,6 +328,20 @@ static char decimal_mark(const sheet *s, int64_t place)
     if (s->marks.point != s->marks.comma)
         return s->marks.point ? '.' : ',';
     return s->csv->separator == ';' ? ',' : '.';
+}
+
+static void announce_guessed_marks(sn_ctx *cx, const sheet *s, sn_columns chosen, const char *path)
+{
+    if (s->marks.point || s->marks.comma)
+        return;
+    for (int64_t i = 0; i < chosen.count; i++) {
+        const char *numeral = s->columns[chosen.places[i]].first_ambiguous;
+        if (numeral) {
+            sn_notice(cx, "%s: %s and its like are read as decimals, and not as thousands", path,
+                      numeral);
+            return;
+        }
+    }
 }
 
 /* Reads a cell of the current record. Returns what is wrong with it, or NULL. */
@@ -402,5 +422,6 @@ sn_table sn_read_sheet(sn_ctx *cx, const sn_mapping *file, const char *path,
     sn_table table = {.values = read_values(cx, &s, chosen)};
     table.names = sn_column_names(cx, s.header, chosen);
     announce_omissions(cx, &s, path);
+    announce_guessed_marks(cx, &s, chosen, path);
     return table;
 }

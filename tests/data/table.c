@@ -93,6 +93,8 @@ static const struct {
     {"an overflow", "a\n1e39\n", "line 2, column \"a\": \"1e39\" is too large for f32"},
     {"a row of units", "a,b\nkg,m\n1,2\n", "line 2, column \"a\": \"kg\" is not a finite number"},
     {"labels with a number", "a,b\nx,1\n7,2\n", "to leave this column out, name the others"},
+    {"spaces between columns", "a b\n1 2\n", "separate columns with commas, semicolons or tabs"},
+    {"a row of means", "day,a\nMon,1\nAverage,1\n", "line 3 is a row of totals"},
     {"a row of totals", "day,a\nMon,1\nTue,2\nTotal,3\n", "line 4 is a row of totals"},
     {"a short row", "a,b,c\n1,2,x\n3,4\n", "line 3 has 2 fields, but the header on line 1 has 3"},
     {"a long row", "a,b\n1,2\n3,4\n1,5,6\n", "line 4 has 3 fields, but the header on line 1 has 2"},
@@ -166,6 +168,12 @@ TEST(named_columns_come_in_the_order_asked_with_the_files_spelling)
     expect_values(table, 3, 1);
     expect_text_is(sn_join_names(cx, names_read), "c or a");
     expect_text_is(notices(), "");
+}
+
+TEST(a_decimal_mark_that_only_the_separator_suggests_is_announced)
+{
+    expect_values(open_text("a\tb\n998\t1\n1.125\t2\n", NULL), 998, 1, 1.125, 2);
+    expect_text(notices(), "\"1.125\" and its like are read as decimals");
 }
 
 TEST(an_exact_name_goes_before_one_in_another_case)
