@@ -283,33 +283,41 @@ typedef struct weight_tile {
     float *sums;                /* its corner in the piece's part */
 } weight_tile;
 
+/* How one piece's part is cut into tiles. */
+typedef struct weight_tiling {
+    int64_t groups, out;  /* and the outputs of each */
+    int64_t down, across; /* tiles in a group */
+} weight_tiling;
+
 /* The channels of a depthwise convolution are tiled as if they were the outputs of one group. */
-static sn_dims weight_tiling(const weight_job *job)
+static weight_tiling tiling_of(const sn_conv_args *args)
 {
-    const sn_conv_args *args = job->args;
+    weight_tiling tiling = {.groups = args->groups, .out = args->out};
     if (is_depthwise(args))
-        return SN_DIMS(job->pieces, 1, 1, sn_ceil_div(args->groups, CONV_TILE_OUTPUTS));
-    return SN_DIMS(job->pieces, args->groups, sn_ceil_div(args->in, CONV_TILE_INPUTS),
-                   sn_ceil_div(args->out, CONV_TILE_OUTPUTS));
+        tiling = (weight_tiling){.groups = 1, .out = args->groups};
+    tiling.down = sn_ceil_div(args->in, CONV_TILE_INPUTS);
+    tiling.across = sn_ceil_div(tiling.out, CONV_TILE_OUTPUTS);
+    return tiling;
+}
+
+static int64_t tiles_per_piece(weight_tiling tiling)
+{
+    return tiling.groups * tiling.down * tiling.across;
 }
 
 static weight_tile weight_tile_at(const weight_job *job, int64_t index)
 {
     const sn_conv_args *args = job->args;
-    sn_dims tiling = weight_tiling(job);
-    int64_t groups = tiling.at[1];
-    int64_t down = tiling.at[2];
-    int64_t across = tiling.at[3];
-    int64_t out = args->groups * args->out / groups;
-    int64_t group = index / (down * across) % groups;
-    int64_t row = index / across % down * CONV_TILE_INPUTS;
-    int64_t column = index % across * CONV_TILE_OUTPUTS;
+    weight_tiling tiling = tiling_of(args);
+    int64_t group = index / (tiling.down * tiling.across) % tiling.groups;
+    int64_t row = index / tiling.across % tiling.down * CONV_TILE_INPUTS;
+    int64_t column = index % tiling.across * CONV_TILE_OUTPUTS;
     weight_tile tile = {
-        .piece = index / (groups * down * across),
+        .piece = index / tiles_per_piece(tiling),
         .x_column = is_depthwise(args) ? column : group * args->in + row,
-        .y_column = group * out + column,
+        .y_column = group * tiling.out + column,
         .in = sn_imin(CONV_TILE_INPUTS, args->in - row),
-        .out = sn_imin(CONV_TILE_OUTPUTS, out - column),
+        .out = sn_imin(CONV_TILE_OUTPUTS, tiling.out - column),
     };
     sn_matrix part = tap_matrix(args, job->parts + tile.piece * conv_weights(args), 0);
     tile.sums = sn_submatrix(part, row, tile.y_column).data;
@@ -425,9 +433,8 @@ static void conv_weight_grad(sn_ctx *cx, const sn_conv_args *args)
     count_conv_flops(cx, args);
     weight_job job = {.args = args, .pieces = count_pieces(args)};
     job.parts = sn_object_new(cx, (size_t)(job.pieces * conv_weights(args)) * sizeof(float), NULL);
-    sn_dims tiling = weight_tiling(&job);
-    sn_parallel(cx, weight_tiles, &job, sn_product(tiling, 0, tiling.rank), 1,
-                packed_size(CONV_BLOCK, CONV_TILE_OUTPUTS));
+    int64_t tiles = job.pieces * tiles_per_piece(tiling_of(args));
+    sn_parallel(cx, weight_tiles, &job, tiles, 1, packed_size(CONV_BLOCK, CONV_TILE_OUTPUTS));
     sn_parallel(cx, join_parts, &job, args->in * args->taps,
                 sn_round_up(sn_grain(args->groups * args->out), LANES), 0);
     sn_release(job.parts);
