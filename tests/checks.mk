@@ -1,6 +1,6 @@
 # The tests again under other conditions, and the fuzzers.
 
-SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -DSN_SANITIZED
 
 .PHONY: sanitize sanitize-threads test-blas coverage fuzz
 sanitize: ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer

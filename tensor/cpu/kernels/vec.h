@@ -7,8 +7,14 @@
 
 #include <string.h>
 
+/* With a sanitizer's checks in every copy of a kernel, one table takes ten minutes to compile. */
+#ifdef SN_SANITIZED
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES))); /* comparisons give 0 or -1 */
