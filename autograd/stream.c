@@ -85,11 +85,12 @@ static borders *new_borders(sn_ctx *cx, int64_t count, int64_t layers)
 
 /* What the node keeps. An object. */
 typedef struct sweep {
-    sn_stream stream; /* its `params` are not kept: they are the node's saved tensors */
+    sn_stream stream; /* its `inputs` are not kept: they are the node's saved tensors */
     sn_mode mode;     /* at the start, which is that of every segment but for the position */
     int64_t segments;
-    borders
-        *starts; /* of each segment; or if there is to be no backward pass, two that alternate */
+
+    /* Of each segment; or if there is to be no backward pass, two that alternate. */
+    borders *starts;
 } sweep;
 
 static void destroy_sweep(void *object)
@@ -249,7 +250,7 @@ sn_tensor *sn_streamed_loss(sn_ctx *cx, const sn_stream *stream)
     sweep *run = sn_alloc(cx, sizeof *run, destroy_sweep);
     if (!run)
         return NULL;
-    bool goes_back = needs_any_grad(cx, stream->params);
+    bool goes_back = needs_any_grad(cx, stream->inputs);
     run->stream = *stream;
     sn_retain(stream->object);
     run->mode = cx->mode;
@@ -258,7 +259,7 @@ sn_tensor *sn_streamed_loss(sn_ctx *cx, const sn_stream *stream)
 
     double total = sweep_forward(cx, run, goes_back ? FORWARD_SHARE : 1);
     sn_tensor *loss =
-        sn_record(cx, &op, sn_scalar(cx, total), stream->params, stream->params, NULL);
+        sn_record(cx, &op, sn_scalar(cx, total), stream->inputs, stream->inputs, NULL);
     if (sn_is_tracked(loss))
         loss->node->holding = sn_retain(run);
     return sn_scope_keep(cx, scope, loss);

@@ -28,7 +28,9 @@ sn_tensor *sn_segment_attention(sn_ctx *cx, const sn_segment *segment, int64_t l
 typedef struct sn_stream {
     int64_t length, segment_length;
     int64_t layers;
-    sn_tensors params; /* every tracked tensor that the loss uses */
+
+    /* All that the loss reads, parameters and ids alike. The backward pass reads them again. */
+    sn_tensors inputs;
 
     /* The summed loss of one segment. Positions may meet only in sn_segment_attention(). */
     sn_tensor *(*loss)(sn_ctx *cx, void *object, const sn_segment *segment);

@@ -40,7 +40,7 @@ static quiz passkey_quiz(sn_ctx *cx, dice *random)
 
 static quiz pairs_quiz(sn_ctx *cx, dice *random, int64_t pairs)
 {
-    quiz result = {.fact_count = pairs};
+    quiz result = {.fact_count = pairs, .question = "", .answer = ""};
     uint64_t order_of_letters = (uint64_t)draw_below(random, INT64_MAX);
     int64_t asked = draw_below(random, pairs);
     for (int64_t i = 0; i < pairs; i++) {

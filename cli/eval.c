@@ -109,8 +109,11 @@ static void print_summary(sn_ctx *cx, const sn_dict *results)
     if (!has_records(results))
         return;
     int64_t records = (int64_t)sn_dict_real(cx, results, "scored_records");
-    printf("exact match %.1f%%, over %s\n", 100 * sn_dict_real(cx, results, "exact_match"),
-           sn_counted(cx, records, "record"));
+    if (records == 0)
+        puts("no exact match, for every record was cut; give a longer --seq");
+    else
+        printf("exact match %.1f%%, over %s\n", 100 * sn_dict_real(cx, results, "exact_match"),
+               sn_counted(cx, records, "record"));
 }
 
 static int run(sn_ctx *cx, args *call)

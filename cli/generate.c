@@ -106,6 +106,11 @@ static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module 
     int64_t longest = sn_lm_max_length(cx, model);
     int64_t vocab = sn_dict_int(cx, config, "vocab");
     int64_t count = sn_tensor_count(prompt);
+    if (longest == INT64_MAX && options->slide)
+        sn_notice(cx,
+                  "--slide shows the model only its last %s tokens; without it, this one goes on "
+                  "and forgets less",
+                  value_text(cx, config, "seq"));
     if (count > longest && !options->slide)
         sn_fail(cx, SN_ERR_SHAPE,
                 "%s has %s, but the model takes at most %" PRId64 "; shorten it, or add --slide",

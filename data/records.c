@@ -12,6 +12,11 @@
 #define RECORD_BORDER (UINT64_MAX / 2) /* in a fingerprint; no id looks like it */
 #define ROUNDING_SLACK 1e-6            /* so that 0.29 of 100 records is 29 */
 
+typedef struct record_end {
+    int64_t at;    /* in the ids */
+    bool is_whole; /* nothing that is scored was cut from it */
+} record_end;
+
 struct sn_records {
     int64_t seq;
 
@@ -19,7 +24,7 @@ struct sn_records {
     int64_t id_count;
     int64_t id_capacity;
 
-    int64_t *ends; /* [count], where each record ends in `ids` */
+    record_end *ends; /* [count] */
     int64_t count;
     int64_t end_capacity;
 
@@ -39,7 +44,7 @@ static int32_t id_of(int32_t stored)
 
 static int64_t start_of(const sn_records *records, int64_t record)
 {
-    return record > 0 ? records->ends[record - 1] : 0;
+    return record > 0 ? records->ends[record - 1].at : 0;
 }
 
 static void destroy_records(void *object)
@@ -103,13 +108,15 @@ void sn_records_end(sn_ctx *cx, sn_records *records)
         return;
     int64_t start = start_of(records, records->count);
     int64_t longest = records->seq + 1; /* the inputs, and the last one's target */
+    bool is_whole = true;
     if (records->id_count - start > longest) {
+        is_whole = !has_scored_target(records, start + records->seq, records->id_count);
         records->id_count = start + longest;
         records->cut_count++;
     }
     if (!has_scored_target(records, start, records->id_count))
         records->unscored_count++;
-    records->ends[records->count] = records->id_count;
+    records->ends[records->count] = (record_end){.at = records->id_count, .is_whole = is_whole};
     records->count++;
 }
 
@@ -138,7 +145,7 @@ static int64_t sample_length(void *state, int64_t index)
 {
     const subset *samples = state;
     int64_t record = samples->chosen[index];
-    return samples->records->ends[record] - start_of(samples->records, record) - 1;
+    return samples->records->ends[record].at - start_of(samples->records, record) - 1;
 }
 
 /* inputs, which start as zeros, and targets: [width] */
@@ -146,7 +153,7 @@ static void fill_row(const sn_records *records, int64_t record, int32_t *inputs,
                      int64_t width)
 {
     int64_t start = start_of(records, record);
-    int64_t length = sn_imax(records->ends[record] - start - 1, 0);
+    int64_t length = sn_imax(records->ends[record].at - start - 1, 0);
     for (int64_t t = 0; t < length; t++) {
         int32_t next = records->ids[start + t + 1];
         inputs[t] = id_of(records->ids[start + t]);
@@ -165,17 +172,20 @@ static void fetch_records(sn_ctx *cx, void *state, const int64_t *indices, int64
         width = sn_imax(width, sample_length(state, indices[i]));
     sn_tensor *inputs = sn_tensor_new(cx, SN_I32, SN_DIMS(count, width), NULL);
     sn_tensor *targets = sn_tensor_new(cx, SN_I32, SN_DIMS(count, width), NULL);
-    if (!inputs || !targets)
+    sn_tensor *is_whole = sn_tensor_new(cx, SN_I32, SN_DIMS(count), NULL);
+    if (!inputs || !targets || !is_whole)
         return;
 
     for (int64_t i = 0; i < count; i++) {
         int32_t *input_row = (int32_t *)inputs->data + i * width;
         int32_t *target_row = (int32_t *)targets->data + i * width;
-        fill_row(samples->records, samples->chosen[indices[i]], input_row, target_row, width);
+        int64_t record = samples->chosen[indices[i]];
+        fill_row(samples->records, record, input_row, target_row, width);
+        ((int32_t *)is_whole->data)[i] = samples->records->ends[record].is_whole;
     }
     sn_dict_set_tensor(cx, batch, "inputs", inputs);
     sn_dict_set_tensor(cx, batch, "targets", targets);
-    sn_dict_set_int(cx, batch, SN_WHOLE_RECORDS, 1);
+    sn_dict_set_tensor(cx, batch, SN_WHOLE_RECORDS, is_whole);
 }
 
 static uint64_t fingerprint_records(sn_ctx *cx, void *state)
@@ -187,7 +197,7 @@ static uint64_t fingerprint_records(sn_ctx *cx, void *state)
     for (int64_t i = 0; i < samples->count; i++) {
         int64_t record = samples->chosen[i];
         hash = sn_hash(hash, RECORD_BORDER);
-        for (int64_t at = start_of(records, record); at < records->ends[record]; at++)
+        for (int64_t at = start_of(records, record); at < records->ends[record].at; at++)
             hash = sn_hash(hash, (uint32_t)records->ids[at]);
     }
     return hash;

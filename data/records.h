@@ -4,7 +4,8 @@
 
 #include <sennit/records.h>
 
-/* A batch has an entry of this name if each of its rows is one record. */
+/* A batch whose rows are records has an entry of this name, i32 [B]: 0 where a record was cut short
+ * of an id that is scored, and else 1. */
 #define SN_WHOLE_RECORDS "whole_records"
 
 /* The sum of a loss that counts the records in which something is scored. */

@@ -159,6 +159,8 @@ static double border_floats(const sn_ctx *cx, const sn_layer_spec *layer, int64_
 {
     const sn_attention_spec *attention = &layer->attention;
     sn_widths widths = sn_widths_of(cx, layer);
+
+    /* The last whole chunk, and on average half of another if borders fall inside chunks. */
     double chunks_held = segment % attention->window == 0 ? 1 : 1.5;
     double held = chunks_held * (double)attention->window;
     return 2 * (double)attention->slots * widths.keys + held * (2 * widths.keys + widths.gates);

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#define MIN_TRIMMED_POSITIONS 256
+
 /* One batch, and the counts of what has been scored of it. An object. */
 typedef struct scoring {
     sn_module *model;
@@ -67,25 +69,43 @@ static sn_tensor *segment_loss(sn_ctx *cx, void *object, const sn_segment *segme
     sn_forward_opts opts = {.cache = sn_segment_cache(cx, segment, lm->body.blocks)};
     if (!sn_ok(cx))
         return NULL;
-    return loss_of(cx, lm, inputs, targets, &opts, segment->is_repeat ? NULL : job->rows);
+    sn_row_counts *rows = segment->is_repeat ? NULL : job->rows;
+    sn_tensor *loss = loss_of(cx, lm, inputs, targets, &opts, rows);
+    if (sn_error(cx) == SN_ERR_RANGE) {
+        char place[64];
+        sn_print(place, sizeof place, "the segment from position %" PRId64, segment->first);
+        sn_error_within(cx, place);
+    }
+    return loss;
+}
+
+static sn_tensors params_and_ids(sn_ctx *cx, const scoring *job)
+{
+    const sn_dict *params = sn_module_params(cx, job->model);
+    int64_t count = sn_dict_count(params);
+    sn_tensor **list = sn_array(cx, count + 2, sizeof(sn_tensor *));
+    if (!list)
+        return (sn_tensors){0};
+    for (int64_t i = 0; i < count; i++)
+        list[i] = sn_dict_tensor_at(params, i);
+    list[count] = job->inputs;
+    list[count + 1] = job->targets;
+    return (sn_tensors){.count = count + 2, .at = list};
 }
 
 static sn_tensor *streamed_loss(sn_ctx *cx, scoring *job)
 {
     const sn_lm *lm = job->model->state;
-    const sn_dict *params = sn_module_params(cx, job->model);
-    sn_tensor **list = sn_array(cx, sn_dict_count(params), sizeof(sn_tensor *));
-    if (!list || !sn_check_layers_can_stream(cx, job->model) ||
+    const sn_tensor *targets = job->targets;
+    if (!sn_check_layers_can_stream(cx, job->model) ||
         !sn_check_body_input(cx, &lm->body, job->inputs) ||
-        !SN_SHAPED(cx, "loss", job->targets, SN_I32, job->inputs->shape))
+        !SN_SHAPED(cx, "loss", targets, SN_I32, job->inputs->shape))
         return NULL;
-    for (int64_t i = 0; i < sn_dict_count(params); i++)
-        list[i] = sn_dict_tensor_at(params, i);
     sn_stream stream = {
         .length = sn_tensor_dim(job->inputs, 1),
         .segment_length = lm->segment,
         .layers = lm->spec->layer_count,
-        .params = {.count = sn_dict_count(params), .at = list},
+        .inputs = params_and_ids(cx, job),
         .loss = segment_loss,
         .object = job,
     };
@@ -105,16 +125,66 @@ static bool should_stream(const sn_ctx *cx, const scoring *job)
     return !cx->recording && lm->body.max_length == 0 && sn_is_streamable(lm);
 }
 
+/* A model that is told to stream reports its progress even where one segment holds the batch. */
+static sn_tensor *whole_loss(sn_ctx *cx, scoring *job)
+{
+    sn_tensor *loss = loss_of(cx, job->model->state, job->inputs, job->targets, NULL, job->rows);
+    if (job->model->activations == SN_MEMORY_STREAM)
+        sn_pulse(cx, cx->recording ? 0.5 : 1);
+    return loss;
+}
+
+/* Padding */
+
+/* The positions up to the last that has a target in any row, and at least 1. targets: [B, T] */
+static int64_t scored_length(sn_ctx *cx, sn_tensor *targets)
+{
+    const sn_tensor *packed = sn_packed(cx, targets);
+    if (!packed)
+        return 1;
+    const int32_t *ids = packed->data;
+    int64_t length = packed->shape.at[1];
+    int64_t scored = 1;
+    for (int64_t row = 0; row < packed->shape.at[0]; row++)
+        for (int64_t t = scored; t < length; t++)
+            if (ids[row * length + t] != SN_IGNORE)
+                scored = t + 1;
+    return scored;
+}
+
+/* A file's last window may be nearly all padding, which a causal model need not score. */
+static void trim_padding(sn_ctx *cx, scoring *job)
+{
+    const sn_lm *lm = job->model->state;
+    bool are_ids = job->inputs->dtype == SN_I32 && job->targets->dtype == SN_I32 &&
+                   job->inputs->shape.rank == 2 &&
+                   sn_same_dims(job->inputs->shape, job->targets->shape);
+    if (!are_ids || cx->recording || sn_has_added_layer(lm->body.blocks))
+        return;
+    int64_t length = scored_length(cx, job->targets);
+    if (job->targets->shape.at[1] - length < MIN_TRIMMED_POSITIONS)
+        return;
+    sn_tensor *inputs = sn_slice(cx, job->inputs, 1, 0, length, 1);
+    sn_tensor *targets = sn_slice(cx, job->targets, 1, 0, length, 1);
+    if (!targets)
+        return;
+    SN_HOLD(job->inputs, inputs);
+    SN_HOLD(job->targets, targets);
+}
+
 /* Metrics */
 
-/* A record in which nothing is scored is neither right nor wrong. */
-static void add_record_sums(sn_ctx *cx, const scoring *job, sn_dict *sums)
+/* A record that lost some of its answer, or has none, is neither right nor wrong. is_whole: [B] */
+static void add_record_sums(sn_ctx *cx, const scoring *job, const sn_tensor *is_whole,
+                            sn_dict *sums)
 {
+    if (!sn_ok(cx))
+        return;
     int64_t records = 0;
     int64_t exact = 0;
     for (int64_t row = 0; row < sn_tensor_dim(job->targets, 0); row++) {
         sn_row_counts counts = job->rows[row];
-        if (counts.scored == 0)
+        if (counts.scored == 0 || sn_load(is_whole->dtype, is_whole->data, row) == 0)
             continue;
         records++;
         if (counts.correct == counts.scored)
@@ -127,13 +197,13 @@ static void add_record_sums(sn_ctx *cx, const scoring *job, sn_dict *sums)
 sn_tensor *sn_lm_batch_loss(sn_ctx *cx, void *state, sn_module *model, sn_dict *batch,
                             double *weight, sn_dict *sums)
 {
+    (void)state;
     sn_scope scope = sn_scope_open(cx);
     scoring *job = new_scoring(cx, model, batch);
     if (!job)
         return NULL;
-    sn_tensor *loss = should_stream(cx, job)
-                          ? streamed_loss(cx, job)
-                          : loss_of(cx, state, job->inputs, job->targets, NULL, job->rows);
+    trim_padding(cx, job);
+    sn_tensor *loss = should_stream(cx, job) ? streamed_loss(cx, job) : whole_loss(cx, job);
 
     sn_row_counts total = {0};
     for (int64_t row = 0; row < sn_tensor_dim(job->targets, 0); row++) {
@@ -143,7 +213,7 @@ sn_tensor *sn_lm_batch_loss(sn_ctx *cx, void *state, sn_module *model, sn_dict *
     *weight = (double)total.scored;
     sn_dict_set_real(cx, sums, "accuracy", (double)total.correct);
     if (sn_dict_kind(batch, SN_WHOLE_RECORDS) && !cx->mode.training)
-        add_record_sums(cx, job, sums);
+        add_record_sums(cx, job, sn_dict_tensor(cx, batch, SN_WHOLE_RECORDS), sums);
     return sn_scope_keep(cx, scope, loss);
 }
 

@@ -137,7 +137,7 @@ static sn_kv *begin_layer(sn_ctx *cx, sn_cache *cache, const sn_tensor *q, sn_te
 static sn_tensor *append(sn_ctx *cx, sn_tensor **held, int64_t used, sn_tensor *new_ones)
 {
     int64_t more = sn_tensor_dim(new_ones, SN_TIME_AXIS);
-    if (!sn_ok(cx))
+    if (!new_ones || !sn_ok(cx))
         return NULL;
     if (used + more > sn_tensor_dim(*held, SN_TIME_AXIS)) {
         int64_t room = sn_imax(used + more, 2 * used);

@@ -137,8 +137,9 @@ sn_status sn_module_set_memory_mode(sn_ctx *cx, sn_module *module, sn_memory_mod
                        "activations: the model has no stack of layers to recompute");
     if (mode == SN_MEMORY_STREAM && !module->can_stream)
         return sn_fail(cx, SN_ERR_ARGUMENT,
-                       "activations: only a language model with gated, chunked or Linformer "
-                       "attention can stream them; softmax attention needs all earlier keys");
+                       "activations: only a whole language model can stream them, and only with "
+                       "gated, chunked or Linformer attention; softmax attention needs all earlier "
+                       "keys");
     if (mode == SN_MEMORY_STREAM && !sn_check_layers_can_stream(cx, module))
         return sn_error(cx);
     set_mode(module, mode);

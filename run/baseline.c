@@ -16,8 +16,8 @@ typedef struct baseline {
 
 typedef struct scoring {
     const sn_run *run;
-    const sn_trainer *trainer;
-    double shown_at;
+    sn_trainer *trainer;
+    double began_at, shown_at;
 } scoring;
 
 static void on_progress(sn_ctx *cx, void *state, double done)
@@ -27,13 +27,20 @@ static void on_progress(sn_ctx *cx, void *state, double done)
         job->shown_at = sn_seconds();
         sn_run_say(cx, job->run, sn_format(cx, "scoring the base model: %.0f%%", 100 * done));
     }
+
+    /* As in a step, only a streamed pass is given up for the time. */
+    const sn_run_opts *opts = &job->run->opts;
+    bool is_late = opts->max_time > 0 && sn_seconds() - job->began_at > opts->max_time;
+    if (is_late && opts->activations == SN_MEMORY_STREAM)
+        sn_trainer_request(job->trainer, SN_REQUEST_INTERRUPT);
     sn_heed_interrupt(cx, job->trainer);
 }
 
 static void score_base_model(sn_ctx *cx, baseline *state, sn_trainer *trainer)
 {
     const sn_run *run = state->run;
-    scoring job = {.run = run, .trainer = trainer, .shown_at = sn_seconds()};
+    scoring job = {
+        .run = run, .trainer = trainer, .began_at = sn_seconds(), .shown_at = sn_seconds()};
     sn_evaluate_opts as_validation = {.batch = sn_ceil_div(run->opts.batch, run->opts.accumulate),
                                       .samples = run->val_samples,
                                       .on_progress = on_progress,

@@ -206,6 +206,17 @@ static int64_t default_seq(const sn_run *run, int64_t longest)
     return tunes_on_text ? sn_imin(longest, TUNING_SEQ) : longest;
 }
 
+/* A query reads the slots only from the third chunk on. */
+static void announce_idle_slots(sn_ctx *cx, const sn_run *run)
+{
+    const sn_attention_spec *attention = &run->blueprint->spec->body.layers[0].attention;
+    if (attention->kind == SN_ATTENTION_GATED && run->lengths.longest <= 2 * attention->window)
+        sn_notice(cx,
+                  "the gated slots will learn nothing, for no sample is longer than twice the "
+                  "--window of %" PRId64,
+                  attention->window);
+}
+
 static sn_lengths lengths_of(const corpus *file, const sn_data *samples)
 {
     if (!file->records)
@@ -290,6 +301,7 @@ void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
         return;
 
     run->lengths = lengths_of(&file, run->train);
+    announce_idle_slots(cx, run);
     run->val_samples = samples_worth(&val_file, opts->val_tokens);
     check_validation_options(cx, run, given);
     fill_sizes(cx, run, &file);

@@ -23,6 +23,8 @@ typedef struct stopwatch {
 static void time_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
     (void)cx;
+    if (event->type == SN_EVENT_WORKING) /* within the passes */
+        return;
     stopwatch *watch = state;
     double now = sn_seconds();
     if (event->type == SN_EVENT_GRADIENTS)

@@ -159,6 +159,26 @@ static sn_memory_mode leanest_mode(sn_ctx *cx, const sn_run *run)
     return leanest;
 }
 
+static bool fits_with_default_segment(sn_ctx *cx, const sn_run *run, double room)
+{
+    sn_lm_set_segment(cx, run->outline, 0);
+    bool fits = training_bytes(cx, run, shape_of(run)) <= room;
+    sn_lm_set_segment(cx, run->outline, run->opts.segment);
+    return fits;
+}
+
+/* Those of a new model; a stored one's cannot be changed. */
+static bool projections_outweigh_the_rest(sn_ctx *cx, const sn_run *run)
+{
+    const sn_attention_spec *attention = &run->blueprint->spec->body.layers[0].attention;
+    bool is_new = !run->opts.init && !run->resuming;
+    int64_t elements = 2 * attention->slots * attention->seq; /* of one E and F */
+    if (!run->opts.share_projections)
+        elements *= run->blueprint->spec->body.layer_count;
+    return is_new && attention->kind == SN_ATTENTION_LINFORMER &&
+           2 * elements > sn_module_size(cx, run->outline);
+}
+
 /* Tries what changes least first: micro-batches, then the activations, then shorter inputs. */
 static const char *memory_advice(sn_ctx *cx, const sn_run *run)
 {
@@ -166,6 +186,8 @@ static const char *memory_advice(sn_ctx *cx, const sn_run *run)
     step_shape shape = shape_of(run);
     double held = run->resources.memory - training_bytes(cx, run, shape);
     double room = run->resources.memory_room - held;
+    if (opts->segment != 0 && fits_with_default_segment(cx, run, room))
+        return "it would fit without --segment";
     sn_memory_mode mode = opts->activations;
     bool fits = fit_by_accumulating(cx, run, &shape, room);
     if (!fits) {
@@ -176,6 +198,8 @@ static const char *memory_advice(sn_ctx *cx, const sn_run *run)
     }
     if (!fits && opts->init && opts->lora == 0 && !run->resuming)
         return "train less of it, with --lora 8 or --freeze";
+    if (!fits && projections_outweigh_the_rest(cx, run))
+        return "its E and F grow with --seq, and --attention gated has none";
     if (!fits)
         return "it needs a smaller model, or --tensor-parallel over several hosts";
 

@@ -42,8 +42,10 @@ typedef struct sn_lm_opts {
     int64_t vocab;                     /* default 256, for bytes */
     int64_t hidden;                    /* of the MLP; default: 4 * width, or 8 / 3 if it is gated */
     int64_t key_heads;                 /* default: heads */
-    int64_t window,
-        rank;       /* of the Linformer; default: seq / 4, held between 1 and 64, or 32 if gated */
+
+    /* Of the Linformer. Default: seq / 4, held between 1 and 64, or 32 if it is gated. */
+    int64_t window, rank;
+
     double dropout; /* after the embedding, on attention's probabilities, and after each branch */
     double embedding_dropout, attention_dropout; /* in place of that; see SN_ZERO */
     sn_arch arch;

@@ -85,9 +85,9 @@ typedef struct sn_run_opts {
     int64_t val_every, val_tokens, patience;
     int64_t save_every, keep, log_every, causality_every;
     const char *show; /* names with commas between */
-    FILE *progress; /* for the progress bar and the best checkpoints; default: none, as with --quiet
-                     */
+    FILE *progress;   /* for the bar and the best checkpoints; default: none, as with --quiet */
 
+    /* The rest: --segment, --activations and the switches */
     int64_t segment;
     sn_memory_mode activations;
     bool resume;

@@ -154,6 +154,59 @@ TEST(a_long_run_that_cannot_fit_is_advised_to_stream)
     expect_text(result.err, "it would fit with --activations stream\n");
 }
 
+static const struct {
+    const char *name;
+    const char *flags;
+    const char *advice;
+} advice[] = {
+    {.name = "a long segment",
+     .flags = "--attention gated --segment 100000",
+     .advice = "it would fit without --segment"},
+    {.name = "a short segment",
+     .flags = "--attention gated --segment 7",
+     .advice = "it would fit without --segment"},
+    {.name = "slots by position", .flags = "", .advice = "--attention gated has none"},
+};
+
+TEST_ROWS(a_streamed_run_that_cannot_fit_is_told_the_cause, advice)
+{
+    write_corpus("text", 300000);
+    outcome result = sennit("train @text --activations stream --seq 200000 --batch 1 "
+                            "--max-memory 200M --out @run %s",
+                            row->flags);
+    expect_text(result.err, row->advice);
+}
+
+TEST(slots_that_no_sample_reaches_are_announced)
+{
+    const char *notice = "the gated slots will learn nothing";
+    expect_text(train(SMALL "--attention gated --window 24 --out @idle").err, notice);
+    expect_text_lacks(train(SMALL "--attention gated --window 23 --out @used").err, notice);
+}
+
+TEST(sliding_a_model_that_needs_none_is_announced)
+{
+    train(GATED "--out @run");
+    expect_text(sennit("generate @run --ids 1 --slide").err, "only its last 48 tokens");
+}
+
+TEST(a_length_far_past_the_file_gives_the_loss_of_the_whole_file)
+{
+    train(GATED "--out @run");
+    write_corpus("short", 500);
+    double whole = numeric_field(sennit("eval @run @short --seq 600 --json"), "loss");
+    expect_near(numeric_field(sennit("eval @run @short --seq 100000 --json"), "loss"), whole, 1e-6);
+}
+
+TEST(the_time_limit_ends_the_streamed_score_of_a_base_model)
+{
+    train(GATED "--out @base");
+    outcome result = sennit("train @text --init @base --activations stream --segment 13 "
+                            "--max-time 0.000001s --out @run");
+    expect_exit(result, EXIT_UNFINISHED);
+    expect_text_lacks(result.err, "the base model's validation loss");
+}
+
 /* Its one step takes many seconds, so the signal comes within it. */
 TEST(a_signal_ends_a_long_step_whose_progress_is_shown)
 {
@@ -198,6 +251,14 @@ TEST(exact_match_is_the_share_of_records_with_every_scored_token_right)
         expect_near(numeric_field(result, "exact_match"), 0.75, 1e-9);
     }
     expect_text(sennit("eval @run @test.jsonl").out, "exact match 75.0%, over 4 records");
+}
+
+TEST(a_record_whose_answer_is_cut_is_not_counted_as_exact)
+{
+    learn_two_answers();
+    write_text("test.jsonl", "{\"prompt\": \"a\", \"completion\": \"xyQQ\"}\n");
+    expect_text(sennit("eval @run @test.jsonl --seq 2").out, "every record was cut");
+    expect(numeric_field(sennit("eval @run @test.jsonl --seq 2 --json"), "records") == 0);
 }
 
 TEST(validation_on_records_logs_exact_match)

@@ -159,13 +159,28 @@ TEST(a_model_with_a_layer_of_its_users_cannot_stream)
     expect_error(SN_ERR_UNSUPPORTED, "layers were added");
 }
 
+TEST(ids_that_change_before_the_backward_pass_are_refused)
+{
+    sn_module *model = model_of(&variants[0]);
+    stream(model, 23);
+    for (int changed = 0; changed < 2; changed++) {
+        sn_tensor *ids[] = {sn_randint(cx, SN_DIMS(2, SEQ), VOCAB),
+                            sn_randint(cx, SN_DIMS(2, SEQ), VOCAB)};
+        sn_tensor *loss = sn_lm_loss(cx, model, ids[0], ids[1]);
+        sn_assign(cx, ids[changed], sn_scalar(cx, 1));
+        sn_backward(cx, loss, NULL);
+        expect_error(SN_ERR_STATE, "changed in place");
+    }
+}
+
 /* Past the length */
 
 TEST(a_gated_model_scores_past_its_length_as_a_full_pass_does)
 {
     sn_module *model = model_of(&variants[0]);
-    sn_tensor *inputs = sn_randint(cx, SN_DIMS(2, 5 * SEQ), VOCAB);
-    sn_tensor *targets = sn_randint(cx, SN_DIMS(2, 5 * SEQ), VOCAB);
+    const int64_t length = 5 * (int64_t)SEQ;
+    sn_tensor *inputs = sn_randint(cx, SN_DIMS(2, length), VOCAB);
+    sn_tensor *targets = sn_randint(cx, SN_DIMS(2, length), VOCAB);
     sn_set_recording(cx, false);
     sn_tensor *logits = sn_forward(cx, model, inputs, NULL);
     sn_lm_set_segment(cx, model, 50);
@@ -175,7 +190,7 @@ TEST(a_gated_model_scores_past_its_length_as_a_full_pass_does)
 
 TEST(a_gated_model_generates_past_its_length_what_a_full_pass_chooses)
 {
-    const int64_t prompt_length = 3 * SEQ;
+    const int64_t prompt_length = 3 * (int64_t)SEQ;
     const int64_t new_tokens = 40;
     sn_module *model = model_of(&variants[0]);
     sn_lm_set_segment(cx, model, 50);

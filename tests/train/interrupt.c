@@ -101,6 +101,15 @@ TEST(an_interrupt_gives_the_step_up_after_one_segment)
     expect(watcher.heard == 1);
 }
 
+TEST(sequences_that_fit_one_segment_are_given_up_between_micro_batches)
+{
+    listener watcher = {.name = "train", .step = 3, .request = SN_REQUEST_INTERRUPT};
+    sn_trainer *trainer = streaming_trainer(NULL);
+    sn_lm_set_segment(cx, sn_trainer_model(trainer), 32);
+    expect(step_of(fit_with(trainer, &watcher)) == 2);
+    expect(watcher.heard == 1);
+}
+
 TEST(an_interrupt_saves_the_step_before)
 {
     listener watcher = {.name = "train", .step = 3, .request = SN_REQUEST_INTERRUPT};
