@@ -132,7 +132,7 @@ void parse_args(sn_ctx *cx, args *call, int count, char **words)
         if (is_flag && strcmp(word, "--") == 0)
             flags_ended = true;
         else if (is_flag)
-            taken = parse_flag(cx, call, word, words[next + 1]);
+            taken = parse_flag(cx, call, word, next + 1 < count ? words[next + 1] : NULL);
         else if (call->operand_count < which->max_operands)
             call->operands[call->operand_count++] = word;
         else
