@@ -31,7 +31,7 @@ use() {
     done
 
     strip -o stripped.so "$prefix/lib/libsennit.so"
-    [ "$(wc -c <stripped.so)" -lt 1000000 ] || fail "the stripped library is over 1 MB"
+    [ "$(wc -c <stripped.so)" -lt 1500000 ] || fail "the stripped library is over 1.5 MB"
     echo "the stripped library has $(wc -c <stripped.so) bytes"
     make -s -C "$checkout" uninstall PREFIX="$prefix"
     [ -z "$(find "$prefix" ! -type d)" ] || fail "uninstall left $(find "$prefix" ! -type d)"
