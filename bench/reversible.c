@@ -252,11 +252,11 @@ static void compare_long(const benchmark *bench)
     printf("and %.2f times the time per token at 8,192\n", slowdown);
 }
 
-/* One streamed step, between two trials of rebuilt ones. */
+/* One streamed step, between two trials of rebuilt ones that are long enough to even out noise. */
 static void compare_million(const benchmark *bench)
 {
     trial usual = trial_of(bench, &variants[REVERSIBLE_GATED], 4, 8192, 1);
-    usual.seconds = 3;
+    usual.seconds = 20;
     trial longest = trial_of(bench, &variants[STREAMED_GATED], 4, 1048576, 1);
     longest.warmup = 0;
 
