@@ -4,6 +4,8 @@
 #include "base/os.h"
 #include "base/strings.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -11,6 +13,7 @@
 #include <unistd.h>
 
 #define MAX_STEPS 20000
+#define TURN_MILLISECONDS 3000
 
 /* A GPT-2 that stores its activations. The arguments after the batch are fields of sn_lm_opts. */
 #define GPT2(name_, batch_, ...)                                                          \
@@ -210,29 +213,73 @@ static _Noreturn void exit_after_failure(const trial *plan)
     exit(EXIT_FAILURE);
 }
 
-figures measure(trial plan)
+/* A trial whose process has begun. */
+typedef struct running {
+    const trial *plan;
+    pid_t child;
+    int from_child;
+} running;
+
+static running start_trial(const trial *plan)
 {
     int ends[2];
     if (pipe(ends) != 0)
-        exit_after_failure(&plan);
+        exit_after_failure(plan);
     int from_child = ends[0];
     int to_parent = ends[1];
 
     fflush(NULL); /* or the child would print what is buffered again */
     pid_t child = fork();
     if (child < 0)
-        exit_after_failure(&plan);
+        exit_after_failure(plan);
     if (child == 0)
-        run_child(&plan, to_parent);
+        run_child(plan, to_parent);
     close(to_parent);
+    return (running){.plan = plan, .child = child, .from_child = from_child};
+}
 
+static figures finish_trial(running process)
+{
     figures result;
-    if (read(from_child, &result, sizeof result) != sizeof result)
-        exit_after_failure(&plan);
-    close(from_child);
+    if (read(process.from_child, &result, sizeof result) != sizeof result)
+        exit_after_failure(process.plan);
+    close(process.from_child);
     struct rusage usage;
-    if (wait4(child, NULL, 0, &usage) != child)
-        exit_after_failure(&plan);
+    if (wait4(process.child, NULL, 0, &usage) != process.child)
+        exit_after_failure(process.plan);
     result.resident_mib = (double)usage.ru_maxrss / 1024; /* it is in KiB */
+    return result;
+}
+
+figures measure(trial plan)
+{
+    return finish_trial(start_trial(&plan));
+}
+
+static bool ends_within_turn(running process)
+{
+    struct pollfd report = {.fd = process.from_child, .events = POLLIN};
+    return poll(&report, 1, TURN_MILLISECONDS) != 0;
+}
+
+figures measure_in_turns(trial plan, trial other, double *other_step_seconds)
+{
+    running process = start_trial(&plan);
+    double paused_seconds = 0;
+    double other_total = 0;
+    int turns = 0;
+    while (!ends_within_turn(process)) {
+        kill(process.child, SIGSTOP);
+        double began = sn_seconds();
+        other_total += measure(other).step_seconds;
+        turns++;
+        paused_seconds += sn_seconds() - began;
+        kill(process.child, SIGCONT);
+    }
+    *other_step_seconds = turns > 0 ? other_total / turns : measure(other).step_seconds;
+
+    figures result = finish_trial(process);
+    result.step_seconds -= paused_seconds;
+    result.tokens_per_second = (double)(plan.batch * plan.model.seq) / result.step_seconds;
     return result;
 }

@@ -42,6 +42,10 @@ trial workload(const char *name); /* ends the program if there is none of that n
 /* Ends the program if the trial fails. */
 figures measure(trial plan);
 
+/* For a trial of one very long step and no warm-up. Every few seconds it is paused for a trial of
+ * `other`, so that both meet the same changes in the machine's speed. Gives the mean of those. */
+figures measure_in_turns(trial plan, trial other, double *other_step_seconds);
+
 double median(double *values, int64_t count); /* sorts them */
 double useful_flops(const trial *plan);       /* of a step, without masked or repeated work */
 

@@ -100,10 +100,8 @@ static trial trial_of(const benchmark *bench, const variant *kind, int64_t layer
     };
 }
 
-/* Measures a trial, and adds it to the records as one of this part of the benchmark. */
-static figures record(const benchmark *bench, const char *part, trial plan)
+static void add_record(const benchmark *bench, const char *part, trial plan, figures result)
 {
-    figures result = measure(plan);
     sn_ctx *cx = bench->cx;
     json_t *row = sn_json_append(cx, bench->records, json_object());
     sn_json_set(cx, row, "part", sn_json_string(cx, part));
@@ -119,6 +117,13 @@ static figures record(const benchmark *bench, const char *part, trial plan)
     sn_json_set(cx, row, "parameters", json_integer(result.parameters));
     sn_json_set(cx, row, "projection_parameters", json_integer(result.projections));
     sn_json_set(cx, row, "val_loss", plan.text ? sn_json_number(result.val_loss) : json_null());
+}
+
+/* Measures a trial, and adds it to the records as one of this part of the benchmark. */
+static figures record(const benchmark *bench, const char *part, trial plan)
+{
+    figures result = measure(plan);
+    add_record(bench, part, plan, result);
     return result;
 }
 
@@ -252,18 +257,18 @@ static void compare_long(const benchmark *bench)
     printf("and %.2f times the time per token at 8,192\n", slowdown);
 }
 
-/* One streamed step, between two trials of rebuilt ones that are long enough to even out noise. */
+/* One streamed step, which takes turns with rebuilt ones. */
 static void compare_million(const benchmark *bench)
 {
     trial usual = trial_of(bench, &variants[REVERSIBLE_GATED], 4, 8192, 1);
-    usual.seconds = 20;
+    usual.seconds = 0;
     trial longest = trial_of(bench, &variants[STREAMED_GATED], 4, 1048576, 1);
     longest.warmup = 0;
 
-    figures before = record(bench, "reach", usual);
-    figures streamed = record(bench, "reach", longest);
-    figures after = record(bench, "reach", usual);
-    double usual_speed = (before.tokens_per_second + after.tokens_per_second) / 2;
+    double usual_seconds;
+    figures streamed = measure_in_turns(longest, usual, &usual_seconds);
+    add_record(bench, "reach", longest, streamed);
+    double usual_speed = (double)usual.model.seq / usual_seconds;
     printf("A gated model, streamed at length 1,048,576: %.1f s a step, %.0f MiB resident,\n",
            streamed.step_seconds, streamed.resident_mib);
     printf("and %.2f times the time per token of a rebuilt step at 8,192\n",
