@@ -68,7 +68,8 @@ def main() -> None:
             parser.error(f"there is no workload {name}; choose from {', '.join(FORMS)}")
 
     print(f"{processor()}, threads: {args.threads}\n")
-    print(f"| Workload | Sennit, ms | PyTorch, ms | Ratio (range) | Kernels | PyTorch |\n{'|---' * 6}|")
+    print("| Workload | Sennit, ms | PyTorch, ms | Ratio (range) | Kernels | PyTorch |")
+    print("|---" * 6 + "|")
     for name in args.workloads:
         print(compare(name, args), flush=True)
 

@@ -1,7 +1,6 @@
 /* Runs the causality probe during training, logs what it finds, and warns of a leak. */
 #include "base/strings.h"
 #include "callbacks/shared.h"
-#include "nn/causality/probe.h"
 
 #define NAME "causality"
 #define METRIC "stats/causality_"
@@ -48,7 +47,7 @@ static sn_tensor *training_inputs(sn_ctx *cx, const sn_trainer *trainer)
 /* Sennit's own layers do nothing new past the default length. Those of a user may. */
 static bool is_stock_model(sn_ctx *cx, sn_module *model)
 {
-    return sn_dict_kind(sn_module_config(cx, model), "arch") && !sn_added_layer(cx, model);
+    return sn_dict_kind(sn_module_config(cx, model), "arch") && !sn_module_has_added_layer(model);
 }
 
 /* The length that the model trains at; 0 if its loss seems to reshape the inputs first. */
@@ -56,9 +55,10 @@ static int64_t trained_length(const sn_tensor *inputs, int64_t width)
 {
     if (!inputs)
         return 0;
-    bool are_ids = inputs->dtype == SN_I32 && inputs->shape.rank == 2 && width == 0;
-    bool are_vectors = inputs->shape.rank == 3 && inputs->shape.at[2] == width;
-    return are_ids || are_vectors ? sn_imin(inputs->shape.at[1], MAX_EXAMPLE_LENGTH) : 0;
+    int64_t rank = sn_tensor_shape(inputs).rank;
+    bool are_ids = sn_tensor_dtype(inputs) == SN_I32 && rank == 2 && width == 0;
+    bool are_vectors = rank == 3 && sn_tensor_dim(inputs, 2) == width;
+    return are_ids || are_vectors ? sn_imin(sn_tensor_dim(inputs, 1), MAX_EXAMPLE_LENGTH) : 0;
 }
 
 static void probe_with_training_inputs(sn_ctx *cx, const sn_trainer *trainer,
@@ -86,7 +86,7 @@ static const sn_dict *probe(sn_ctx *cx, const monitor *self, const sn_trainer *t
         probe_with_training_inputs(cx, trainer, &opts);
     } else if (!opts.length && !opts.input && !is_stock_model(cx, model)) {
         int64_t trained = trained_length(training_inputs(cx, trainer), opts.width);
-        opts.length = sn_imax(trained, sn_default_probe_length(cx, model));
+        opts.length = sn_imax(trained, sn_causality_default_length(cx, model));
     }
     return sn_causality_probe(cx, model, &opts);
 }

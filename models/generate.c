@@ -317,7 +317,7 @@ static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_ge
     if (sn_dict_kind(config, SN_KNOWN_IDS))
         gen->known_ids = sn_imax(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);
     const sn_lm *lm = sn_lm_state(model);
-    if (lm && !sn_has_added_layer(lm->body.blocks)) {
+    if (lm && !sn_module_has_added_layer(lm->body.blocks)) {
         gen->cache = sn_cache_new(cx, prompts.count);
         gen->piece = sn_is_streamable(lm) ? lm->segment : INT64_MAX;
     }

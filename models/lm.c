@@ -105,7 +105,7 @@ int64_t sn_lm_max_length(sn_ctx *cx, sn_module *model)
 
 bool sn_is_streamable(const sn_lm *lm)
 {
-    return sn_has_bounded_state(&lm->spec->body) && !sn_has_added_layer(lm->body.blocks);
+    return sn_has_bounded_state(&lm->spec->body) && !sn_module_has_added_layer(lm->body.blocks);
 }
 
 sn_status sn_lm_set_segment(sn_ctx *cx, sn_module *model, int64_t positions)

@@ -159,7 +159,7 @@ static void trim_padding(sn_ctx *cx, scoring *job)
     bool are_ids = job->inputs->dtype == SN_I32 && job->targets->dtype == SN_I32 &&
                    job->inputs->shape.rank == 2 &&
                    sn_same_dims(job->inputs->shape, job->targets->shape);
-    if (!are_ids || cx->recording || sn_has_added_layer(lm->body.blocks))
+    if (!are_ids || cx->recording || sn_module_has_added_layer(lm->body.blocks))
         return;
     int64_t length = scored_length(cx, job->targets);
     if (job->targets->shape.at[1] - length < MIN_TRIMMED_POSITIONS)

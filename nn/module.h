@@ -98,7 +98,6 @@ sn_tensor *sn_run_reversible_stack(sn_ctx *cx, sn_module *stack, sn_tensor *x,
 /* The path of the first layer that a user has put among a stock model's, or NULL if there is none.
  * Nothing is known of such a layer, not even how far it looks back. */
 const char *sn_added_layer(sn_ctx *cx, const sn_module *module);
-bool sn_has_added_layer(const sn_module *module);
 
 /* Refuses SN_MEMORY_STREAM for a model with such a layer. */
 bool sn_check_layers_can_stream(sn_ctx *cx, const sn_module *model);

@@ -102,7 +102,7 @@ sn_dict *sn_module_state(sn_ctx *cx, sn_module *module)
     sn_dict *state = sn_dict_new(cx);
     sn_dict_merge(cx, state, SN_CONFIG_PREFIX, sn_module_config(cx, module));
     sn_dict_merge(cx, state, SN_WEIGHTS_PREFIX, sn_module_params(cx, module));
-    if (sn_ok(cx) && sn_has_added_layer(module))
+    if (sn_ok(cx) && sn_module_has_added_layer(module))
         sn_dict_set_text(cx, state, SN_ADDED_LAYER_KEY, sn_added_layer(cx, module));
     return state;
 }

@@ -175,9 +175,9 @@ static const sn_child *toward_added_layer(const sn_module *module)
     return NULL;
 }
 
-bool sn_has_added_layer(const sn_module *module)
+bool sn_module_has_added_layer(const sn_module *module)
 {
-    return toward_added_layer(module) != NULL;
+    return module && toward_added_layer(module);
 }
 
 const char *sn_added_layer(sn_ctx *cx, const sn_module *module)

@@ -64,6 +64,9 @@ static inline sn_dict *sn_causality_probe(sn_ctx *cx, sn_module *module,
     return sn_causality_probe_sized(cx, module, opts, sizeof *opts);
 }
 
+/* The length at which the probe runs this module, if the options give none. */
+SN_API int64_t sn_causality_default_length(sn_ctx *cx, sn_module *module);
+
 #define SN_LEAK_WARNING "leak"
 
 /* Logs the probe's result as "stats/causality_max", "stats/causality_change" and so on. The run's

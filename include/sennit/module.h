@@ -110,6 +110,10 @@ SN_API sn_status sn_module_assign(sn_ctx *cx, sn_module *module, const sn_dict *
  * checkpoint carries them, and a run resumes only if they are the same. */
 SN_API sn_dict *sn_module_config(sn_ctx *cx, sn_module *module);
 
+/* Was a layer put among a stock model's blocks, as by sn_lm_insert_layer()? The config does not
+ * describe it. */
+SN_API bool sn_module_has_added_layer(const sn_module *module);
+
 /* Writes a module's config and weights as a checkpoint, with no training state. */
 SN_API sn_status sn_module_save(sn_ctx *cx, sn_module *module, const char *path);
 

@@ -55,7 +55,7 @@ static const char *plan_export(sn_ctx *cx, export_job *job)
     const sn_lm *lm = sn_lm_state(job->model);
     if (!lm || !sn_dict_kind(job->model->config, "arch"))
         return "it was not made from one of Sennit's architectures";
-    if (sn_has_added_layer(job->model))
+    if (sn_module_has_added_layer(job->model))
         return sn_format(cx, "it has the added layer \"%s\"", sn_added_layer(cx, job->model));
     if (lm->spec->body.reversible)
         return "its blocks are reversible";

@@ -70,7 +70,7 @@ static void choose_input_by_config(sn_ctx *cx, sn_probe *probe, const sn_dict *c
                 WHAT ": set width, vocab or input, for the module's config gives none");
 }
 
-int64_t sn_default_probe_length(sn_ctx *cx, sn_module *module)
+int64_t sn_causality_default_length(sn_ctx *cx, sn_module *module)
 {
     const sn_dict *config = sn_module_config(cx, module);
     int64_t window = setting(cx, config, "window");
@@ -86,7 +86,7 @@ static sn_probe new_probe(sn_ctx *cx, sn_module *module, const sn_causality_opts
         .module = module,
         .seed = opts->seed,
         .tolerance = sn_real_value(sn_real_or(opts->tolerance, DEFAULT_TOLERANCE)),
-        .length = sn_int_or(opts->length, sn_default_probe_length(cx, module)),
+        .length = sn_int_or(opts->length, sn_causality_default_length(cx, module)),
         .window = setting(cx, config, "window"),
         .evaluation = {.random = sn_hash(opts->seed, 1)},
         .width = opts->width,

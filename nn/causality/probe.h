@@ -44,10 +44,6 @@ typedef struct sn_leak {
     double change; /* of that output, over the largest of its channel; 0 if only a gradient shows */
 } sn_leak;
 
-/* probe.c */
-
-int64_t sn_default_probe_length(sn_ctx *cx, sn_module *module);
-
 /* inputs.c */
 
 /* Does the probe look at this position? Of a long input it takes a sample. */

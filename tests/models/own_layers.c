@@ -132,6 +132,20 @@ TEST(in_a_plain_stack_layers_run_before_their_block_in_the_order_of_insertion)
                    "first at 0, own at 1, next at 1, last at 2");
 }
 
+TEST(a_model_tells_whether_it_has_an_added_layer)
+{
+    expect(!sn_module_has_added_layer(sn_lm_new(cx, &plain)));
+    expect(sn_module_has_added_layer(with_shift(&plain, 1)));
+}
+
+TEST(the_probe_takes_the_default_length_that_it_tells)
+{
+    sn_module *model = with_shift(&plain, 1);
+    int64_t told = sn_causality_default_length(cx, model);
+    expect(told == SEQ);
+    expect(sn_dict_int(cx, sn_causality_probe(cx, model, NULL), "length") == told);
+}
+
 /* The stack of with_shift() at place 1, in plain ops. */
 static sn_tensor *two_streams(sn_module *model, sn_tensor *x)
 {
