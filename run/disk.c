@@ -177,7 +177,9 @@ double sn_checkpoint_bytes(sn_ctx *cx, const sn_run *run, int64_t keep)
 
     /* The lists grow as the run goes. At worst the kept files are the latest, so that their mean
      * age is half of the share of the run that they span. */
-    double span = fmin(validations > 0 ? best / validations : 1, saves > 0 ? periodic / saves : 1);
+    double best_span = validations > 0 ? best / validations : 1;
+    double periodic_span = saves > 0 ? periodic / saves : 1;
+    double span = fmin(best_span, periodic_span);
     double progress = 1 - span / 2;
     double listed = fmin(best, progress * validations) + fmin(periodic, progress * saves);
     double list_bytes = KEPT_FILE_BYTES * (listed + SPARE_CHECKPOINTS);

@@ -28,7 +28,9 @@ INLINE vec vldexp(vec a, vec n)
 
 INLINE vec vload_some(const float *from, int64_t count)
 {
-    return (vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+    float second = count > 1 ? from[1] : 0;
+    float third = count > 2 ? from[2] : 0;
+    return (vec){from[0], second, third, 0};
 }
 
 INLINE void vstore_some(float *to, vec a, int64_t count)
