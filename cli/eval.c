@@ -20,7 +20,8 @@ typedef struct eval_options {
 static const flag flags[] = {
     GROUP("scoring"),
     FLAG("seq", data.seq, POSITIVE, "N",
-         "the length of a window, or the most of a record; default: the model's"),
+         "the length of a window, or the most of a record; default: the model's, but 8192 at most "
+         "if it was downloaded"),
     FLAG("batch", batch, POSITIVE, "N", "windows to score at a time; default: 2,048 tokens' worth"),
     SEGMENT_FLAG,
     PROFILE_FLAG,

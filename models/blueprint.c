@@ -35,7 +35,7 @@ static sn_blueprint *new_blueprint(sn_ctx *cx, sn_spec *spec, sn_dict *config)
     return sn_ok(cx) ? blueprint : NULL;
 }
 
-sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_lm_opts settings, const sn_dict *extras)
+sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_settings settings, const sn_dict *extras)
 {
     sn_spec *spec = sn_spec_of_settings(cx, &settings);
     sn_dict *config = sn_config_of_settings(cx, &settings);
@@ -129,7 +129,7 @@ static sn_dict *extras_of(sn_ctx *cx, const sn_dict *config)
 static sn_blueprint *of_base_config(sn_ctx *cx, const sn_dict *config, sn_lm_open_opts opts)
 {
     if (!sn_dict_kind(config, "stack")) {
-        sn_lm_opts settings = sn_settings_of_config(cx, config);
+        sn_settings settings = sn_settings_of_config(cx, config);
         sn_apply_open_opts(&settings, opts);
         return sn_blueprint_of_settings(cx, settings, extras_of(cx, config));
     }

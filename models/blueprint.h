@@ -7,7 +7,7 @@
 #include <sennit/lm.h>
 
 #include "models/codec.h"
-#include "models/spec.h"
+#include "models/settings.h"
 
 /* The entry of a config that lists the layers of sn_lm_insert_layer(). No blueprint has them. */
 #define SN_INSERTED_KEY "inserted"
@@ -23,7 +23,7 @@ typedef struct sn_blueprint {
 /* The readers. Those of stored models check every name and shape, and copy no weight. */
 
 /* `extras` has entries for the config whose keys start with SN_EXTRAS, or is NULL. */
-sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_lm_opts settings, const sn_dict *extras);
+sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_settings settings, const sn_dict *extras);
 sn_blueprint *sn_blueprint_of_config(sn_ctx *cx, const sn_dict *config);
 sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path);
 sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_lm_open_opts opts);

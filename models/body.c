@@ -14,9 +14,10 @@ static sn_module *add_block(sn_ctx *cx, sn_source source, sn_module *blocks, int
 {
     sn_scope scope = sn_scope_open(cx);
     const char *name = sn_format(cx, "%" PRId64, blocks->child_count);
-    sn_module *block = layer->parallel ? sn_parallel_block_build(cx, source, blocks, name, width,
-                                                                 layer->input_norm)
-                                       : sn_sequential_new(cx, blocks, name);
+    const sn_norm_spec *input_norm = layer->shares_norm ? &layer->input_norm : NULL;
+    sn_module *block = layer->parallel
+                           ? sn_parallel_block_build(cx, source, blocks, name, width, input_norm)
+                           : sn_sequential_new(cx, blocks, name);
     sn_module *projections = layer->shares_projections ? previous : NULL;
     sn_module *attention =
         sn_attention_build(cx, source, block, "attn", &layer->attention, projections);
@@ -99,6 +100,8 @@ static sn_tensor *embed(sn_ctx *cx, const sn_body *body, sn_tensor *x, const sn_
     int64_t length = x->shape.at[1];
     if (body->tokens)
         x = sn_forward(cx, body->tokens, x, NULL);
+    if (body->embedding.scale != 0)
+        x = sn_scale(cx, x, body->embedding.scale);
     if (body->embedding.positions != SN_POSITIONS_NONE)
         x = sn_add(cx, x, position_vectors(cx, body, length, cache));
     return sn_scope_keep(cx, scope, sn_dropout(cx, x, body->embedding.dropout));

@@ -88,8 +88,16 @@ static activations layer_activations(const sn_body_spec *body, const sn_layer_sp
     if (widths.gates > 0) /* with the queries and keys before their rotation */
         attention += widths.gates + widths.queries + widths.keys;
     double mlp = saved_hiddens(&layer->mlp) * widths.hidden;
-    if (!layer->parallel)
+    if (!layer->shares_norm)
         mlp += 2 * widths.stream;
+    if (layer->parallel && !layer->shares_norm) /* both norms have the same input */
+        mlp -= widths.stream;
+    if (layer->attention.norms_heads)
+        attention += widths.queries + widths.keys;
+    if (layer->attention.branch.norms_output)
+        attention += widths.stream;
+    if (layer->mlp.branch.norms_output)
+        mlp += widths.stream;
     double hidden_grads = (layer->mlp.gated ? 2 : 1) * widths.hidden;
     double grads = 2 * widths.stream + hidden_grads;
     double one_branch = fmax(attention + gated_backward_floats(&layer->attention, widths), mlp);
@@ -130,6 +138,8 @@ static double forward_work(const sn_ctx *cx, const sn_body_spec *body, int64_t f
         if (attention->window > 0)
             keys_seen =
                 fmin(keys_seen, 1.5 * (double)attention->window + 2 * (double)attention->slots);
+        if (attention->sliding_window > 0)
+            keys_seen = fmin(keys_seen, (double)attention->sliding_window);
         work += sn_matrix_weights(layer, widths) + 2 * keys_seen * widths.queries;
     }
     return work;

@@ -319,7 +319,7 @@ static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_ge
     const sn_lm *lm = sn_lm_state(model);
     if (lm && !sn_module_has_added_layer(lm->body.blocks)) {
         gen->cache = sn_cache_new(cx, prompts.count);
-        gen->piece = sn_is_streamable(lm) ? lm->segment : INT64_MAX;
+        gen->piece = lm->segment;
     }
     gen->key = sn_draw_key(cx);
     gen->count = prompts.count;

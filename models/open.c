@@ -94,11 +94,11 @@ sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts op
 
 sn_module *sn_lm_new_sized(sn_ctx *cx, const sn_lm_opts *opts, size_t size)
 {
-    sn_lm_opts settings;
-    if (!SN_READ_OPTS(cx, "model", settings, opts, size))
+    sn_lm_opts given;
+    if (!SN_READ_OPTS(cx, "model", given, opts, size))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    const sn_blueprint *blueprint = sn_blueprint_of_settings(cx, settings, NULL);
+    const sn_blueprint *blueprint = sn_blueprint_of_settings(cx, sn_settings_of_opts(&given), NULL);
     return sn_scope_keep(cx, scope, sn_lm_build(cx, blueprint));
 }
 

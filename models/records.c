@@ -49,6 +49,12 @@ static bool was_imported(const sn_dict *config)
     return sn_dict_kind(config, SN_FILES SN_HUB_CONFIG) != SN_KIND_ABSENT;
 }
 
+int64_t sn_default_seq(sn_ctx *cx, const sn_dict *config)
+{
+    int64_t own = sn_dict_int(cx, config, "seq");
+    return was_imported(config) ? sn_imin(own, SN_LONGEST_DEFAULT_SEQ) : own;
+}
+
 bool sn_lm_has_text(sn_ctx *cx, sn_module *model)
 {
     const sn_dict *config = sn_module_config(cx, model);
@@ -170,7 +176,7 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
     const sn_dict *config = sn_module_config(cx, model);
     sn_check_range(cx, what, "seq", given.seq, 0,
                    sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
-    given.seq = sn_int_or(given.seq, sn_dict_int(cx, config, "seq"));
+    given.seq = sn_int_or(given.seq, sn_default_seq(cx, config));
 
     const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
     return sn_scope_keep(cx, scope, sn_records_read(cx, model, tokenizer, path, given));

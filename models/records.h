@@ -13,6 +13,11 @@ void sn_set_trained_on(sn_ctx *cx, sn_dict *config, sn_data_kind kind);
 /* Adds that to the config of a checkpoint that has only the name of its run's data. */
 void sn_infer_trained_on(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint);
 
+/* The length of a window or a record if none is given. It is the model's, but a downloaded model's
+ * may be far more than memory holds. */
+#define SN_LONGEST_DEFAULT_SEQ 8192
+int64_t sn_default_seq(sn_ctx *cx, const sn_dict *config);
+
 /* Do its ids stand for text? If not, sn_lm_tokenizer() is an error. */
 bool sn_lm_has_text(sn_ctx *cx, sn_module *model);
 

@@ -12,15 +12,13 @@ sn_widths sn_widths_of(const sn_ctx *cx, const sn_layer_spec *layer)
     const sn_attention_spec *attention = &layer->attention;
     double ranks = (double)sn_ranks(cx, SN_GROUP_TENSOR);
     double width = (double)attention->width;
-    double heads_per_key = 1;
-    if (attention->key_heads > 0)
-        heads_per_key = fmax(1, (double)attention->heads / (double)attention->key_heads);
+    double head_size = (double)sn_head_size(attention);
     double gates = 0;
     if (attention->kind == SN_ATTENTION_GATED)
         gates = (double)attention->key_heads * (double)attention->slots;
     return (sn_widths){.stream = width,
-                       .queries = width / ranks,
-                       .keys = width / heads_per_key / ranks,
+                       .queries = (double)attention->heads * head_size / ranks,
+                       .keys = (double)attention->key_heads * head_size / ranks,
                        .gates = gates / ranks,
                        .hidden = (double)layer->mlp.hidden / ranks};
 }

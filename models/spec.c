@@ -25,6 +25,15 @@ void sn_make_parallel(sn_ctx *cx, const char *what, sn_layer_spec *layer)
                 "%s: parallel blocks are pre-norm, not reversible, and have no cross attention",
                 what);
     layer->parallel = true;
+    attention->residual = false;
+    mlp->residual = false;
+}
+
+void sn_share_norm(sn_layer_spec *layer)
+{
+    sn_branch_spec *attention = &layer->attention.branch;
+    sn_branch_spec *mlp = &layer->mlp.branch;
+    layer->shares_norm = true;
     layer->input_norm = attention->norm;
     *attention = (sn_branch_spec){.dropout = attention->dropout};
     *mlp = (sn_branch_spec){.dropout = mlp->dropout};
@@ -61,28 +70,42 @@ bool sn_has_bounded_state(const sn_body_spec *body)
 
 static bool same_norm(sn_norm_spec a, sn_norm_spec b)
 {
-    return a.eps == b.eps && a.rms == b.rms;
+    return a.eps == b.eps && a.rms == b.rms && a.adds_one == b.adds_one;
 }
 
 static bool same_branch(sn_branch_spec a, sn_branch_spec b)
 {
-    return a.norm_place == b.norm_place && same_norm(a.norm, b.norm) && a.residual == b.residual;
+    return a.norm_place == b.norm_place && same_norm(a.norm, b.norm) && a.residual == b.residual &&
+           a.norms_output == b.norms_output;
 }
 
-static bool same_rotary(sn_rotary_opts a, sn_rotary_opts b)
+static bool same_scaling(sn_rope_scaling a, sn_rope_scaling b)
 {
-    return a.channels == b.channels && a.base == b.base && a.halves == b.halves;
+    return a.factor == b.factor && a.original_seq == b.original_seq &&
+           a.slow_turns == b.slow_turns && a.fast_turns == b.fast_turns;
+}
+
+static bool same_rotary(sn_rope a, sn_rope b)
+{
+    return a.channels == b.channels && a.base == b.base && a.halves == b.halves &&
+           same_scaling(a.scaling, b.scaling);
 }
 
 static const char *attention_difference(const sn_attention_spec *a, const sn_attention_spec *b)
 {
     if (a->kind != b->kind || a->window != b->window || a->slots != b->slots)
         return "its kind of attention";
-    if (a->heads != b->heads || a->key_heads != b->key_heads)
+    if (a->heads != b->heads || a->key_heads != b->key_heads || sn_head_size(a) != sn_head_size(b))
         return "its heads and key heads";
+    if (a->sliding_window != b->sliding_window)
+        return "its sliding window";
+    if (a->norms_heads != b->norms_heads || !same_norm(a->head_norm, b->head_norm))
+        return "its norms of queries and keys";
+    if (a->bias != b->bias || a->out_bias != b->out_bias)
+        return "its attention's biases";
     if (!same_rotary(a->rotary, b->rotary))
         return "its rotary positions";
-    if (a->seq != b->seq || a->bias != b->bias || a->causal != b->causal ||
+    if (a->seq != b->seq || a->scale != b->scale || a->causal != b->causal ||
         !same_branch(a->branch, b->branch))
         return "its attention";
     return NULL;
@@ -101,15 +124,15 @@ static const char *layer_difference(const sn_layer_spec *a, const sn_layer_spec 
         return in_attention;
     if (!same_mlp(&a->mlp, &b->mlp))
         return "its MLP";
-    if (a->parallel != b->parallel || !same_norm(a->input_norm, b->input_norm) ||
-        a->shares_projections != b->shares_projections)
+    if (a->parallel != b->parallel || a->shares_norm != b->shares_norm ||
+        !same_norm(a->input_norm, b->input_norm) || a->shares_projections != b->shares_projections)
         return "its blocks";
     return NULL;
 }
 
 static bool same_embedding(sn_embedding_spec a, sn_embedding_spec b)
 {
-    return a.vocab == b.vocab && a.seq == b.seq && a.positions == b.positions;
+    return a.vocab == b.vocab && a.seq == b.seq && a.positions == b.positions && a.scale == b.scale;
 }
 
 static bool same_head(sn_head_spec a, sn_head_spec b)

@@ -12,6 +12,7 @@ typedef struct sn_embedding_spec {
     int64_t vocab; /* 0 if there is no table of tokens */
     int64_t seq;   /* the longest input, or 0 for any */
     sn_positions positions;
+    double scale; /* of the tokens' vectors, or 0 for none */
     double dropout;
 } sn_embedding_spec;
 
@@ -19,9 +20,10 @@ typedef struct sn_layer_spec {
     sn_attention_spec attention;
     sn_attention_spec cross; /* if has_cross */
     sn_mlp_spec mlp;
-    sn_norm_spec input_norm; /* if parallel */
+    sn_norm_spec input_norm; /* if shares_norm */
     bool has_cross;
-    bool parallel;           /* x + attention(h) + mlp(h), where h is the input's norm */
+    bool parallel;           /* x + attention(x) + mlp(x) */
+    bool shares_norm;        /* and these two have no norm of their own, but take the input's */
     bool shares_projections; /* its Linformer has the E and F of the layer before */
 } sn_layer_spec;
 
@@ -54,9 +56,11 @@ typedef struct sn_spec {
 /* A spec of zeros, with room for the layers of its two bodies. */
 sn_spec *sn_spec_new(sn_ctx *cx, int64_t body_layers, int64_t decoder_layers);
 
-/* Turns a pre-norm layer into a parallel one, whose one norm is the one that its attention had.
- * `what` names it in an error. */
+/* Turns a pre-norm layer into a parallel one. `what` names it in an error. */
 void sn_make_parallel(sn_ctx *cx, const char *what, sn_layer_spec *layer);
+
+/* Leaves a parallel layer with one norm: the one that its attention had. */
+void sn_share_norm(sn_layer_spec *layer);
 
 /* Has it a weight for each position: learned positions, or the Linformer's E and F? */
 bool sn_has_positional_weights(const sn_body_spec *body);

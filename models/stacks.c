@@ -113,8 +113,10 @@ static sn_layer_spec layer_of(sn_ctx *cx, const char *what, const sn_stack_plan 
         cross.cross = true;
         layer.cross = sn_attention_spec_of(&cross);
     }
-    if (stack->opts.parallel)
+    if (stack->opts.parallel) {
         sn_make_parallel(cx, what, &layer);
+        sn_share_norm(&layer);
+    }
     return layer;
 }
 

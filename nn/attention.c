@@ -12,6 +12,7 @@ typedef struct attention_layer {
     sn_attention_spec spec;
     sn_branch branch; /* its last layer is "out" */
     sn_module *q, *k, *v;
+    sn_module *q_norm, *k_norm; /* or NULL */
     sn_tensor *e, *f; /* [slots, seq]: the Linformer's projections of keys and values, or NULL */
 
     /* Of gated slots, or NULL */
@@ -19,17 +20,15 @@ typedef struct attention_layer {
     sn_tensor *mix;  /* [G * d]: how much of the previous key a slot gets with each key */
 } attention_layer;
 
-static int64_t head_size(const sn_attention_spec *spec)
-{
-    return spec->width / spec->heads;
-}
-
-/* [B, T, width] through a linear layer to [B, heads, T, size]. */
-static sn_tensor *project(sn_ctx *cx, sn_module *linear, sn_tensor *x, int64_t size)
+/* [B, T, width] through a linear layer, and any `norm` of each head, to [B, heads, T, size]. */
+static sn_tensor *project(sn_ctx *cx, sn_module *linear, sn_module *norm, sn_tensor *x,
+                          int64_t size)
 {
     sn_tensor *y = sn_forward(cx, linear, x, NULL);
     int64_t heads = sn_tensor_dim(y, 2) / size;
     y = sn_reshape(cx, y, SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), heads, size));
+    if (norm)
+        y = sn_forward(cx, norm, y, NULL);
     return sn_transpose(cx, y, 1, 2);
 }
 
@@ -76,7 +75,7 @@ static sn_tensor *causal_linformer(sn_ctx *cx, const sn_module *self, sn_qkv x, 
                               .mask = mask,
                               .dropout = spec->dropout};
     if (layer->gate)
-        call.gate = project(cx, layer->gate, memory, spec->slots);
+        call.gate = project(cx, layer->gate, NULL, memory, spec->slots);
     if (layer->e && layer->q->sharded) {
         /* Every rank has all of E and F, but only its own heads' part of their gradients. */
         call.e = sn_enter_split(cx, call.e);
@@ -102,16 +101,18 @@ static sn_tensor *attend(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor 
                          WHAT ": a cache is for whole models with causal self-attention alone");
     if (has_window(spec))
         return causal_linformer(cx, self, x, memory, mask, cache);
+    sn_attention_opts opts = {.scale = spec->scale,
+                              .dropout = spec->dropout,
+                              .causal = spec->causal,
+                              .sliding_window = spec->sliding_window};
     if (cache)
-        return sn_cached_softmax(cx, cache, x, spec->rotary);
+        return sn_cached_softmax(cx, cache, x, spec->rotary, &opts);
 
-    if (spec->rotary.channels > 0) {
-        x.q = sn_rotary(cx, x.q, &spec->rotary);
-        x.k = sn_rotary(cx, x.k, &spec->rotary);
-    }
+    x.q = sn_apply_rope(cx, x.q, spec->rotary, 0);
+    x.k = sn_apply_rope(cx, x.k, spec->rotary, 0);
     if (spec->kind == SN_ATTENTION_LINFORMER)
         return classic_linformer(cx, layer, x, mask);
-    sn_attention_opts opts = {.mask = mask, .dropout = spec->dropout, .causal = spec->causal};
+    opts.mask = mask;
     return sn_attention(cx, x.q, x.k, x.v, &opts);
 }
 
@@ -152,11 +153,11 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *input = sn_branch_enter(cx, &layer->branch, x);
     sn_tensor *memory = cross ? opts->memory : input;
-    int64_t size = head_size(&layer->spec);
+    int64_t size = sn_head_size(&layer->spec);
     sn_qkv qkv;
-    qkv.q = project(cx, layer->q, input, size);
-    qkv.k = project(cx, layer->k, memory, size);
-    qkv.v = project(cx, layer->v, memory, size);
+    qkv.q = project(cx, layer->q, layer->q_norm, input, size);
+    qkv.k = project(cx, layer->k, layer->k_norm, memory, size);
+    qkv.v = project(cx, layer->v, NULL, memory, size);
 
     /* Dropout must know this rank's first head, to drop what a single process would. */
     cx->mode.shard_offset = sn_first_output(layer->q) / size;
@@ -190,6 +191,7 @@ sn_attention_spec sn_attention_spec_of(const sn_attention_layer_opts *opts)
         .deviation = opts->deviation,
         .out_deviation = opts->out_deviation,
         .bias = !opts->no_bias,
+        .out_bias = !opts->no_bias,
         .causal = opts->causal,
         .cross = opts->cross,
     };
@@ -207,9 +209,10 @@ sn_attention_spec sn_attention_spec_of(const sn_attention_layer_opts *opts)
 static bool check_heads(sn_ctx *cx, const sn_attention_spec *spec, int64_t tensor_ranks)
 {
     if (!sn_check_range(cx, WHAT, "width", spec->width, 1, SN_MAX_WIDTH) ||
-        !sn_check_range(cx, WHAT, "heads", spec->heads, 1, SN_MAX_WIDTH))
+        !sn_check_range(cx, WHAT, "heads", spec->heads, 1, SN_MAX_WIDTH) ||
+        !sn_check_range(cx, WHAT, "head_size", spec->head_size, 0, SN_MAX_WIDTH))
         return false;
-    if (spec->width % spec->heads != 0)
+    if (spec->head_size == 0 && spec->width % spec->heads != 0)
         sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": %" PRId64 " heads do not divide the width, %" PRId64,
                 spec->heads, spec->width);
     else if (spec->key_heads <= 0 || spec->heads % spec->key_heads != 0)
@@ -225,11 +228,11 @@ static bool check_heads(sn_ctx *cx, const sn_attention_spec *spec, int64_t tenso
 
 static void check_rotary(sn_ctx *cx, const sn_attention_spec *spec)
 {
-    const sn_rotary_opts *rotary = &spec->rotary;
+    const sn_rope *rotary = &spec->rotary;
     sn_check_magnitude(cx, WHAT, "rotary_base", rotary->base);
     if (rotary->channels == 0 && (rotary->base != 0 || rotary->halves))
         sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": rotary_base and rotary_halves need rotary channels");
-    sn_check_range(cx, WHAT, "rotary", rotary->channels, 0, head_size(spec));
+    sn_check_range(cx, WHAT, "rotary", rotary->channels, 0, sn_head_size(spec));
     if (rotary->channels % 2 != 0)
         sn_fail(cx, SN_ERR_ARGUMENT,
                 WHAT ": rotary positions turn channels in pairs, but there are %" PRId64,
@@ -248,6 +251,10 @@ static void check_kind(sn_ctx *cx, const sn_attention_spec *spec, bool shares_pr
     if (sn_takes_any_length(spec) && !spec->causal)
         sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": %s attention must be causal",
                 gated ? "gated" : "chunked");
+    sn_check_range(cx, WHAT, "sliding_window", spec->sliding_window, 0, SN_MAX_WIDTH);
+    if (spec->kind != SN_ATTENTION_SOFTMAX && (spec->sliding_window != 0 || spec->scale != 0))
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                WHAT ": only softmax attention has a sliding window, or a scale of its own");
     if (gated && shares_projections)
         sn_fail(cx, SN_ERR_ARGUMENT, WHAT ": gated slots have no projections to share");
     if (spec->window != 0 && !has_window(spec))
@@ -270,6 +277,14 @@ static sn_tensor *add_projection(sn_ctx *cx, sn_source source, sn_module *module
     return weight;
 }
 
+static void add_head_norms(sn_ctx *cx, sn_source source, sn_module *module)
+{
+    attention_layer *layer = module->state;
+    int64_t size = sn_head_size(&layer->spec);
+    layer->q_norm = sn_head_norm_build(cx, source, module, "q_norm", size, layer->spec.head_norm);
+    layer->k_norm = sn_head_norm_build(cx, source, module, "k_norm", size, layer->spec.head_norm);
+}
+
 static void add_gate(sn_ctx *cx, sn_source source, sn_module *module)
 {
     attention_layer *layer = module->state;
@@ -279,7 +294,7 @@ static void add_gate(sn_ctx *cx, sn_source source, sn_module *module)
                                  .deviation = 1 / sqrt(3 * (double)spec->width)};
     layer->gate = sn_linear_build(cx, source, module, "gate", gate, SN_BY_ROWS);
     sn_param_opts mix = {.constant = INITIAL_MIX, .split = module->sharded};
-    sn_dims shape = SN_DIMS(spec->key_heads * head_size(spec));
+    sn_dims shape = SN_DIMS(spec->key_heads * sn_head_size(spec));
     layer->mix = sn_param_from(cx, source, module, "mix", shape, mix);
 }
 
@@ -298,13 +313,15 @@ sn_module *sn_attention_build(sn_ctx *cx, sn_source source, sn_module *parent, c
         return NULL;
 
     sn_linear_layer_opts query = {.in = spec->width,
-                                  .out = spec->width,
+                                  .out = spec->heads * sn_head_size(spec),
                                   .deviation = spec->deviation,
                                   .no_bias = !spec->bias};
     sn_linear_layer_opts key = query;
-    key.out = spec->key_heads * head_size(spec);
-    sn_linear_layer_opts out = query;
-    out.deviation = spec->out_deviation;
+    key.out = spec->key_heads * sn_head_size(spec);
+    sn_linear_layer_opts out = {.in = query.out,
+                                .out = spec->width,
+                                .deviation = spec->out_deviation,
+                                .no_bias = !spec->out_bias};
 
     attention_layer *layer = module->state;
     layer->branch = sn_branch_build(cx, source, WHAT, module, spec->width, spec->branch);
@@ -312,6 +329,8 @@ sn_module *sn_attention_build(sn_ctx *cx, sn_source source, sn_module *parent, c
     layer->k = sn_linear_build(cx, source, module, "k", key, SN_BY_ROWS);
     layer->v = sn_linear_build(cx, source, module, "v", key, SN_BY_ROWS);
     layer->branch.last = sn_linear_build(cx, source, module, "out", out, SN_BY_COLUMNS);
+    if (spec->norms_heads)
+        add_head_norms(cx, source, module);
     if (spec->kind == SN_ATTENTION_GATED)
         add_gate(cx, source, module);
     if (spec->kind == SN_ATTENTION_LINFORMER) {

@@ -11,6 +11,8 @@ sn_branch sn_branch_build(sn_ctx *cx, sn_source source, const char *what, sn_mod
         branch.norm = sn_norm_build(cx, source, layer, "norm", width, spec.norm);
     else if (spec.norm.eps != 0 || spec.norm.rms)
         sn_fail(cx, SN_ERR_ARGUMENT, "%s: eps or rms is set, but there is no norm", what);
+    if (spec.norms_output)
+        branch.out_norm = sn_norm_build(cx, source, layer, "out_norm", width, spec.norm);
     return branch;
 }
 
@@ -26,9 +28,12 @@ sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x)
 sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden)
 {
     sn_tensor *residual = branch->spec.residual ? x : NULL;
+    bool drops = branch->spec.dropout > 0 && cx->mode.training;
     sn_tensor *y;
-    if (branch->spec.dropout > 0 && cx->mode.training) {
+    if (drops || branch->out_norm) {
         y = sn_linear_layer_add(cx, branch->last, hidden, NULL);
+        if (branch->out_norm)
+            y = sn_forward(cx, branch->out_norm, y, NULL);
         y = sn_dropout(cx, y, branch->spec.dropout);
         if (residual)
             y = sn_add(cx, residual, y);

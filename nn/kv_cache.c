@@ -132,38 +132,52 @@ static sn_kv *begin_layer(sn_ctx *cx, sn_cache *cache, const sn_tensor *q, sn_te
     return sn_ok(cx) ? cache->kv + first_entry : NULL;
 }
 
-/* Appends to keys or values, of which `used` positions are filled, and returns all that are. The
- * room doubles when it is full. */
-static sn_tensor *append(sn_ctx *cx, sn_tensor **held, int64_t used, sn_tensor *new_ones)
+/* Replaces keys or values by a tensor with this much room, which starts with those that are kept.
+ */
+static void move_to_room(sn_ctx *cx, sn_tensor **held, sn_dims room, int64_t first, int64_t kept)
 {
-    int64_t more = sn_tensor_dim(new_ones, SN_TIME_AXIS);
-    if (!new_ones || !sn_ok(cx))
+    sn_tensor *moved = sn_zeros(cx, room);
+    if (kept > 0)
+        sn_copy(cx, span(cx, moved, 0, kept), span(cx, *held, first, kept));
+    SN_HOLD(*held, moved);
+}
+
+/* When an entry is full, it drops what no later query can see, and gets twice the room of the rest.
+ * So under a sliding window it holds at most two windows, or one and the new keys. */
+static void make_room(sn_ctx *cx, sn_kv *kv, sn_dims new_keys, int64_t sliding_window)
+{
+    int64_t more = new_keys.at[SN_TIME_AXIS];
+    if (kv->count + more <= sn_tensor_dim(kv->keys, SN_TIME_AXIS))
+        return;
+    int64_t kept = sliding_window > 0 ? sn_imin(kv->count, sliding_window - 1) : kv->count;
+    int64_t first = kv->count - kept;
+    sn_dims room = sn_with_axis(new_keys, SN_TIME_AXIS, sn_imax(kept + more, 2 * kept));
+    move_to_room(cx, &kv->keys, room, first, kept);
+    move_to_room(cx, &kv->values, room, first, kept);
+    kv->dropped += first;
+    kv->count = kept;
+}
+
+static sn_tensor *softmax_row(sn_ctx *cx, sn_kv *kv, sn_qkv x, sn_rope rope,
+                              const sn_attention_opts *opts)
+{
+    if (!sn_ok(cx))
         return NULL;
-    if (used + more > sn_tensor_dim(*held, SN_TIME_AXIS)) {
-        int64_t room = sn_imax(used + more, 2 * used);
-        sn_tensor *larger = sn_zeros(cx, sn_with_axis(new_ones->shape, SN_TIME_AXIS, room));
-        if (*held)
-            sn_copy(cx, span(cx, larger, 0, used), span(cx, *held, 0, used));
-        SN_HOLD(*held, larger);
-    }
-    sn_copy(cx, span(cx, *held, used, more), new_ones);
-    return span(cx, *held, 0, used + more);
+    int64_t position = kv->dropped + kv->count;
+    int64_t more = sn_tensor_dim(x.k, SN_TIME_AXIS);
+    make_room(cx, kv, x.k->shape, opts->sliding_window);
+    sn_copy(cx, span(cx, kv->keys, kv->count, more), sn_apply_rope(cx, x.k, rope, position));
+    sn_copy(cx, span(cx, kv->values, kv->count, more), x.v);
+    kv->count += more;
+
+    sn_tensor *queries = sn_apply_rope(cx, x.q, rope, position);
+    sn_tensor *keys = span(cx, kv->keys, 0, kv->count);
+    sn_tensor *values = span(cx, kv->values, 0, kv->count);
+    return sn_attention(cx, queries, keys, values, opts);
 }
 
-static sn_tensor *softmax_row(sn_ctx *cx, sn_kv *kv, sn_qkv x, sn_rotary_opts rotary)
-{
-    if (rotary.channels > 0) {
-        rotary.offset = kv->count;
-        x.q = sn_rotary(cx, x.q, &rotary);
-        x.k = sn_rotary(cx, x.k, &rotary);
-    }
-    sn_tensor *keys = append(cx, &kv->keys, kv->count, x.k);
-    sn_tensor *values = append(cx, &kv->values, kv->count, x.v);
-    kv->count = sn_tensor_dim(keys, SN_TIME_AXIS);
-    return sn_attention(cx, x.q, keys, values, &(sn_attention_opts){.causal = true});
-}
-
-sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rotary_opts rotary)
+sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rope rope,
+                             const sn_attention_opts *opts)
 {
     sn_tensor *y;
     sn_kv *entries = begin_layer(cx, cache, x.q, &y);
@@ -174,7 +188,7 @@ sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rotary_op
         sn_qkv own = {.q = row_of(cx, cache, x.q, row),
                       .k = row_of(cx, cache, x.k, row),
                       .v = row_of(cx, cache, x.v, row)};
-        sn_tensor *result = softmax_row(cx, &entries[row], own, rotary);
+        sn_tensor *result = softmax_row(cx, &entries[row], own, rope, opts);
         sn_copy(cx, row_of(cx, cache, y, row), result);
         sn_scope_close(cx, scope);
     }

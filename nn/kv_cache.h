@@ -10,6 +10,7 @@ typedef struct sn_kv {
     /* Softmax attention: [1, key heads, room, d], of which `count` positions are filled. */
     sn_tensor *keys, *values;
     int64_t count;
+    int64_t dropped; /* the positions before those, which a sliding window has passed */
 
     sn_linformer_state state; /* the causal Linformer, whose state does not grow */
 } sn_kv;
@@ -51,7 +52,8 @@ typedef struct sn_qkv {
 
 /* The next layer's causal attention, over what it remembers and the new keys and values, which are
  * not yet rotated. These return [rows, heads, T, d], with zeros for padding. */
-sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rotary_opts rotary);
+sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rope rope,
+                             const sn_attention_opts *opts);
 sn_tensor *sn_cached_linformer(sn_ctx *cx, sn_cache *cache, const sn_module *layer,
                                const sn_linformer_call *call);
 

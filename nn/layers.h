@@ -4,6 +4,7 @@
 #ifndef SN_NN_LAYERS_H
 #define SN_NN_LAYERS_H
 
+#include "autograd/ops/ops.h"
 #include "nn/module.h"
 #include "nn/source.h"
 
@@ -53,10 +54,15 @@ sn_module *sn_embedding_build(sn_ctx *cx, sn_source source, sn_module *parent, c
 typedef struct sn_norm_spec {
     double eps; /* 0 for the op's default */
     bool rms;
+    bool adds_one; /* the gain is 1 + weight, as in Gemma */
 } sn_norm_spec;
 
 sn_module *sn_norm_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,
                          int64_t width, sn_norm_spec spec);
+
+/* A norm of each head. Every tensor rank has all of its weights, and uses them on its own heads. */
+sn_module *sn_head_norm_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,
+                              int64_t head_size, sn_norm_spec spec);
 
 /* branch.c: what surrounds attention or an MLP. That is the norm, and after the last linear layer
  * the dropout and the residual sum. */
@@ -66,15 +72,17 @@ typedef struct sn_branch_spec {
     sn_norm_spec norm;
     double dropout;
     bool residual;
+    bool norms_output; /* with a second norm of the same kind, before the dropout and the sum */
 } sn_branch_spec;
 
 typedef struct sn_branch {
     sn_branch_spec spec;
     sn_module *norm;
+    sn_module *out_norm;
     sn_module *last; /* the linear layer that ends it; its owner sets this */
 } sn_branch;
 
-/* Checks the spec in the name of `what`, and adds the norm to `layer`. */
+/* Checks the spec in the name of `what`, and adds the norms to `layer`. */
 sn_branch sn_branch_build(sn_ctx *cx, sn_source source, const char *what, sn_module *layer,
                           int64_t width, sn_branch_spec spec);
 
@@ -91,13 +99,24 @@ typedef struct sn_attention_spec {
     sn_branch_spec branch;
     sn_attention_kind kind;
     int64_t width, heads, key_heads;
-    int64_t seq;           /* the most keys, or 0 for any number */
-    int64_t window, slots; /* of the Linformer; 0 where its kind has none */
-    sn_rotary_opts rotary; /* RoPE; none if it has no channels */
-    double dropout;        /* on the probabilities */
+    int64_t head_size;      /* or 0 for width / heads */
+    int64_t seq;            /* the most keys, or 0 for any number */
+    int64_t window, slots;  /* of the Linformer; 0 where its kind has none */
+    int64_t sliding_window; /* of causal softmax attention, in tokens; or 0 */
+    sn_rope rotary;
+    double scale;   /* of softmax attention's scores, or 0 for 1 / sqrt(head size) */
+    double dropout; /* on the probabilities */
     double deviation, out_deviation;
-    bool bias, causal, cross;
+    sn_norm_spec head_norm; /* if norms_heads */
+    bool norms_heads;       /* of the queries and the keys, before RoPE */
+    bool bias, out_bias;    /* of q, k and v; and of the output */
+    bool causal, cross;
 } sn_attention_spec;
+
+static inline int64_t sn_head_size(const sn_attention_spec *spec)
+{
+    return sn_int_or(spec->head_size, spec->width / sn_imax(spec->heads, 1));
+}
 
 /* The default window, and number of slots, of gated attention. Neither follows the length. */
 #define SN_GATED_DEFAULT 32
@@ -128,9 +147,9 @@ sn_mlp_spec sn_mlp_spec_of(const sn_mlp_layer_opts *opts);
 sn_module *sn_mlp_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,
                         const sn_mlp_spec *spec);
 
-/* parallel_block.c: a block that starts with the child "input_norm". It adds to its input what
- * each further child makes of that norm. */
+/* parallel_block.c: a block that adds to its input what each of its children makes of that. With a
+ * `norm`, the block starts with the child "input_norm", and the others take its result. */
 sn_module *sn_parallel_block_build(sn_ctx *cx, sn_source source, sn_module *parent,
-                                   const char *name, int64_t width, sn_norm_spec norm);
+                                   const char *name, int64_t width, const sn_norm_spec *norm);
 
 #endif

@@ -75,7 +75,7 @@ static corpus open_corpus(sn_ctx *cx, sn_module *model, const char *path,
 {
     const sn_dict *config = sn_module_config(cx, model);
     corpus file = {.path = path,
-                   .seq = sn_int_or(opts->seq, sn_dict_int(cx, config, "seq")),
+                   .seq = sn_int_or(opts->seq, sn_default_seq(cx, config)),
                    .vocab = sn_dict_int(cx, config, "vocab")};
     check_options(cx, path, opts, sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
     if (sn_is_folder(path))
@@ -142,6 +142,15 @@ static sn_data *part_of(sn_ctx *cx, const corpus *file, double from, double to, 
     return part;
 }
 
+static void announce_shorter_windows(sn_ctx *cx, sn_module *model, const corpus *file)
+{
+    int64_t own = sn_dict_int(cx, sn_module_config(cx, model), "seq");
+    if (file->seq < own && sn_tensor_count(file->ids) > file->seq + 1)
+        sn_notice(
+            cx, "note: windows have %s, to save memory; the model takes a --seq of up to %" PRId64,
+            sn_counted(cx, file->seq, "token"), own);
+}
+
 sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
                                const sn_lm_data_opts *opts, size_t size)
 {
@@ -150,6 +159,8 @@ sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     corpus file = open_corpus(cx, model, path, &given, false);
+    if (given.seq == 0 && file.ids)
+        announce_shorter_windows(cx, model, &file);
     return sn_scope_keep(cx, scope, part_of(cx, &file, 0, 1, false));
 }
 
@@ -282,7 +293,7 @@ void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
     if (!sn_ok(cx))
         return;
     sn_run_opts *opts = &run->opts;
-    int64_t longest = sn_dict_int(cx, run->blueprint->config, "seq");
+    int64_t longest = sn_default_seq(cx, run->blueprint->config);
     opts->seq = sn_int_or(opts->seq, default_seq(run, longest));
     double held_out = opts->val ? 0 : sn_real_value(opts->val_fraction);
 

@@ -7,13 +7,15 @@
 
 static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
 {
-    sn_lm_opts settings = {
+    sn_settings settings = {
         .arch = sn_arch_named(cx, opts->arch),
         .layers = sn_int_or(opts->layers, 4),
         .width = sn_int_or(opts->width, 128),
         .heads = sn_int_or(opts->heads, 4),
         .seq = sn_int_or(opts->seq, 128),
         .key_heads = opts->key_heads,
+        .head_size = opts->head_size,
+        .sliding_window = opts->sliding_window,
         .vocab = opts->vocab,
         .hidden = opts->hidden,
         .window = opts->window,

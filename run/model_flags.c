@@ -5,9 +5,9 @@
 #include "models/settings.h"
 #include "nn/layers.h"
 
-static void check_heads(sn_ctx *cx, const sn_lm_opts *settings)
+static void check_heads(sn_ctx *cx, const sn_settings *settings)
 {
-    if (settings->width % settings->heads != 0)
+    if (settings->head_size == 0 && settings->width % settings->heads != 0)
         sn_fail(cx, SN_ERR_ARGUMENT,
                 "--heads %" PRId64 " does not divide --width %" PRId64
                 "; make --width a multiple of --heads",
@@ -17,7 +17,10 @@ static void check_heads(sn_ctx *cx, const sn_lm_opts *settings)
                 "--key-heads %" PRId64 " does not divide --heads %" PRId64
                 "; make --heads a multiple of --key-heads",
                 settings->key_heads, settings->heads);
-    if (settings->rotary > settings->width / settings->heads)
+    if (settings->head_size != 0 && settings->rotary > settings->head_size)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--arch %s needs a --head-size of at least %" PRId64,
+                sn_arch_name(settings->arch), settings->rotary);
+    if (settings->head_size == 0 && settings->rotary > settings->width / settings->heads)
         sn_fail(cx, SN_ERR_ARGUMENT,
                 "--width %" PRId64 " over --heads %" PRId64
                 " leaves each head %s, and --arch %s needs %" PRId64
@@ -33,10 +36,10 @@ static void need_attention(sn_ctx *cx, const char *flag, const char *kinds, sn_a
             sn_attention_names[kind]);
 }
 
-void sn_check_model_flags(sn_ctx *cx, sn_lm_opts settings)
+void sn_check_model_flags(sn_ctx *cx, sn_settings settings)
 {
     /* The family fills in its defaults, for a model without the options that it might refuse. */
-    sn_lm_opts filled = settings;
+    sn_settings filled = settings;
     filled.share_projections = false;
     filled.residual = SN_RESIDUAL_PLAIN;
     const sn_spec *spec = sn_spec_of_settings(cx, &filled);
@@ -45,6 +48,8 @@ void sn_check_model_flags(sn_ctx *cx, sn_lm_opts settings)
     check_heads(cx, &filled);
     if (settings.window != 0 && filled.attention == SN_ATTENTION_SOFTMAX)
         need_attention(cx, "window", "linformer, gated or chunked", filled.attention);
+    if (settings.sliding_window != 0 && filled.attention != SN_ATTENTION_SOFTMAX)
+        need_attention(cx, "sliding-window", "softmax", filled.attention);
     bool has_slots =
         filled.attention == SN_ATTENTION_LINFORMER || filled.attention == SN_ATTENTION_GATED;
     if (settings.rank != 0 && !has_slots)

@@ -54,6 +54,7 @@ static const option options[] = {
     OPTION("width", width, INT, MODEL),
     OPTION("heads", heads, INT, MODEL),
     OPTION("key-heads", key_heads, INT, MODEL),
+    OPTION("head-size", head_size, INT, MODEL),
     OPTION("seq", seq, INT, FIXED),
     OPTION("vocab", vocab, INT, MODEL),
     OPTION("hidden", hidden, INT, MODEL),
@@ -74,6 +75,7 @@ static const option options[] = {
 
     CHOICE("attention", attention, sn_attention_names, MODEL),
     OPTION("window", window, INT, MODEL),
+    OPTION("sliding-window", sliding_window, INT, MODEL),
     OPTION("rank", rank, INT, MODEL),
     OPTION("share-projections", share_projections, FLAG, MODEL),
     CHOICE("residual", residual, sn_residual_names, MODEL),
@@ -203,6 +205,8 @@ static void check_limits(sn_ctx *cx, const sn_run_opts *opts)
     check_limit(cx, "layers", opts->layers, SN_MAX_LAYERS);
     check_limit(cx, "width", opts->width, SN_MAX_WIDTH);
     check_limit(cx, "heads", opts->heads, SN_MAX_WIDTH);
+    check_limit(cx, "head-size", opts->head_size, SN_MAX_WIDTH);
+    check_limit(cx, "sliding-window", opts->sliding_window, SN_MAX_WIDTH);
     check_limit(cx, "seq", opts->seq, SN_MAX_WIDTH);
     check_limit(cx, "vocab", opts->vocab, SN_MAX_WIDTH);
     check_limit(cx, "hidden", opts->hidden, SN_MAX_WIDTH);

@@ -89,7 +89,7 @@ void sn_follow_moved_init(sn_ctx *cx, const sn_run *run);
 
 /* model_flags.c: what the layers would refuse in their own words, these refuse in the flags' */
 
-void sn_check_model_flags(sn_ctx *cx, sn_lm_opts settings);
+void sn_check_model_flags(sn_ctx *cx, sn_settings settings);
 void sn_check_spec_for_run(sn_ctx *cx, const sn_run_opts *opts, const sn_spec *spec);
 void sn_check_what_trains(sn_ctx *cx, const sn_run_opts *opts, sn_module *model);
 

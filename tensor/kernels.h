@@ -141,10 +141,20 @@ typedef struct sn_heads {
     int64_t batch, head, row; /* strides */
 } sn_heads;
 
+/* Slows RoPE down by `factor`, unless that is 0. With an `original_seq` it does so as Llama 3 does:
+ * in full for the pairs that turn fewer than `slow_turns` times in that many positions, not at all
+ * for those that turn more than `fast_turns` times, and in proportion between. */
+typedef struct sn_rope_scaling {
+    double factor;
+    int64_t original_seq;
+    double slow_turns, fast_turns;
+} sn_rope_scaling;
+
 typedef struct sn_rotary_args {
     int64_t batch, heads, length, width;
     int64_t channels, offset;
     double base;
+    sn_rope_scaling scaling;
     bool halves, inverse;
     sn_heads x, y;
 } sn_rotary_args;
@@ -169,6 +179,7 @@ typedef struct sn_attention_args {
     int64_t batch, heads, key_heads, queries, keys, width;
     float scale;
     bool causal;
+    int64_t sliding_window; /* the most keys that a causal query sees, or 0 for all */
     sn_drop drop;
     const int32_t *mask; /* [B, keys] or NULL; padded keys and values are finite */
     sn_heads q, k, v, y, dq, dk, dv, dy;

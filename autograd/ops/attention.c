@@ -60,6 +60,8 @@ static double forward_flops(const sn_attention_args *args)
     double keys_seen = (double)args->keys;
     if (args->causal)
         keys_seen -= (double)sn_imin(args->queries, args->keys) / 2;
+    if (args->sliding_window > 0)
+        keys_seen = fmin(keys_seen, (double)args->sliding_window);
     return 4 * (double)(args->batch * args->heads * args->queries * args->width) * keys_seen;
 }
 
@@ -133,8 +135,11 @@ sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor 
                              .attrs_size = sizeof(sn_attention_args)};
     sn_attention_opts given;
     if (!SN_READ_OPTS(cx, op.name, given, opts, size) ||
-        !sn_check_heads(cx, op.name, q, k, v, given.mask))
+        !sn_check_heads(cx, op.name, q, k, v, given.mask) ||
+        !sn_check_range(cx, op.name, "sliding_window", given.sliding_window, 0, SN_MAX_ELEMENTS))
         return NULL;
+    if (given.sliding_window > 0 && !given.causal)
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT, "attention: a sliding window must be causal");
     sn_attention_args args = {
         .batch = q->shape.at[SN_BATCH_AXIS],
         .heads = q->shape.at[SN_HEAD_AXIS],
@@ -143,6 +148,7 @@ sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor 
         .keys = k->shape.at[SN_TIME_AXIS],
         .width = q->shape.at[SN_WIDTH_AXIS],
         .causal = given.causal,
+        .sliding_window = given.sliding_window,
     };
     if (!sn_set_softmax_terms(cx, op.name, &args, given.scale, given.dropout))
         return NULL;

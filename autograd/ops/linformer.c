@@ -163,12 +163,6 @@ static sn_tensor *copy_from(sn_ctx *cx, sn_tensor *x, int64_t first)
     return x ? sn_clone(cx, sn_slice(cx, x, SN_TIME_AXIS, first, SN_END, 1)) : NULL;
 }
 
-static sn_tensor *rotate(sn_ctx *cx, sn_tensor *x, sn_rotary_opts rotary, int64_t first_position)
-{
-    rotary.offset = first_position;
-    return rotary.channels > 0 ? sn_rotary(cx, x, &rotary) : x;
-}
-
 /* The chunks to fold: those that the last query sees as slots, or if a state is handed on, those
  * that the query after it will. */
 static int64_t chunks_to_fold(int64_t keys, int64_t window, bool hands_on)
@@ -225,8 +219,8 @@ sn_tensor *sn_linformer(sn_ctx *cx, const sn_linformer_call *call, const sn_linf
     sn_tensor *gates = after_held(cx, before->parts[SN_STATE_GATES], call->gate);
     sn_tensor *tensors[SAVED_COUNT] = {
         [E] = call->e, [F] = call->f, [INITIAL] = before->parts[SN_STATE_SLOTS], [MASK] = mask};
-    tensors[Q] = rotate(cx, call->q, call->rotary, args.first_query);
-    tensors[K] = sn_zero_padding(cx, rotate(cx, keys, call->rotary, args.first_key), mask);
+    tensors[Q] = sn_apply_rope(cx, call->q, call->rotary, args.first_query);
+    tensors[K] = sn_zero_padding(cx, sn_apply_rope(cx, keys, call->rotary, args.first_key), mask);
     tensors[V] = sn_zero_padding(cx, values, mask);
     if (gates) {
         tensors[PLAIN_Q] = call->q;

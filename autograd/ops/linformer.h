@@ -31,8 +31,8 @@ typedef struct sn_linformer_call {
     sn_tensor *mix;   /* [G * d] */
 
     int64_t window;
-    sn_rotary_opts rotary; /* for q and k, by absolute position; none if it has no channels */
-    sn_tensor *mask;       /* i32 [B, T], padded on the right; only without a state */
+    sn_rope rotary;  /* for q and k, by absolute position; none if it has no channels */
+    sn_tensor *mask; /* i32 [B, T], padded on the right; only without a state */
     double scale, dropout;
 } sn_linformer_call;
 

@@ -111,6 +111,17 @@ static inline int64_t sn_head_rows(int64_t classes)
     return sn_imax(min_rows, floats_in_a_mib / sn_imax(classes, 1));
 }
 
+/* RoPE as a model has it: sn_rotary_opts, with a scaling. */
+typedef struct sn_rope {
+    int64_t channels; /* 0 if nothing turns */
+    double base;
+    sn_rope_scaling scaling;
+    bool halves;
+} sn_rope;
+
+/* sn_rotary() for arguments that have been checked. It is x itself if nothing turns. */
+sn_tensor *sn_apply_rope(sn_ctx *cx, sn_tensor *x, sn_rope rope, int64_t offset);
+
 /* The Linformer's default chunk length and number of slots, for inputs up to this long. */
 static inline int64_t sn_default_window(int64_t length)
 {

@@ -26,34 +26,49 @@ static void rotary_backward(sn_ctx *cx, sn_node *node)
     sn_node_give(cx, node, 0, rotate(cx, sn_node_grad(node, 0), args));
 }
 
-sn_tensor *sn_rotary_sized(sn_ctx *cx, sn_tensor *x, const sn_rotary_opts *opts, size_t size)
+sn_tensor *sn_apply_rope(sn_ctx *cx, sn_tensor *x, sn_rope rope, int64_t offset)
 {
     static const sn_op op = {
         .name = "rotary", .backward = rotary_backward, .attrs_size = sizeof(sn_rotary_args)};
-    sn_rotary_opts o;
-    int64_t time_axis = -2;
-    int64_t width = sn_tensor_dim(x, -1);
-    if (!SN_READ_OPTS(cx, op.name, o, opts, size) || !SN_FLOAT(cx, op.name, x) ||
-        !sn_check_axis(cx, op.name, x->shape, &time_axis) ||
-        !sn_check_range(cx, op.name, "channels", o.channels, 0, width) ||
-        !sn_check_range(cx, op.name, "offset", o.offset, 0, SN_MAX_ELEMENTS) ||
-        !sn_check_magnitude(cx, op.name, "base", o.base))
+    if (rope.channels == 0)
+        return x;
+    if (!sn_ok(cx))
         return NULL;
-
+    int64_t time_axis = x->shape.rank - 2;
     int64_t head_axis = time_axis - 1;
     sn_rotary_args args = {
         .batch = sn_product(x->shape, 0, head_axis),
         .heads = head_axis >= 0 ? x->shape.at[head_axis] : 1,
         .length = x->shape.at[time_axis],
-        .width = width,
-        .channels = sn_int_or(o.channels, width),
-        .offset = o.offset,
-        .base = sn_real_or(o.base, DEFAULT_BASE),
-        .halves = o.halves,
+        .width = sn_tensor_dim(x, -1),
+        .channels = rope.channels,
+        .offset = offset,
+        .base = sn_real_or(rope.base, DEFAULT_BASE),
+        .scaling = rope.scaling,
+        .halves = rope.halves,
     };
-    if (args.channels % 2 != 0)
-        return SN_REFUSE(cx, SN_ERR_SHAPE, "rotary: channels turn in pairs, but there are %" PRId64,
-                         args.channels);
     sn_tensor *y = rotate(cx, x, args);
     return sn_record(cx, &op, y, SN_TENSORS(x), SN_NO_TENSORS, &args);
+}
+
+sn_tensor *sn_rotary_sized(sn_ctx *cx, sn_tensor *x, const sn_rotary_opts *opts, size_t size)
+{
+    const char *what = "rotary";
+    sn_rotary_opts given;
+    int64_t time_axis = -2;
+    int64_t width = sn_tensor_dim(x, -1);
+    if (!SN_READ_OPTS(cx, what, given, opts, size) || !SN_FLOAT(cx, what, x) ||
+        !sn_check_axis(cx, what, x->shape, &time_axis) ||
+        !sn_check_range(cx, what, "channels", given.channels, 0, width) ||
+        !sn_check_range(cx, what, "offset", given.offset, 0, SN_MAX_ELEMENTS) ||
+        !sn_check_magnitude(cx, what, "base", given.base))
+        return NULL;
+    sn_rope rope = {
+        .channels = sn_int_or(given.channels, width), .base = given.base, .halves = given.halves};
+    if (rope.channels % 2 != 0)
+        return SN_REFUSE(cx, SN_ERR_SHAPE, "rotary: channels turn in pairs, but there are %" PRId64,
+                         rope.channels);
+    if (width == 0)
+        return sn_clone(cx, x);
+    return sn_apply_rope(cx, x, rope, given.offset);
 }

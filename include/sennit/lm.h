@@ -20,6 +20,13 @@ typedef enum sn_arch {
     SN_ARCH_GPT2,      /* learned positions, plain blocks, softmax attention */
     SN_ARCH_GPTJ,      /* partly rotary, attention beside the MLP, an untied head with a bias */
     SN_ARCH_LLAMA,     /* rotary over halves, RMS norm, a gated SiLU MLP, no biases */
+    SN_ARCH_MISTRAL,   /* Llama, usually with a sliding window */
+    SN_ARCH_QWEN2,     /* Llama with biases on q, k and v */
+    SN_ARCH_QWEN3,     /* Llama with an RMS norm of each head of q and k */
+    SN_ARCH_SMOLLM3,   /* Llama with no RoPE in every fourth layer */
+    SN_ARCH_GEMMA3,    /* norms before and after each branch; five of six layers slide */
+    SN_ARCH_PHI3,      /* Llama, stored with fused matrices */
+    SN_ARCH_GPT_NEOX,  /* Pythia: attention beside the MLP, each with its own layer norm */
 } sn_arch;
 
 /* An architecture's name, as --arch and a model's config spell it; NULL past the last. */
@@ -59,6 +66,10 @@ typedef struct sn_lm_opts {
     sn_residual residual;
 
     bool share_projections; /* one E and one F for all layers */
+
+    int64_t head_size;      /* the channels of each head; default: width / heads */
+    int64_t sliding_window; /* the tokens that softmax attention sees; default: all, but 512 in
+                               Gemma 3 */
 } sn_lm_opts;
 
 /* A language model is a root without a name, so two of one seed and shape start equal. Weights

@@ -203,6 +203,10 @@ typedef struct sn_attention_opts {
     double scale;    /* of the scores; default 1 / sqrt(d) */
     double dropout;  /* on the probabilities, in training mode */
     bool causal;     /* query t sees the keys up to t + S - T */
+
+    /* With `causal`: and only the last this many of those, its own included. The others cost
+     * nothing. Default: all. */
+    int64_t sliding_window;
 } sn_attention_opts;
 
 /* softmax(scale q k') v in tiles, with no [T, S] matrix. q is [B, H, T, d]. k and v are

@@ -14,7 +14,7 @@ SN_BEGIN_DECLS
 typedef struct sn_records sn_records;
 
 typedef struct sn_records_opts {
-    int64_t seq; /* a longer record is cut to this many inputs; default: the model's length */
+    int64_t seq; /* a longer record is cut to this many inputs; default: as in sn_lm_data_opts */
     const char *text, *prompt, *completion, *messages; /* other names; then only these are read */
 } sn_records_opts;
 

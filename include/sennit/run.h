@@ -93,6 +93,8 @@ typedef struct sn_run_opts {
     bool resume;
     bool share_projections;
     bool track_norms, mean_square, fdiff;
+
+    int64_t head_size, sliding_window; /* of the model */
 } sn_run_opts;
 
 typedef struct sn_run sn_run;
@@ -126,7 +128,9 @@ SN_API sn_trainer *sn_run_trainer(sn_ctx *cx, sn_run *run);
 SN_API bool sn_run_finished(const sn_run *run);
 
 typedef struct sn_lm_data_opts {
-    int64_t seq; /* the length of a window, and the most of a record; default: the model's */
+    /* The length of a window, and the most of a record. Default: the model's, but at most 8,192 for
+     * one that came from a Hugging Face folder. */
+    int64_t seq;
     const char *text_field, *prompt_field, *completion_field, *messages_field;
     sn_data_format format;
 } sn_lm_data_opts;

@@ -3,10 +3,14 @@
 
 #include <math.h>
 
-int64_t sn_rotary_channels(const sn_lm_opts *settings, int64_t divisor)
+int64_t sn_head_channels(const sn_settings *settings)
 {
-    int64_t head_size = settings->width / settings->heads;
-    int64_t pairs = head_size / divisor / 2;
+    return sn_int_or(settings->head_size, settings->width / settings->heads);
+}
+
+int64_t sn_rotary_channels(const sn_settings *settings, int64_t divisor)
+{
+    int64_t pairs = sn_head_channels(settings) / divisor / 2;
     return 2 * sn_imax(pairs, 1);
 }
 
@@ -18,6 +22,23 @@ void sn_use_rms_norms(sn_spec *spec)
         layer->mlp.branch.norm.rms = true;
     }
     spec->head.norm.rms = true;
+}
+
+void sn_rotate_in_halves(sn_spec *spec)
+{
+    for (int64_t i = 0; i < spec->layer_count; i++) {
+        sn_rope *rope = &spec->layers[i].attention.rotary;
+        rope->halves = rope->channels > 0;
+    }
+}
+
+void sn_norm_queries_and_keys(sn_spec *spec)
+{
+    for (int64_t i = 0; i < spec->layer_count; i++) {
+        sn_attention_spec *attention = &spec->layers[i].attention;
+        attention->norms_heads = true;
+        attention->head_norm = attention->branch.norm;
+    }
 }
 
 void sn_start_outputs_at_zero(sn_spec *spec)

@@ -2,7 +2,7 @@
 #include "models/families/family.h"
 #include "models/formats/hub.h"
 
-static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
+static void describe(sn_ctx *cx, const sn_settings *settings, sn_spec *spec)
 {
     if (settings->rotary != 0 || settings->rotary_base != 0)
         sn_fail(cx, SN_ERR_ARGUMENT,
@@ -10,7 +10,7 @@ static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
     spec->body.embedding.positions = SN_POSITIONS_LEARNED;
 }
 
-static void read_config(sn_fields config, sn_lm_opts *settings)
+static void read_config(sn_fields config, sn_settings *settings)
 {
     sn_refuse_fields(config, SN_NAMES("scale_attn_by_inverse_layer_idx"));
     sn_hub_need_true(config, "scale_attn_weights");
@@ -29,7 +29,7 @@ static void read_config(sn_fields config, sn_lm_opts *settings)
     settings->head = sn_hub_head(config, SN_HEAD_TIED);
 }
 
-static void write_config(sn_fields config, const sn_lm_opts *settings)
+static void write_config(sn_fields config, const sn_settings *settings)
 {
     sn_hub_put_size(config, "n_layer", settings->layers);
     sn_hub_put_size(config, "n_embd", settings->width);

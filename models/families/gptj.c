@@ -2,25 +2,27 @@
 #include "models/families/family.h"
 #include "models/formats/hub.h"
 
-static void fill_defaults(sn_lm_opts *settings)
+static void fill_defaults(sn_settings *settings)
 {
     settings->rotary = sn_int_or(settings->rotary, sn_rotary_channels(settings, 4));
     if (settings->head == SN_HEAD_DEFAULT)
         settings->head = SN_HEAD_UNTIED;
 }
 
-static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
+static void describe(sn_ctx *cx, const sn_settings *settings, sn_spec *spec)
 {
     (void)settings;
     for (int64_t i = 0; i < spec->layer_count; i++) {
         sn_layer_spec *layer = &spec->layers[i];
         layer->attention.bias = false;
+        layer->attention.out_bias = false;
         sn_make_parallel(cx, "model", layer);
+        sn_share_norm(layer);
     }
     spec->head.bias = true;
 }
 
-static void read_config(sn_fields config, sn_lm_opts *settings)
+static void read_config(sn_fields config, sn_settings *settings)
 {
     if (json_is_null(json_object_get(config.object, "rotary_dim")))
         sn_field_error(config, "rotary_dim", "null is not supported; give the channels that turn");
@@ -40,7 +42,7 @@ static void read_config(sn_fields config, sn_lm_opts *settings)
     settings->head = sn_hub_head(config, SN_HEAD_UNTIED);
 }
 
-static void write_config(sn_fields config, const sn_lm_opts *settings)
+static void write_config(sn_fields config, const sn_settings *settings)
 {
     sn_hub_put_size(config, "n_layer", settings->layers);
     sn_hub_put_size(config, "n_embd", settings->width);

@@ -1,7 +1,7 @@
 /* Sennit's own model: the causal Linformer with RoPE, in reversible blocks. */
 #include "models/families/family.h"
 
-static void fill_defaults(sn_lm_opts *settings)
+static void fill_defaults(sn_settings *settings)
 {
     if (settings->attention == SN_ATTENTION_DEFAULT)
         settings->attention = SN_ATTENTION_LINFORMER;
@@ -10,7 +10,7 @@ static void fill_defaults(sn_lm_opts *settings)
     settings->rotary = sn_int_or(settings->rotary, sn_rotary_channels(settings, 1));
 }
 
-static void describe(sn_ctx *cx, const sn_lm_opts *settings, sn_spec *spec)
+static void describe(sn_ctx *cx, const sn_settings *settings, sn_spec *spec)
 {
     (void)cx, (void)settings;
     sn_start_outputs_at_zero(spec);

@@ -32,8 +32,8 @@ typedef struct sn_hub_family {
     /* Between config.json and the settings, whose `arch` is set. A setting that is left at zero
      * gets the family's default. Export is refused if what was written reads back as another spec.
      */
-    void (*read_config)(sn_fields config, sn_lm_opts *settings);
-    void (*write_config)(sn_fields config, const sn_lm_opts *settings);
+    void (*read_config)(sn_fields config, sn_settings *settings);
+    void (*write_config)(sn_fields config, const sn_settings *settings);
 
     const sn_hub_alias *aliases; /* ending with {0}; or NULL */
 
@@ -56,36 +56,69 @@ typedef struct sn_hub_family {
 /* hub_config.c: the kinds of value in config.json, for the families to read and write */
 
 int64_t sn_hub_size(sn_fields config, const char *key, int64_t fallback);
+
+/* For a key in which null says "none", and is 0 here; `fallback` is for one that is absent. */
+int64_t sn_hub_size_or_none(sn_fields config, const char *key, int64_t fallback);
+
 sn_activation sn_hub_activation(sn_fields config, const char *key); /* NONE if it is absent */
 sn_head sn_hub_head(sn_fields config, sn_head fallback);            /* "tie_word_embeddings" */
 
 /* A rate that overrides settings->dropout, which must have been read. */
 double sn_hub_own_dropout(sn_fields config, const char *key, double fallback,
-                          const sn_lm_opts *settings);
+                          const sn_settings *settings);
 
 void sn_hub_put_size(sn_fields config, const char *key, int64_t value);
+void sn_hub_put_size_or_none(sn_fields config, const char *key, int64_t value);
+void sn_hub_put_flag(sn_fields config, const char *key, bool value);
 void sn_hub_put_real(sn_fields config, const char *key, double value);
 void sn_hub_put_activation(sn_fields config, const char *key, sn_activation activation);
 void sn_hub_put_head(sn_fields config, sn_head head);
 void sn_hub_put_own_dropout(sn_fields config, const char *key, double rate,
-                            const sn_lm_opts *settings);
+                            const sn_settings *settings);
 
 typedef struct sn_hub_config {
-    sn_lm_opts settings;
+    sn_settings settings;
     const char *unknown_keys; /* with commas between, or NULL */
 } sn_hub_config;
 
 /* A whole config.json, through its family. Writing sets keys in an object that may have others, and
  * leaves none of those that would contradict them. */
 sn_hub_config sn_hub_read_config(sn_ctx *cx, json_t *config);
-void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_lm_opts *settings);
+void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_settings *settings);
+
+/* hub_positions.c: RoPE and sliding windows */
+
+/* What a family calls RoPE's keys beside the sizes, and their values if they are absent. */
+typedef struct sn_hub_rope_keys {
+    const char *base_key, *share_key;
+    double base;
+    double share; /* of each head that turns; 0 in a family that always turns all of it */
+} sn_hub_rope_keys;
+
+/* The sizes must have been read. Writing uses the older spelling, which every version reads. */
+void sn_hub_read_rope(sn_fields config, sn_hub_rope_keys keys, sn_settings *settings);
+void sn_hub_write_rope(sn_fields config, sn_hub_rope_keys keys, const sn_settings *settings);
+
+/* From an object such as "rope_scaling", whose other keys it refuses. */
+sn_rope_scaling sn_hub_rope_scaling(sn_fields rope);
+
+/* A pattern of layers, as sn_settings has them, that is all "0" and is to be changed. */
+char *sn_hub_new_pattern(sn_ctx *cx, const sn_settings *settings);
+
+/* Gives this sliding window to the layers that "layer_types" names, or without it to those of the
+ * pattern `fallback`. */
+void sn_hub_read_layer_types(sn_fields config, int64_t window, const char *fallback,
+                             sn_settings *settings);
+void sn_hub_write_layer_types(sn_fields config, const sn_settings *settings);
 
 /* hub_keys.c: the keys that no family reads */
 
 void sn_hub_need_true(sn_fields config, const char *key); /* or absent */
 
-/* Refuses the keys that would change the function of a model of any family; or removes them. */
-void sn_hub_check_common_keys(sn_fields config, const sn_lm_opts *settings);
+/* Refuses the keys that would change the function of a model of any family, unless its own has read
+ * them; or removes them. The fields are tracked. */
+void sn_hub_check_common_keys(sn_fields config, const sn_hub_family *family,
+                              const sn_settings *settings);
 void sn_hub_remove_common_keys(sn_fields config);
 
 /* Of tracked fields, the unread ones that are not known to be harmless; NULL if there are none. */

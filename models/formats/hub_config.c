@@ -32,6 +32,12 @@ int64_t sn_hub_size(sn_fields config, const char *key, int64_t fallback)
     return sn_field_int(config, key, 1, SN_MAX_WIDTH, fallback);
 }
 
+int64_t sn_hub_size_or_none(sn_fields config, const char *key, int64_t fallback)
+{
+    bool is_null = json_is_null(json_object_get(config.object, key));
+    return sn_hub_size(config, key, is_null ? 0 : fallback);
+}
+
 sn_activation sn_hub_activation(sn_fields config, const char *key)
 {
     const char *names[SN_LENGTH(activations) + 1] = {0};
@@ -48,7 +54,7 @@ sn_head sn_hub_head(sn_fields config, sn_head fallback)
 }
 
 double sn_hub_own_dropout(sn_fields config, const char *key, double fallback,
-                          const sn_lm_opts *settings)
+                          const sn_settings *settings)
 {
     double rate = sn_field_real(config, key, fallback);
     if (rate == settings->dropout)
@@ -94,7 +100,7 @@ sn_hub_config sn_hub_read_config(sn_ctx *cx, json_t *config)
     const sn_hub_family *family = sn_family_of(read.settings.arch)->hub;
     resolve_aliases(fields, family->aliases);
     family->read_config(fields, &read.settings);
-    sn_hub_check_common_keys(fields, &read.settings);
+    sn_hub_check_common_keys(fields, family, &read.settings);
     read.unknown_keys = sn_hub_unknown_keys(fields, family);
     return read;
 }
@@ -104,6 +110,16 @@ sn_hub_config sn_hub_read_config(sn_ctx *cx, json_t *config)
 void sn_hub_put_size(sn_fields config, const char *key, int64_t value)
 {
     sn_json_set(config.cx, config.object, key, json_integer(value));
+}
+
+void sn_hub_put_size_or_none(sn_fields config, const char *key, int64_t value)
+{
+    sn_json_set(config.cx, config.object, key, value != 0 ? json_integer(value) : json_null());
+}
+
+void sn_hub_put_flag(sn_fields config, const char *key, bool value)
+{
+    sn_json_set(config.cx, config.object, key, json_boolean(value));
 }
 
 void sn_hub_put_real(sn_fields config, const char *key, double value)
@@ -123,24 +139,23 @@ void sn_hub_put_activation(sn_fields config, const char *key, sn_activation acti
 
 void sn_hub_put_head(sn_fields config, sn_head head)
 {
-    sn_json_set(config.cx, config.object, "tie_word_embeddings",
-                json_boolean(head == SN_HEAD_TIED));
+    sn_hub_put_flag(config, "tie_word_embeddings", head == SN_HEAD_TIED);
 }
 
 void sn_hub_put_own_dropout(sn_fields config, const char *key, double rate,
-                            const sn_lm_opts *settings)
+                            const sn_settings *settings)
 {
     sn_hub_put_real(config, key, sn_dropout_or(rate, settings->dropout));
 }
 
-void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_lm_opts *settings)
+void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_settings *settings)
 {
     const sn_hub_family *family = sn_family_of(settings->arch)->hub;
     sn_json_set(cx, config, "model_type", json_string(family->model_type));
     sn_json_set(cx, config, "architectures", json_pack("[s]", family->architecture));
     sn_fields fields = sn_fields_of(cx, config, "");
-    family->write_config(fields, settings);
     sn_hub_remove_common_keys(fields);
+    family->write_config(fields, settings);
     for (const sn_hub_alias *row = family->aliases; row && row->key; row++)
         if (json_object_get(config, row->alias))
             sn_json_set(cx, config, row->alias, json_incref(json_object_get(config, row->key)));

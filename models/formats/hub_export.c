@@ -29,7 +29,7 @@ static const char *torch_dtype_name(sn_dtype dtype)
 }
 
 /* If the model came from such a folder, the keys that Sennit does not read are carried over. */
-static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_lm_opts *settings)
+static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_settings *settings)
 {
     const sn_tensor *original = sn_carried_file(cx, job->model->config, SN_HUB_CONFIG);
     json_t *config = original ? sn_json_parse_to_rewrite(cx, original->data, sn_bytes_of(original))
@@ -43,7 +43,7 @@ static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_lm_opts *
 /* Why a config.json does not describe the model of this spec, or NULL if it does. */
 static const char *loss_in_config(sn_ctx *cx, json_t *config, const sn_spec *spec)
 {
-    sn_lm_opts settings = sn_hub_read_config(cx, config).settings;
+    sn_settings settings = sn_hub_read_config(cx, config).settings;
     const sn_spec *read_back = sn_spec_of_settings(cx, &settings);
     const char *difference = read_back ? sn_spec_difference(spec, read_back) : NULL;
     return difference ? sn_format(cx, "config.json cannot describe %s", difference) : NULL;
@@ -59,7 +59,7 @@ static const char *plan_export(sn_ctx *cx, export_job *job)
         return sn_format(cx, "it has the added layer \"%s\"", sn_added_layer(cx, job->model));
     if (lm->spec->body.reversible)
         return "its blocks are reversible";
-    sn_lm_opts settings = sn_settings_of_config(cx, job->model->config);
+    sn_settings settings = sn_settings_of_config(cx, job->model->config);
     const sn_hub_family *family = sn_family_of(settings.arch)->hub;
     if (!family)
         return "its architecture is Sennit's own";

@@ -220,7 +220,7 @@ static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *confi
                                    sn_lm_open_opts opts)
 {
     sn_hub_config read = sn_hub_read_config(cx, config);
-    sn_lm_opts settings = read.settings;
+    sn_settings settings = read.settings;
     sn_error_within(cx, SN_HUB_CONFIG);
     if (!sn_ok(cx))
         return NULL;

@@ -17,7 +17,7 @@ static const char *const window_keys[] = {"sliding_window", "attention_chunk_siz
 static const char *const harmless_keys[] = {
     /* Bookkeeping, and how transformers runs it */
     "_*", "name_or_path", "transformers_version", "transformers.js_config", "unsloth_*", "dtype",
-    "torch_dtype", "use_bfloat16", "attn_implementation", "use_cache", "gradient_checkpointing",
+    "torch_dtype", "use_bfloat16", "attn_implementation", "use_cache", "cache_implementation", "gradient_checkpointing",
     "chunk_size_feed_forward", "torchscript", "tf_legacy_loss", "return_dict",
     "return_dict_in_generate", "output_attentions", "output_hidden_states", "output_past",
     "output_scores", "initializer_range", "is_decoder", "tie_encoder_decoder",
@@ -62,24 +62,40 @@ static void check_architectures(sn_fields config)
                        sn_json_canonical(config.cx, classes));
 }
 
-static void check_own_code(sn_fields config)
+/* Phi-3 was published with a copy of the class that transformers has since taken in, and prefers.
+ * Then the key stays unread, so that it is named among those that are ignored. */
+static void check_own_code(sn_fields config, const sn_hub_family *family)
 {
-    sn_fields classes = sn_field_object(config, "auto_map");
-    if (sn_field(classes, "AutoModelForCausalLM") || sn_field(classes, "AutoModel"))
+    const json_t *classes = json_object_get(config.object, "auto_map");
+    const json_t *with_head = json_object_get(classes, "AutoModelForCausalLM");
+    const char *name = json_string_value(with_head);
+    if (name && sn_ends_with(name, sn_format(config.cx, ".%s", family->architecture)))
+        return;
+    sn_field_object(config, "auto_map");
+    if (with_head || json_object_get(classes, "AutoModel"))
         sn_field_error(config, "auto_map",
                        "the model is defined by Python code of its own, which Sennit cannot run; "
                        "remove the key only if that code computes what its model_type does");
 }
 
+static bool is_unread(sn_fields config, const char *key)
+{
+    return json_object_get(config.unread, key) != NULL;
+}
+
 static void check_attention_is_full(sn_fields config, int64_t seq)
 {
     for (const char *const *key = window_keys; *key; key++) {
+        if (!is_unread(config, *key))
+            continue;
         int64_t window = sn_field_int(config, *key, INT64_MIN, INT64_MAX, seq);
         if (window < seq)
             sn_field_error(config, *key,
                            "%" PRId64 " is not supported: attention sees all %" PRId64 " positions",
                            window, seq);
     }
+    if (!is_unread(config, "layer_types"))
+        return;
     const json_t *types = sn_field_list(config, "layer_types");
     for (size_t i = 0; i < json_array_size(types); i++) {
         const char *type = sn_json_canonical(config.cx, json_array_get(types, i));
@@ -88,12 +104,13 @@ static void check_attention_is_full(sn_fields config, int64_t seq)
     }
 }
 
-void sn_hub_check_common_keys(sn_fields config, const sn_lm_opts *settings)
+void sn_hub_check_common_keys(sn_fields config, const sn_hub_family *family,
+                              const sn_settings *settings)
 {
     sn_refuse_fields(config, unsupported_keys);
     sn_hub_need_true(config, "is_causal");
     check_architectures(config);
-    check_own_code(config);
+    check_own_code(config, family);
     check_attention_is_full(config, settings->seq);
 }
 

@@ -35,6 +35,7 @@ enum {
 typedef struct pattern {
     double scale;   /* 0 for the default */
     int64_t window; /* 0 for softmax attention */
+    int64_t sliding_window;
     bool causal;
     bool masked;
 } pattern;
@@ -76,6 +77,8 @@ static double attended(const array *x, const int64_t *i, pattern p)
     int64_t first = p.window > 0 ? sn_imax(t / p.window - 1, 0) * p.window : 0;
     int64_t end = p.causal ? past + t + 1 : SIZE(K, 2);
     int64_t slots = first > 0 ? SIZE(E, 0) : 0;
+    if (p.sliding_window > 0)
+        first = sn_imax(end - p.sliding_window, 0);
     double scale = sn_real_or(p.scale, 1 / sqrt((double)width));
 
     double total = 0;
@@ -129,6 +132,14 @@ OP(cross_attention_with_padding, ATTEND(.mask = x[ATTENTION_MASK]),
 OP(attention_to_a_longer_past_in_groups, ATTEND(.causal = true),
    attended(x, i, (pattern){.causal = true}),
    GIVES(N, 4, 7, 3), FROM(QKV(4, 7, 2, 75, 3)))
+
+OP(attention_in_a_short_sliding_window, ATTEND(.causal = true, .sliding_window = 5),
+   attended(x, i, (pattern){.causal = true, .sliding_window = 5}),
+   GIVES(N, 1, 141, 2), FROM(QKV(1, 141, 1, 141, 2)))
+
+OP(attention_in_a_long_sliding_window_after_a_past, ATTEND(.causal = true, .sliding_window = 83),
+   attended(x, i, (pattern){.causal = true, .sliding_window = 83}),
+   GIVES(N, 2, 70, 2), FROM(QKV(2, 70, 1, 190, 2)))
 
 OP(attention_in_which_some_see_no_key, ATTEND(.causal = true, .mask = x[ATTENTION_MASK]),
    attended(x, i, (pattern){.causal = true, .masked = true}),

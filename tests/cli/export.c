@@ -71,8 +71,8 @@ TEST(an_export_to_a_checkpoint_has_the_weights_without_the_training_state)
 TEST(each_family_trained_from_scratch_exports_with_a_tokenizer_of_bytes)
 {
     write_corpus("text", 4000);
-    for (int i = 0; i < SN_LENGTH(hub_families); i++) {
-        const char *family = hub_families[i];
+    for (sn_arch arch = SN_ARCH_GPT2; sn_arch_name(arch); arch++) {
+        const char *family = sn_arch_name(arch);
         set_case_name("%s", family);
         outcome run =
             sennit("train @text --out @%s --arch %s --steps 1 --layers 1 --width 32 --seq 16",

@@ -1,5 +1,4 @@
 /* `sennit train` from scratch: each family, data from a pipe, and --profile. */
-#include "tests/support/hub.h"
 #include "tests/support/runs.h"
 
 #include <sys/stat.h>
@@ -9,8 +8,8 @@
 TEST(each_family_learns_from_scratch)
 {
     write_corpus("text", 20000);
-    for (int i = 0; i < SN_LENGTH(hub_families); i++) {
-        const char *family = hub_families[i];
+    for (sn_arch arch = SN_ARCH_GPT2; sn_arch_name(arch); arch++) {
+        const char *family = sn_arch_name(arch);
         set_case_name("%s", family);
         outcome run = sennit("train @text --out @%s --arch %s --steps 200 --layers 1 --width 32 "
                              "--seq 16 --lr 0.01 --json",

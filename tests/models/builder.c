@@ -59,7 +59,7 @@ TEST(a_file_that_does_not_fit_its_config_is_refused_before_any_weight_is_made)
 
 static sn_blueprint *with_wide_second_mlp(void)
 {
-    sn_blueprint *blueprint = sn_blueprint_of_settings(cx, small, NULL);
+    sn_blueprint *blueprint = sn_blueprint_of_settings(cx, sn_settings_of_opts(&small), NULL);
     expect(blueprint != NULL);
     blueprint->spec->layers[1].mlp.hidden = 200;
     return blueprint;

@@ -62,7 +62,7 @@ TEST(every_family_that_transformers_has_is_imported_as_it_was_exported)
         expect(imported == sn_dict_crc32(cx, sn_module_params(cx, model)));
         tested++;
     }
-    expect(tested >= SN_LENGTH(hub_families));
+    expect(tested == sn_family_count() - 1); /* all but Sennit's own */
 }
 
 TEST(a_folder_that_is_not_empty_is_refused_without_force)

@@ -29,6 +29,12 @@ static const setting settings[] = {
      .arch = SN_ARCH_LLAMA,
      .mode = SN_MEMORY_RECOMPUTE,
      .key_heads = 2},
+    {.name = "Qwen3, stored", .arch = SN_ARCH_QWEN3, .mode = SN_MEMORY_STORE, .key_heads = 2},
+    {.name = "Qwen3, recomputed", .arch = SN_ARCH_QWEN3, .mode = SN_MEMORY_RECOMPUTE},
+    {.name = "Gemma 3, stored", .arch = SN_ARCH_GEMMA3, .mode = SN_MEMORY_STORE, .key_heads = 1},
+    {.name = "Gemma 3, recomputed", .arch = SN_ARCH_GEMMA3, .mode = SN_MEMORY_RECOMPUTE},
+    {.name = "GPT-NeoX, stored", .arch = SN_ARCH_GPT_NEOX, .mode = SN_MEMORY_STORE},
+    {.name = "GPT-NeoX, recomputed", .arch = SN_ARCH_GPT_NEOX, .mode = SN_MEMORY_RECOMPUTE},
 };
 
 static sn_module *model_of(const setting *row)

@@ -55,6 +55,39 @@ static const struct {
      .changes = "{\"is_causal\":true,\"pruned_heads\":{},\"sliding_window\":32,\"partial_rotary_"
                 "factor\":1.0,\"layer_types\":[\"full_attention\"]}",
      .same_as = "{}"},
+    {.name = "Llama 3's scaling in the older spelling",
+     .family = "llama3",
+     .changes =
+         "{\"rope_parameters\":null,\"rope_theta\":500,\"rope_scaling\":{\"rope_type\":\"llama3\","
+         "\"factor\":4,\"original_max_position_embeddings\":24,"
+         "\"low_freq_factor\":0.5,\"high_freq_factor\":2}}",
+     .same_as = "{}"},
+    {.name = "Gemma's RoPE and layers in the older spelling",
+     .family = "gemma3",
+     .changes = "{\"rope_parameters\":null,\"rope_theta\":500,\"rope_local_base_freq\":20,"
+                "\"rope_scaling\":{\"rope_type\":\"linear\",\"factor\":2},"
+                "\"layer_types\":null,\"sliding_window_pattern\":2}",
+     .same_as = "{}"},
+    {.name = "Qwen's layers in the older spelling",
+     .family = "qwen2",
+     .changes = "{\"layer_types\":null}",
+     .same_as = "{}"},
+    {.name = "a window that Qwen does not use",
+     .family = "qwen3",
+     .changes = "{\"layer_types\":null,\"sliding_window\":2,\"max_window_layers\":0}",
+     .same_as = "{}"},
+    {.name = "SmolLM3's layers by their interval",
+     .family = "smollm3",
+     .changes = "{\"no_rope_layers\":null}",
+     .same_as = "{}"},
+    {.name = "Pythia's RoPE in the older spelling",
+     .family = "gpt_neox",
+     .changes = "{\"rope_parameters\":null,\"rotary_pct\":0.5,\"rotary_emb_base\":10000}",
+     .same_as = "{}"},
+    {.name = "Phi-3's copy of its own class",
+     .family = "phi3",
+     .changes = "{\"auto_map\":{\"AutoModelForCausalLM\":\"modeling_phi3.Phi3ForCausalLM\"}}",
+     .same_as = "{}"},
     {.name = "the class without a head",
      .family = "gpt2",
      .changes = "{\"architectures\":[\"GPT2Model\"]}",
@@ -89,7 +122,19 @@ static const struct {
      .changes = "{\"rope_parameters\":{\"partial_rotary_factor\":0.5}}"},
     {.name = "rope_parameters.type",
      .family = "llama",
-     .changes = "{\"rope_parameters\":{\"type\":\"linear\",\"factor\":2}}"},
+     .changes = "{\"rope_parameters\":{\"type\":\"dynamic\",\"factor\":2}}"},
+    {.name = "final_logit_softcapping",
+     .family = "gemma3",
+     .changes = "{\"final_logit_softcapping\":30.0}"},
+    {.name = "use_bidirectional_attention",
+     .family = "gemma3",
+     .changes = "{\"use_bidirectional_attention\":true}"},
+    {.name = "layer_types: [",
+     .family = "mistral",
+     .changes = "{\"layer_types\":[\"full_attention\"]}"},
+    {.name = "attention_bias: false",
+     .family = "gpt_neox",
+     .changes = "{\"attention_bias\":false}"},
     {.name = "rope_parameters.full_attention",
      .family = "llama",
      .changes = "{\"rope_parameters\":{\"full_attention\":{\"rope_theta\":7}}}"},
@@ -136,6 +181,14 @@ static const struct {
 } harmless[] = {
     {.name = "gpt2",
      .changes = "{\"n_ctx\":32,\"task_specific_params\":{},\"_name_or_path\":\"x\"}"},
+    {.name = "llama3", .changes = "{}"},
+    {.name = "mistral", .changes = "{}"},
+    {.name = "qwen2", .changes = "{\"use_mrope\":false}"},
+    {.name = "qwen3", .changes = "{}"},
+    {.name = "smollm3", .changes = "{\"max_window_layers\":28,\"pretraining_tp\":2}"},
+    {.name = "gemma3", .changes = "{\"cache_implementation\":\"hybrid\"}"},
+    {.name = "phi3", .changes = "{\"attention_bias\":false}"},
+    {.name = "gpt_neox", .changes = "{}"},
     {.name = "gptj", .changes = "{\"rotary\":true,\"gradient_checkpointing\":false}"},
     {.name = "llama",
      .changes = "{\"is_llama_config\":true,\"rope_interleaved\":false,\"rope_scaling\":null,"
@@ -172,8 +225,8 @@ TEST(an_export_drops_carried_keys_that_the_model_does_not_obey)
         export_carrying("llama", "{\"is_causal\":false,\"sliding_window\":4,\"rope_parameters\":"
                                  "{\"type\":\"linear\",\"factor\":2,\"rope_theta\":500}}");
     expect(json_object_get(config, "is_causal") == NULL);
-    expect_text_is(sn_json_canonical(cx, json_object_get(config, "rope_parameters")),
-                   "{\"rope_theta\":500.0,\"rope_type\":\"default\"}");
+    expect(json_object_get(config, "rope_parameters") == NULL);
+    expect(json_is_null(json_object_get(config, "rope_scaling")));
 }
 
 /* Tensors */

@@ -160,7 +160,8 @@ TEST(a_config_that_is_unsupported_or_does_not_fit_its_weights_is_refused_by_name
     } cases[] = {
         {.family = "gpt2",
          .changes = "{\"model_type\":\"bert\"}",
-         .message = "model_type: \"bert\" is not supported; use gpt2, gptj or llama"},
+         .message = "model_type: \"bert\" is not supported; use gpt2, gptj, llama, mistral, qwen2, "
+                    "qwen3, smollm3, gemma3_text, phi3 or gpt_neox"},
         {.family = "gpt2",
          .changes = "{\"scale_attn_weights\":false}",
          .message = "scale_attn_weights: false is not supported"},
@@ -180,11 +181,23 @@ TEST(a_config_that_is_unsupported_or_does_not_fit_its_weights_is_refused_by_name
          .changes = "{\"vocab_size\":350}",
          .message = "transformer.wte.weight is [340,32], but config.json makes it [350,32]"},
         {.family = "llama",
-         .changes = "{\"rope_scaling\":{\"type\":\"linear\"}}",
-         .message = "rope_scaling.type: the rotary scaling \"linear\" is not supported"},
+         .changes = "{\"rope_scaling\":{\"type\":\"yarn\",\"factor\":4}}",
+         .message = "rope_scaling.type: \"yarn\" is not supported; use default, linear or llama3"},
+        {.family = "phi3",
+         .changes = "{\"rope_scaling\":{\"type\":\"longrope\",\"short_factor\":[1]}}",
+         .message = "rope_scaling.type: \"longrope\" is not supported"},
         {.family = "llama",
-         .changes = "{\"rope_parameters\":{\"rope_type\":\"llama3\"}}",
-         .message = "the rotary scaling \"llama3\" is not supported"},
+         .changes = "{\"rope_parameters\":{\"rope_type\":\"llama3\",\"factor\":8}}",
+         .message = "rope_parameters.original_max_position_embeddings: it is missing"},
+        {.family = "qwen2",
+         .changes = "{\"use_sliding_window\":false}",
+         .message = "sliding_window: some layers slide, but no window is in use"},
+        {.family = "gemma3",
+         .changes = "{\"layer_types\":[\"full_attention\"]}",
+         .message = "layer_types: it has 1, but the model has 3 layers"},
+        {.family = "smollm3",
+         .changes = "{\"no_rope_layers\":[1,0]}",
+         .message = "no_rope_layers: it needs a 0 or a 1 for layer 2"},
     };
     for (int i = 0; i < SN_LENGTH(cases); i++) {
         const char *family = cases[i].family;

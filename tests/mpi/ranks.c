@@ -1,4 +1,5 @@
 /* Real mpirun processes, over shared memory and loopback. */
+#include "tests/support/hub.h"
 #include "tests/support/rows.h"
 #include "tests/support/runs.h"
 
@@ -90,6 +91,17 @@ TEST(a_run_starts_as_one_process_would_and_resumes_on_any_layout)
     expect_text_is(listing(scratch("run"), ".ckpt"), listing(scratch("whole"), ".ckpt"));
     outcome probed = mpirun("-np 2 " SENNIT "causality @run --tensor-parallel 2");
     expect_text(probed.out, "causal: no output");
+}
+
+TEST(two_shards_score_the_folder_of_every_family_as_one_process_does)
+{
+    write_corpus("text", 600);
+    for (int i = 0; i < SN_LENGTH(hub_families); i++) {
+        set_case_name("%s", hub_families[i]);
+        const char *line = sn_format(cx, "eval %s @text --json", hub_fixture(hub_families[i], ""));
+        outcome sharded = mpirun(sn_format(cx, "-np 2 " SENNIT "%s --tensor-parallel 2", line));
+        expect_same_number(sharded, sennit("%s", line), "loss");
+    }
 }
 
 #define TUNE "train @text --init " GPT2 " --seq 16 --batch 4 --steps 3 --log-every 1 --out "

@@ -3,7 +3,8 @@
 
 #include "base/json.h"
 
-const char *const hub_families[3] = {"gpt2", "gptj", "llama"};
+const char *const hub_families[11] = {"gpt2",  "gptj",    "llama",  "llama3", "mistral", "qwen2",
+                                      "qwen3", "smollm3", "gemma3", "phi3",   "gpt_neox"};
 
 const char *hub_fixture(const char *family, const char *file)
 {

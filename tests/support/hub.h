@@ -4,7 +4,7 @@
 
 #include "tests/support/test.h"
 
-extern const char *const hub_families[3];
+extern const char *const hub_families[11];
 
 const char *hub_fixture(const char *family, const char *file); /* the file "" gives the folder */
 sn_dict *hub_weights(const char *family);                      /* under Hugging Face's names */

@@ -22,6 +22,15 @@ static keys keys_from(const query_tile *tile, int64_t first)
     };
 }
 
+static int64_t first_key_seen(const query_tile *tile)
+{
+    const sn_attention_args *args = tile->args;
+    if (args->sliding_window == 0)
+        return 0;
+    int64_t own_key = tile->first + args->keys - args->queries; /* of the tile's first query */
+    return sn_imax(own_key - args->sliding_window + 1, 0);
+}
+
 /* An item is one tile of one head of one sample. */
 static void attention_tiles(const void *job, int64_t begin, int64_t end, float *scratch)
 {
@@ -33,8 +42,8 @@ static void attention_tiles(const void *job, int64_t begin, int64_t end, float *
         int64_t head = item / tiles; /* counted over all samples */
         query_tile tile =
             open_tile(args, head / args->heads, head % args->heads, first, count, scratch);
-        keys all = keys_from(&tile, 0);
-        run_tile(&tile, &all, 1);
+        keys seen = keys_from(&tile, first_key_seen(&tile));
+        run_tile(&tile, &seen, 1);
     }
 }
 

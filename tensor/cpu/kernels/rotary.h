@@ -8,12 +8,29 @@
  * position 0, so a position gets the same bits whatever the offset of the call. */
 #define ROTARY_BLOCK 32
 
+/* The angle by which a pair turns from one position to the next. */
+static double rotary_frequency(const sn_rotary_args *args, int64_t pair)
+{
+    int64_t pairs = args->channels / 2;
+    double frequency = pow(args->base, -(double)pair / (double)pairs);
+    sn_rope_scaling scaling = args->scaling;
+    if (scaling.factor == 0)
+        return frequency;
+    double kept = 0;
+    if (scaling.original_seq > 0) {
+        double turns = frequency * (double)scaling.original_seq / (2 * M_PI);
+        double share = (turns - scaling.slow_turns) / (scaling.fast_turns - scaling.slow_turns);
+        kept = fmin(fmax(share, 0), 1);
+    }
+    return frequency * (kept + (1 - kept) / scaling.factor);
+}
+
 /* Fills [ROTARY_BLOCK, 2, channels] with cosines and sines, turning on from the block's start. */
 static void rotary_table(const sn_rotary_args *args, int64_t start, int64_t count, float *table)
 {
     int64_t pairs = args->channels / 2;
     for (int64_t pair = 0; pair < pairs; pair++) {
-        double step = pow(args->base, -(double)pair / (double)pairs) * (args->inverse ? -1 : 1);
+        double step = rotary_frequency(args, pair) * (args->inverse ? -1 : 1);
         double cosine = cos(step * (double)start);
         double sine = sin(step * (double)start);
         double step_cosine = cos(step);

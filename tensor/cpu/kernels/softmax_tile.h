@@ -111,6 +111,19 @@ static void multiply_queries(const query_tile *tile, int64_t from, int64_t m, in
                         .base = add ? c + from : NULL});
 }
 
+/* Hides each key from the queries whose sliding window has passed it. */
+static void hide_behind_window(const query_tile *tile, const keys *block)
+{
+    int64_t first_blind = block->seen_from + tile->args->sliding_window; /* to the first key */
+    for (int64_t j = 0; j < block->count && first_blind + j < tile->count; j++) {
+        int64_t seeing = sn_imax(first_blind + j, 0);
+        for (int64_t i = seeing / LANES * LANES; i < tile->count; i += LANES) {
+            float *s = tile->scores + j * TILE + i;
+            vstore(s, vselect(vfirst(sn_imax(seeing - i, 0)), vload(s), splat(-INFINITY)));
+        }
+    }
+}
+
 /* Scores a block, and returns the first vector of queries that sees any of it. */
 static int64_t score(const query_tile *tile, const keys *block)
 {
@@ -125,6 +138,8 @@ static int64_t score(const query_tile *tile, const keys *block)
             vstore(s, vselect(vfirst(hidden - i), splat(-INFINITY), vload(s)));
         }
     }
+    if (tile->args->sliding_window > 0)
+        hide_behind_window(tile, block);
     return from;
 }
 
