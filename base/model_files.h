@@ -8,13 +8,14 @@
 #define SN_HUB_CONFIG "config.json"
 #define SN_HUB_WEIGHTS "model.safetensors"
 #define SN_HUB_INDEX "model.safetensors.index.json"
+#define SN_CHAT_TEMPLATE_FILE "chat_template.jinja"
 #define SN_PEFT_CONFIG "adapter_config.json"
 #define SN_PEFT_WEIGHTS "adapter_model.safetensors"
 
 /* The files that travel with a model, beside its weights, config.json and tokenizer.json. */
 #define SN_HUB_COMPANIONS                                                         \
     "tokenizer_config.json", "special_tokens_map.json", "generation_config.json", \
-        "chat_template.jinja"
+        SN_CHAT_TEMPLATE_FILE
 
 /* Shell patterns of all the names that the export of a model, or of an adapter, replaces or removes
  * in its folder. The first is the manifest, without which the folder does not load. */

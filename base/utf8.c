@@ -23,6 +23,41 @@ int sn_utf8_length(const char *bytes, int64_t count)
     return decode(bytes, count, &code_point);
 }
 
+sn_character sn_character_at(const char *bytes, int64_t count)
+{
+    int32_t code;
+    int length = decode(bytes, count, &code);
+    return length > 0 ? (sn_character){.code = code, .length = length}
+                      : (sn_character){.code = -1, .length = 1};
+}
+
+int sn_write_character(char *bytes, int32_t code)
+{
+    return (int)utf8proc_encode_char(code, (utf8proc_uint8_t *)bytes);
+}
+
+void sn_append_character(sn_ctx *cx, sn_buffer *out, int32_t code)
+{
+    char bytes[LONGEST_CHARACTER];
+    sn_append_bytes(cx, out, bytes, sn_write_character(bytes, code));
+}
+
+bool sn_is_white_space(int32_t code)
+{
+    const int32_t next_line = 0x85;
+    if ((code >= '\t' && code <= '\r') || code == next_line)
+        return true;
+    utf8proc_category_t category = utf8proc_category(code);
+    return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+}
+
+bool sn_is_word_character(int32_t code)
+{
+    utf8proc_category_t category = utf8proc_category(code);
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+           category == UTF8PROC_CATEGORY_PC;
+}
+
 int64_t sn_utf8_span(const char *bytes, int64_t count)
 {
     int64_t span = 0;

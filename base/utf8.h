@@ -7,6 +7,20 @@
 /* The length of the character that starts these bytes, or 0 if they start with none. */
 int sn_utf8_length(const char *bytes, int64_t count);
 
+/* The character that starts these bytes. If they start with none, its code is -1 and its length 1.
+ */
+typedef struct sn_character {
+    int32_t code;
+    int length;
+} sn_character;
+
+sn_character sn_character_at(const char *bytes, int64_t count);
+int sn_write_character(char *bytes, int32_t code); /* into up to 4 bytes; returns how many */
+void sn_append_character(sn_ctx *cx, sn_buffer *out, int32_t code);
+
+bool sn_is_white_space(int32_t code);    /* Unicode's White_Space */
+bool sn_is_word_character(int32_t code); /* a letter, a mark, a digit, or a connector such as _ */
+
 /* How many of the first bytes are text: whole characters, of which none is NUL. UTF-16 has NULs. */
 int64_t sn_utf8_span(const char *bytes, int64_t count);
 bool sn_is_utf8(const char *text);

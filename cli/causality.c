@@ -8,7 +8,7 @@
 #define LONGEST_DRAWN_UNASKED 2048
 
 typedef struct causality_options {
-    const char *config;
+    const char *config, *base;
     int64_t seq, seed;
     bool matrix;
 } causality_options;
@@ -17,6 +17,7 @@ typedef struct causality_options {
 static const flag flags[] = {
     GROUP("probing"),
     FLAG("config", config, PATH, "FILE", "probe this xFormers-style config, with random weights"),
+    BASE_FLAG(base),
     FLAG("seq", seq, POSITIVE, "N", "positions; default: past four chunks, or 33"),
     FLAG("seed", seed, NATURAL, "N", "default 0"),
     FLAG("matrix", matrix, SWITCH, NULL, "draw the influence matrix even into a pipe"),
@@ -93,13 +94,14 @@ static int run(sn_ctx *cx, args *call)
 {
     const causality_options *options = call->options;
     const char *path = call->operands[0];
+    exclude(cx, call, "config", SN_NAMES("base"));
     exclude(cx, call, "json", SN_NAMES("matrix"));
     if ((path && options->config) || (!path && !options->config))
         return misuse(cx, call, "give either a MODEL or --config FILE");
 
     uint64_t seed = (uint64_t)sn_int_value(options->seed);
     sn_set_seed(cx, seed);
-    sn_module *model = path ? sn_lm_open(cx, path, NULL)
+    sn_module *model = path ? sn_lm_open(cx, path, &(sn_lm_open_opts){.base = options->base})
                             : randomised(cx, sn_transformer_open(cx, NULL, NULL, options->config));
     check_length(cx, call, model);
     bool for_a_person = !call->json && sn_terminal_width(stdout) > 0;

@@ -46,7 +46,9 @@ typedef struct flag {
 #define GROUP(title) {.name = (title), .type = HEADING}
 #define FLAG(flag_name, field, flag_type, value_name, text) \
     {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
-#define SEGMENT_FLAG FLAG("segment", segment, POSITIVE, "N", "positions that a model without softmax attention takes at a time; default 4096")
+#define SEGMENT_FLAG FLAG("segment", segment, POSITIVE, "N", "positions of a prompt, or of a long window without softmax attention, to take at a time; default 4096")
+#define BASE_FLAG(field) FLAG("base", field, PATH, "MODEL", "the model under a PEFT adapter; default: the one that it names")
+#define TEMPLATE_FLAG(field) FLAG("chat-template", field, PATH, "FILE", "a Jinja chat template, in place of the model's")
 #define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
 /* NOLINTBEGIN(bugprone-macro-parentheses): `within` names a member, for offsetof() */
 #define DATA_FLAGS(within) \
@@ -122,7 +124,7 @@ const char *value_name(sn_ctx *cx, const flag *which);
 /* model.c */
 
 /* The model that the first operand names, with the flags --seq and --segment, or 0 for either. */
-sn_module *open_model(sn_ctx *cx, args *call, int64_t seq, int64_t segment);
+sn_module *open_model(sn_ctx *cx, args *call, sn_lm_open_opts opts, int64_t segment);
 
 /* sn_lm_tokenizer(). Unless it is `for_text`, a model whose ids have no text gives NULL, and no
  * error. */

@@ -12,6 +12,7 @@
 
 typedef struct eval_options {
     sn_lm_data_opts data;
+    const char *base, *chat_template;
     int64_t batch, segment;
     bool profile, quiet;
 } eval_options;
@@ -26,6 +27,9 @@ static const flag flags[] = {
     SEGMENT_FLAG,
     PROFILE_FLAG,
     FLAG("quiet", quiet, SWITCH, NULL, "show no progress"),
+    GROUP("model"),
+    BASE_FLAG(base),
+    TEMPLATE_FLAG(chat_template),
     DATA_FLAGS(data),
     {0},
 };
@@ -120,7 +124,9 @@ static void print_summary(sn_ctx *cx, const sn_dict *results)
 static int run(sn_ctx *cx, args *call)
 {
     const eval_options *options = call->options;
-    sn_module *model = open_model(cx, call, options->data.seq, options->segment);
+    sn_lm_open_opts how = {
+        .seq = options->data.seq, .base = options->base, .chat_template = options->chat_template};
+    sn_module *model = open_model(cx, call, how, options->segment);
     if (!model)
         return EXIT_FAILED;
     sn_data *data = sn_lm_data_open(cx, model, call->operands[1], &options->data);

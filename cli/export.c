@@ -18,7 +18,8 @@ static const flag flags[] = {
     GROUP("output"),
     FLAG("dtype", dtype, CHOICE, "f32|f16|bf16", "default f32"),
     FLAG("adapter", adapter, SWITCH, NULL, "write the LoRA adapter alone, for PEFT"),
-    FLAG("base", base, PATH, "MODEL", "the base that the adapter names; default: the imported one"),
+    FLAG("base", base, PATH, "MODEL",
+         "the model under a PEFT adapter that is read or written; default: the known one"),
     FLAG("force", force, SWITCH, NULL, "replace the model in a destination that is not empty"),
     {0},
 };
@@ -90,6 +91,18 @@ static void check_folder(sn_ctx *cx, const args *call, const char *source)
         sn_lock_folder(cx, folder);
 }
 
+/* The weights of an adapter, or of a model in the cache, come from another folder than MODEL. */
+static void refuse_imported_folder(sn_ctx *cx, sn_module *model, const char *destination)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    const char *key = "origin.path";
+    if (sn_dict_kind(config, key) && sn_same_file(destination, sn_dict_text(cx, config, key)))
+        sn_fail(
+            cx, SN_ERR_STATE,
+            "the export would write into %s, which is its own input; choose another destination",
+            destination);
+}
+
 /* The weights alone */
 
 static bool is_finite(sn_ctx *cx, sn_tensor *weight)
@@ -123,14 +136,15 @@ static int run(sn_ctx *cx, args *call)
     sn_export_opts how = {.dtype = dtypes[options->dtype],
                           .force = options->force,
                           .adapter = options->adapter,
-                          .base = options->base};
+                          .base = options->adapter ? options->base : NULL};
+    bool reads_adapter = sn_exists(sn_path(cx, call->operands[0], SN_PEFT_CONFIG));
     bool weights_alone = sn_has_extension(destination, ".ckpt");
     if (weights_alone && how.dtype != SN_F32)
         misuse(cx, call, "--dtype is for a folder; a checkpoint is in f32");
     if (weights_alone && how.adapter)
         misuse(cx, call, "--adapter is for a folder; a checkpoint holds the whole model");
-    if (how.base && !how.adapter)
-        misuse(cx, call, "--base needs --adapter");
+    if (options->base && !how.adapter && !reads_adapter)
+        misuse(cx, call, "--base needs --adapter, or a PEFT adapter's folder as MODEL");
 
     const char *checkpoint = sn_checkpoint_find(cx, call->operands[0]);
     const char *source = checkpoint ? checkpoint : call->operands[0];
@@ -144,7 +158,10 @@ static int run(sn_ctx *cx, args *call)
         check_destination(cx, destination, how.force);
     sn_agree(cx); /* before rank 0 writes there */
 
-    sn_module *model = sn_lm_open(cx, source, NULL);
+    sn_module *model =
+        sn_lm_open(cx, source, &(sn_lm_open_opts){.base = reads_adapter ? options->base : NULL});
+    if (model && !checkpoint)
+        refuse_imported_folder(cx, model, destination);
     if (weights_alone)
         save_weights(cx, model, destination);
     else

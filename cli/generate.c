@@ -9,7 +9,7 @@
 #define DEFAULT_TOKENS 200
 
 typedef struct generate_options {
-    const char *prompt, *ids, *system;
+    const char *prompt, *ids, *system, *base, *chat_template;
     int64_t tokens, seq, segment, top_k, seed;
     double temperature, top_p;
     bool chat, slide, ignore_end, greedy, profile;
@@ -28,6 +28,9 @@ static const flag flags[] = {
     FLAG("ignore-end", ignore_end, SWITCH, NULL, "go on past the model's end token"),
     SEGMENT_FLAG,
     PROFILE_FLAG,
+    GROUP("model"),
+    BASE_FLAG(base),
+    TEMPLATE_FLAG(chat_template),
     GROUP("sampling"),
     FLAG("greedy", greedy, SWITCH, NULL, "always take the likeliest token"),
     FLAG("temperature", temperature, REAL, "T", "default 1; 0 is greedy"),
@@ -46,6 +49,8 @@ static void check_flags(sn_ctx *cx, args *call)
     exclude(cx, call, "chat", SN_NAMES("ids"));
     if (options->system && !options->chat)
         misuse(cx, call, "--system needs --chat");
+    if (options->chat_template && !options->chat)
+        misuse(cx, call, "--chat-template needs --chat");
     exclude(cx, call, "greedy", SN_NAMES("temperature", "top-k", "top-p"));
     if (options->temperature == SN_ZERO && (options->top_k != 0 || options->top_p != 0))
         misuse(cx, call, "--temperature 0 is greedy, and does not go with --top-k or --top-p");
@@ -75,7 +80,7 @@ static sn_tensor *parse_ids(sn_ctx *cx, args *call, const char *list)
     return sn_tensor_new(cx, SN_I32, SN_DIMS(count), ids);
 }
 
-static const char *chat_text(sn_ctx *cx, const args *call, sn_module *model)
+static sn_tensor *chat_ids(sn_ctx *cx, const args *call, sn_module *model)
 {
     const generate_options *options = call->options;
     const char *where = sn_format(cx, "--chat on %s", call->operands[0]);
@@ -83,19 +88,21 @@ static const char *chat_text(sn_ctx *cx, const args *call, sn_module *model)
         return NULL;
     const char *const *messages = SN_NAMES("system", options->system, "user", options->prompt);
     const char *const *from_user = SN_NAMES("user", options->prompt);
-    const char *text = sn_chat_prompt(cx, model, options->system ? messages : from_user);
+    sn_tensor *ids = sn_chat_prompt_ids(cx, model, options->system ? messages : from_user);
     sn_error_within(cx, where);
     if (sn_error(cx) == SN_ERR_UNSUPPORTED)
         sn_error_advise(cx, "without --chat, the prompt is continued as it is");
-    return text;
+    return ids;
 }
 
 static sn_tensor *encode_prompt(sn_ctx *cx, const args *call, sn_module *model,
                                 const sn_tokenizer *tokenizer)
 {
     const generate_options *options = call->options;
-    const char *text = options->chat ? chat_text(cx, call, model) : options->prompt;
-    return text ? sn_encode(cx, tokenizer, text, (int64_t)strlen(text), NULL) : NULL;
+    if (options->chat)
+        return chat_ids(cx, call, model);
+    sn_encode_opts opts = {.start = true};
+    return sn_encode(cx, tokenizer, options->prompt, (int64_t)strlen(options->prompt), &opts);
 }
 
 static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module *model,
@@ -111,6 +118,8 @@ static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module 
                   "--slide shows the model only its last %s tokens; without it, this one goes on "
                   "and forgets less",
                   value_text(cx, config, "seq"));
+    if (count == 0)
+        sn_fail(cx, SN_ERR_SHAPE, "%s gives no tokens", flag_name);
     if (count > longest && !options->slide)
         sn_fail(cx, SN_ERR_SHAPE,
                 "%s has %s, but the model takes at most %" PRId64 "; shorten it, or add --slide",
@@ -201,6 +210,15 @@ static printer new_printer(sn_ctx *cx, const args *call, sn_module *model, sn_to
     return out;
 }
 
+/* The decoder sees the prompt too, so that it keeps a space that the new text starts with. */
+static void follow_prompt(sn_ctx *cx, const printer *out, const char *text, sn_tensor *ids)
+{
+    sn_decoder_push(cx, out->decoder, (int32_t)sn_item(cx, sn_select(cx, ids, 0, -1)), NULL);
+    sn_decoder_push(cx, out->decoder, SN_DECODER_FLUSH, NULL);
+    if (!out->gathered)
+        emit(cx, out, text, (int64_t)strlen(text));
+}
+
 static void print_result(sn_ctx *cx, sn_tensor *ids, const printer *out)
 {
     int64_t count = sn_tensor_count(ids);
@@ -239,7 +257,9 @@ static int run(sn_ctx *cx, args *call)
     if (!sn_ok(cx))
         return EXIT_USAGE;
     sn_tensor *prompt = options->ids ? parse_ids(cx, call, options->ids) : NULL;
-    sn_module *model = open_model(cx, call, options->seq, options->segment);
+    sn_lm_open_opts how = {
+        .seq = options->seq, .base = options->base, .chat_template = options->chat_template};
+    sn_module *model = open_model(cx, call, how, options->segment);
     if (!model)
         return EXIT_FAILED;
     int64_t own_seq = sn_dict_int(cx, sn_module_config(cx, model), "seq");
@@ -256,8 +276,8 @@ static int run(sn_ctx *cx, args *call)
     printer out = new_printer(cx, call, model, tokenizer);
     if (!sn_ok(cx))
         return EXIT_FAILED;
-    if (options->prompt && !options->chat && !call->json)
-        emit(cx, &out, options->prompt, (int64_t)strlen(options->prompt));
+    if (options->prompt && !options->chat)
+        follow_prompt(cx, &out, options->prompt, prompt);
 
     sn_set_seed(cx, (uint64_t)sn_int_value(options->seed));
     if (options->profile)

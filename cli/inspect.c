@@ -2,13 +2,24 @@
 #include "base/utf8.h"
 #include "cli/cli.h"
 
+typedef struct inspect_options {
+    const char *base;
+} inspect_options;
+
+#define OPTIONS inspect_options
+static const flag flags[] = {
+    GROUP("model"),
+    BASE_FLAG(base),
+    {0},
+};
+
 /* What MODEL holds, under the names that a checkpoint has for it. */
-static sn_dict *read_content(sn_ctx *cx, const char *path)
+static sn_dict *read_content(sn_ctx *cx, const char *path, const char *base)
 {
     const char *file = sn_checkpoint_find(cx, path);
-    if (file)
+    if (file && !base)
         return sn_checkpoint_read(cx, file);
-    sn_module *model = sn_lm_open(cx, path, NULL);
+    sn_module *model = sn_lm_open(cx, path, &(sn_lm_open_opts){.base = base});
     sn_dict *content = sn_dict_new(cx);
     sn_dict_merge(cx, content, "config.", sn_module_config(cx, model));
     sn_dict_merge(cx, content, "model.", sn_module_params(cx, model));
@@ -116,7 +127,8 @@ static void print_as_json(sn_ctx *cx, const sn_dict *content, const sn_dict *wei
 
 static int run(sn_ctx *cx, args *call)
 {
-    const sn_dict *content = read_content(cx, call->operands[0]);
+    const inspect_options *options = call->options;
+    const sn_dict *content = read_content(cx, call->operands[0], options->base);
     const sn_dict *weights = sn_dict_under(cx, content, "model.");
     if (!sn_ok(cx))
         return EXIT_FAILED;
@@ -134,5 +146,7 @@ const command inspect_command = {
     .example = "sennit inspect run/last.ckpt",
     .min_operands = 1,
     .max_operands = 1,
+    .flags = flags,
+    .options_size = sizeof(inspect_options),
     .run = run,
 };

@@ -1,11 +1,11 @@
 /* Opening the model that a command names, and its tokenizer. */
 #include "cli/cli.h"
 
-sn_module *open_model(sn_ctx *cx, args *call, int64_t seq, int64_t segment)
+sn_module *open_model(sn_ctx *cx, args *call, sn_lm_open_opts opts, int64_t segment)
 {
-    const char *flag_text = sn_format(cx, "--seq %" PRId64, seq);
-    sn_module *model = sn_lm_open(cx, call->operands[0], &(sn_lm_open_opts){.seq = seq});
-    if (seq != 0 && sn_error(cx) == SN_ERR_RANGE) {
+    const char *flag_text = sn_format(cx, "--seq %" PRId64, opts.seq);
+    sn_module *model = sn_lm_open(cx, call->operands[0], &opts);
+    if (opts.seq != 0 && sn_error(cx) == SN_ERR_RANGE) {
         sn_error_within(cx, flag_text);
         call->misused = true;
     }

@@ -5,7 +5,7 @@
 #define PIECE_IDS 65536
 
 typedef struct tokenize_options {
-    const char *out;
+    const char *out, *base;
     sn_data_format format;
     bool force;
 } tokenize_options;
@@ -15,6 +15,7 @@ static const flag flags[] = {
     GROUP("input"),
     FLAG("format", format, CHOICE, "text",
          "take FILE as text of any bytes, whatever its extension"),
+    BASE_FLAG(base),
     GROUP("output"),
     FLAG("out", out, PATH, "F.npy", "write the ids to this file, and not to stdout"),
     FLAG("force", force, SWITCH, NULL, "replace it if it exists"),
@@ -22,14 +23,14 @@ static const flag flags[] = {
 };
 
 /* A tokenizer's own files need no weights beside them. */
-static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path, bool for_text)
+static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path, const char *base, bool for_text)
 {
     bool has_own_files = sn_ends_with(path, ".json") ||
                          sn_exists(sn_path(cx, path, "tokenizer.json")) ||
                          sn_exists(sn_path(cx, path, "vocab.json"));
-    if (has_own_files)
+    if (has_own_files && !base)
         return sn_tokenizer_open(cx, path);
-    sn_module *model = sn_lm_open(cx, path, NULL);
+    sn_module *model = sn_lm_open(cx, path, &(sn_lm_open_opts){.base = base});
     if (!model)
         return NULL;
     sn_tokenizer *tokenizer = model_tokenizer(cx, model, for_text);
@@ -99,7 +100,8 @@ static int run(sn_ctx *cx, args *call)
     const char *file = call->operands[1];
     bool as_text = options->format == SN_FORMAT_TEXT;
     bool named_as_ids = sn_has_extension(file, ".npy") || sn_has_extension(file, ".bin");
-    const sn_tokenizer *tokenizer = open_tokenizer(cx, call->operands[0], as_text || !named_as_ids);
+    const sn_tokenizer *tokenizer =
+        open_tokenizer(cx, call->operands[0], options->base, as_text || !named_as_ids);
     sn_tensor *ids =
         as_text ? sn_ids_open_text(cx, file, tokenizer) : sn_ids_open(cx, file, tokenizer);
     if (out)

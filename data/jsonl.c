@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "data/kinds.h"
 #include "data/records.h"
+#include "text/tokenizer.h"
 
 #include <string.h>
 
@@ -35,51 +36,48 @@ static const char *text_in(sn_ctx *cx, const json_t *object, const char *key)
     return text;
 }
 
-static sn_tensor *encode(sn_ctx *cx, const record_reader *reader, const char *text)
+/* A text is a completion with no prompt. The completion goes on from the prompt, so a tokenizer
+ * that puts a space before a text puts none between them. */
+static void add_pair(sn_ctx *cx, const record_reader *reader, const char *prompt,
+                     const char *completion)
 {
-    return sn_encode(cx, reader->codec.tokenizer, text, (int64_t)strlen(text), NULL);
-}
-
-static void add_scored(sn_ctx *cx, const record_reader *reader, const char *text)
-{
-    sn_records_add(cx, reader->records, encode(cx, reader, text), true);
-}
-
-static void add_unscored(sn_ctx *cx, const record_reader *reader, const char *text)
-{
-    sn_records_add(cx, reader->records, encode(cx, reader, text), false);
-}
-
-static void add_end_token(sn_ctx *cx, const record_reader *reader)
-{
+    const sn_tokenizer *tokenizer = reader->codec.tokenizer;
+    int64_t prompt_length = (int64_t)strlen(prompt);
+    int64_t completion_length = (int64_t)strlen(completion);
+    sn_encoder *enc = sn_encoder_new(cx, tokenizer, prompt_length + completion_length);
+    sn_tensor *given = sn_encode_part(enc, prompt, prompt_length, NULL);
+    sn_tensor *scored = sn_encode_part(enc, completion, completion_length, NULL);
+    if (prompt_length > 0)
+        given = sn_with_start(cx, tokenizer, given);
+    else
+        scored = sn_with_start(cx, tokenizer, scored);
+    sn_records_add(cx, reader->records, given, false);
+    sn_records_add(cx, reader->records, scored, true);
     sn_records_add(cx, reader->records, reader->codec.end_id, true);
 }
 
-/* An answer is encoded apart from what leads up to it, as it will be when it is generated. */
-static void add_chat(sn_ctx *cx, const record_reader *reader, const json_t *messages)
+static void add_chat_part(sn_ctx *cx, void *records, sn_tensor *ids, bool is_answer)
 {
-    const char *default_turn = sn_default_turn(cx, reader->codec.chat);
-    if (json_array_size(messages) == 0)
-        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be an array of messages", reader->fields.messages);
+    sn_records_add(cx, records, ids, is_answer);
+}
 
-    sn_buffer *prompt = sn_buffer_new(cx); /* all since the last answer */
-    for (size_t i = 0; i < json_array_size(messages) && sn_ok(cx); i++) {
-        const json_t *message = json_array_get(messages, i);
+static void add_chat(sn_ctx *cx, const record_reader *reader, const json_t *record)
+{
+    const json_t *tools = json_object_get(record, "tools");
+    sn_chat chat = {.template = reader->codec.chat,
+                    .messages = json_object_get(record, reader->fields.messages),
+                    .tools = json_is_array(tools) ? tools : NULL,
+                    .date = reader->codec.date};
+    sn_check_chat_template(cx, chat.template);
+    if (json_array_size(chat.messages) == 0)
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\" must be an array of messages", reader->fields.messages);
+    for (size_t i = 0; i < json_array_size(chat.messages); i++) {
+        const json_t *message = json_array_get(chat.messages, i);
         const char *role = text_in(cx, message, "role");
-        const char *content = text_in(cx, message, "content");
+        text_in(cx, message, "content");
         sn_check_role(cx, SN_ERR_FORMAT, role);
-        if (i == 0 && strcmp(role, "system") != 0)
-            sn_append(cx, prompt, "%s", default_turn);
-        if (strcmp(role, "assistant") != 0) {
-            sn_append(cx, prompt, SN_TURN, role, content);
-            continue;
-        }
-        sn_append(cx, prompt, SN_TURN_START "assistant\n");
-        add_unscored(cx, reader, prompt->text);
-        add_scored(cx, reader, sn_format(cx, "%s" SN_TURN_END, content));
-        prompt->length = 0;
-        sn_append(cx, prompt, "\n");
     }
+    sn_encode_chat(cx, reader->codec.tokenizer, chat, add_chat_part, reader->records);
 }
 
 static void refuse_record(sn_ctx *cx, const sn_records_opts *fields)
@@ -105,14 +103,12 @@ static void add_record(sn_ctx *cx, const record_reader *reader, const json_t *re
 {
     const sn_records_opts *fields = &reader->fields;
     if (has_field(record, fields->messages)) {
-        add_chat(cx, reader, json_object_get(record, fields->messages));
+        add_chat(cx, reader, record);
     } else if (has_field(record, fields->prompt) || has_field(record, fields->completion)) {
-        add_unscored(cx, reader, text_in(cx, record, fields->prompt));
-        add_scored(cx, reader, text_in(cx, record, fields->completion));
-        add_end_token(cx, reader);
+        const char *prompt = text_in(cx, record, fields->prompt);
+        add_pair(cx, reader, prompt, text_in(cx, record, fields->completion));
     } else if (has_field(record, fields->text)) {
-        add_scored(cx, reader, text_in(cx, record, fields->text));
-        add_end_token(cx, reader);
+        add_pair(cx, reader, "", text_in(cx, record, fields->text));
     } else {
         refuse_record(cx, fields);
     }

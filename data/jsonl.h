@@ -9,6 +9,7 @@
 typedef struct sn_records_codec {
     const sn_tokenizer *tokenizer;
     const sn_chat_template *chat; /* NULL if the model has none */
+    const char *date;             /* see sn_chat */
     sn_tensor *end_id;            /* i32 [1], which follows a text or a completion; or NULL */
 } sn_records_codec;
 

@@ -3,12 +3,14 @@
 #include "models/blueprint.h"
 
 #include "base/json.h"
-#include "base/mapping.h"
+#include "base/model_files.h"
+#include "base/utf8.h"
 #include "ckpt/restore.h"
 #include "models/formats/xformers.h"
 #include "models/records.h"
 #include "models/settings.h"
 #include "nn/lora.h"
+#include "tensor/mapped.h"
 
 #include <string.h>
 
@@ -22,7 +24,30 @@ static void destroy_blueprint(void *object)
     sn_release(blueprint->weights);
 }
 
-/* Parses the tokenizer and the template that the config carries. */
+static void parse_template(sn_ctx *cx, sn_blueprint *blueprint)
+{
+    SN_HOLD(blueprint->codec.chat,
+            sn_chat_of_config(cx, blueprint->config, blueprint->codec.tokenizer));
+}
+
+void sn_parse_codec(sn_ctx *cx, sn_blueprint *blueprint)
+{
+    SN_HOLD(blueprint->codec.tokenizer, sn_tokenizer_of_config(cx, blueprint->config));
+    parse_template(cx, blueprint);
+}
+
+void sn_give_chat_template(sn_ctx *cx, sn_blueprint *blueprint, const char *path)
+{
+    sn_tensor *file = blueprint && path ? sn_small_file(cx, path) : NULL;
+    if (!file)
+        return;
+    sn_check_utf8(cx, file->data, sn_bytes_of(file));
+    sn_dict_set_tensor(cx, blueprint->config, SN_FILES SN_CHAT_TEMPLATE_FILE, file);
+    parse_template(cx, blueprint);
+    sn_check_chat_template(cx, blueprint->codec.chat);
+    sn_error_within(cx, path);
+}
+
 static sn_blueprint *new_blueprint(sn_ctx *cx, sn_spec *spec, sn_dict *config)
 {
     sn_blueprint *blueprint = sn_alloc(cx, sizeof *blueprint, destroy_blueprint);
@@ -30,8 +55,7 @@ static sn_blueprint *new_blueprint(sn_ctx *cx, sn_spec *spec, sn_dict *config)
         return NULL;
     blueprint->spec = sn_retain(spec);
     blueprint->config = sn_retain(config);
-    blueprint->codec.tokenizer = sn_retain(sn_tokenizer_of_config(cx, config));
-    blueprint->codec.chat = sn_retain(sn_chat_of_config(cx, config));
+    sn_parse_codec(cx, blueprint);
     return sn_ok(cx) ? blueprint : NULL;
 }
 
@@ -138,6 +162,10 @@ static sn_blueprint *of_base_config(sn_ctx *cx, const sn_dict *config, sn_lm_ope
                          "the dropout of a model from an xFormers config cannot be changed");
     const char *json = sn_dict_text(cx, config, "stack");
     sn_blueprint *blueprint = json ? of_stack_json(cx, json, (int64_t)strlen(json)) : NULL;
+    if (blueprint) {
+        sn_dict_merge(cx, blueprint->config, "", extras_of(cx, config));
+        sn_parse_codec(cx, blueprint);
+    }
     if (sn_dict_kind(config, "seq")) /* which may have been raised since the JSON was written */
         sn_lengthen(cx, blueprint, sn_dict_int(cx, config, "seq"));
     return sn_ok(cx) ? blueprint : NULL;

@@ -18,6 +18,7 @@ typedef struct sn_blueprint {
     sn_dict *config; /* as a checkpoint stores it, with the options of any adapters */
     sn_codec codec;
     sn_dict *weights; /* for sn_stored_source(), or NULL if they are to be fresh */
+    bool is_adapter;  /* it was read from a PEFT folder */
 } sn_blueprint;
 
 /* The readers. Those of stored models check every name and shape, and copy no weight. */
@@ -28,6 +29,11 @@ sn_blueprint *sn_blueprint_of_config(sn_ctx *cx, const sn_dict *config);
 sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path);
 sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_lm_open_opts opts);
 sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts opts);
+
+void sn_parse_codec(sn_ctx *cx, sn_blueprint *blueprint); /* again, after its config has changed */
+
+/* Gives the model the template in this file, unless `path` is NULL. */
+void sn_give_chat_template(sn_ctx *cx, sn_blueprint *blueprint, const char *path);
 
 /* Makes the model take `seq` positions, if that is more than it does. It is SN_ERR_RANGE for one
  * with positional weights. */

@@ -1,7 +1,9 @@
 /* Parsing the tokenizer and the chat template that a config carries. */
 #include "models/codec.h"
 
-#include "base/json.h"
+#include <sennit/ops.h>
+
+#include "base/model_files.h"
 #include "text/tokenizer.h"
 
 #include <string.h>
@@ -44,31 +46,75 @@ static const char *default_template(const json_t *templates)
 }
 
 /* A model is of use without a template, so a file that cannot be read is only announced. */
-static const char *template_in_settings(sn_ctx *cx, const sn_tensor *file)
+static json_t *carried_settings(sn_ctx *cx, const sn_dict *config, const char *name)
 {
-    const json_t *settings = sn_json_parse(cx, file->data, sn_bytes_of(file));
+    const sn_tensor *file = sn_carried_file(cx, config, name);
+    if (!file)
+        return NULL;
+    json_t *settings = sn_json_parse(cx, file->data, sn_bytes_of(file));
     if (sn_error(cx) == SN_ERR_FORMAT) {
         char cause[sizeof cx->message];
         sn_print(cause, sizeof cause, "%s", sn_error_message(cx));
         sn_error_clear(cx);
-        sn_notice(cx, "note: no chat template is taken from tokenizer_config.json: %s", cause);
+        sn_notice(cx, "note: no chat template is taken from %s: %s", name, cause);
     }
-    return default_template(json_object_get(settings, "chat_template"));
+    return settings;
 }
 
 /* The template's Jinja text, or NULL. */
-static const char *template_source(sn_ctx *cx, const sn_dict *config)
+static const char *template_source(sn_ctx *cx, const sn_dict *config, const json_t *settings)
 {
-    const sn_tensor *own_file = sn_carried_file(cx, config, "chat_template.jinja");
+    const sn_tensor *own_file = sn_carried_file(cx, config, SN_CHAT_TEMPLATE_FILE);
     if (own_file)
         return sn_format(cx, "%.*s", (int)sn_bytes_of(own_file), (const char *)own_file->data);
-    const sn_tensor *settings = sn_carried_file(cx, config, "tokenizer_config.json");
-    return settings ? template_in_settings(cx, settings) : NULL;
+    return default_template(json_object_get(settings, "chat_template"));
 }
 
-sn_chat_template *sn_chat_of_config(sn_ctx *cx, const sn_dict *config)
+/* A template gets "bos_token" and its like as variables. */
+static void add_named_tokens(sn_ctx *cx, json_t *variables, json_t *settings)
+{
+    for (void *at = json_object_iter(settings); at; at = json_object_iter_next(settings, at)) {
+        const char *key = json_object_iter_key(at);
+        const char *content = sn_token_content(json_object_iter_value(at));
+        if (content && sn_ends_with(key, "_token"))
+            sn_json_set(cx, variables, key, json_string(content));
+    }
+}
+
+static void add_token_by_id(sn_ctx *cx, json_t *variables, const char *key,
+                            const sn_tokenizer *tokenizer, int32_t id)
+{
+    if (id < 0 || id >= tokenizer->size)
+        return;
+    sn_span name = tokenizer->tokens[id].name;
+    sn_json_set(cx, variables, key, sn_json_bytes(cx, sn_span_bytes(tokenizer, name), name.length));
+}
+
+/* GPT-2's files leave the names of these to its tokenizer's class. */
+static void add_unnamed_tokens(sn_ctx *cx, json_t *variables, const sn_dict *config,
+                               const sn_tokenizer *tokenizer)
+{
+    sn_tensor *end_ids = sn_end_ids(cx, config);
+    if (sn_tensor_count(end_ids) > 0)
+        add_token_by_id(cx, variables, "eos_token", tokenizer,
+                        (int32_t)sn_item(cx, sn_select(cx, end_ids, 0, 0)));
+    if (tokenizer->start_count == 1)
+        add_token_by_id(cx, variables, "bos_token", tokenizer, tokenizer->start_ids[0]);
+}
+
+sn_chat_template *sn_chat_of_config(sn_ctx *cx, const sn_dict *config,
+                                    const sn_tokenizer *tokenizer)
 {
     sn_scope scope = sn_scope_open(cx);
-    const char *source = template_source(cx, config);
-    return sn_scope_keep(cx, scope, source ? sn_chat_template_parse(cx, source) : NULL);
+    json_t *settings = carried_settings(cx, config, "tokenizer_config.json");
+    const char *source = template_source(cx, config, settings);
+    if (!source)
+        return sn_scope_keep(cx, scope, NULL);
+    json_t *variables = sn_json_root(cx, json_pack("{s:s, s:s}", "bos_token", "", "eos_token", ""));
+    if (tokenizer)
+        add_unnamed_tokens(cx, variables, config, tokenizer);
+    add_named_tokens(cx, variables, settings);
+    if (!json_object_get(settings, "added_tokens_decoder")) /* which takes this file's place */
+        add_named_tokens(cx, variables, carried_settings(cx, config, "special_tokens_map.json"));
+    return sn_scope_keep(cx, scope, sn_chat_template_new(cx, source, variables));
 }

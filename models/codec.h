@@ -13,6 +13,7 @@
 #define SN_EXTRAS "extra."
 #define SN_FILES SN_EXTRAS "file."         /* before a file's name; its bytes, as u8 [N] */
 #define SN_KNOWN_IDS SN_EXTRAS "known_ids" /* the ids from this one on have no text */
+#define SN_CHAT_DATE SN_EXTRAS "chat_date" /* that its template prints, if a run fixed one */
 
 /* Those files, parsed. Either is NULL if the config has none. */
 typedef struct sn_codec {
@@ -22,7 +23,8 @@ typedef struct sn_codec {
 
 /* Each parses its file, in the current scope. */
 sn_tokenizer *sn_tokenizer_of_config(sn_ctx *cx, const sn_dict *config);
-sn_chat_template *sn_chat_of_config(sn_ctx *cx, const sn_dict *config);
+sn_chat_template *sn_chat_of_config(sn_ctx *cx, const sn_dict *config,
+                                    const sn_tokenizer *tokenizer); /* which may be NULL */
 
 /* The bytes of a file that a config carries, contiguous, or NULL if it has no such file. */
 sn_tensor *sn_carried_file(sn_ctx *cx, const sn_dict *config, const char *name);

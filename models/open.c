@@ -25,16 +25,11 @@ static const char *choose_in_run(sn_ctx *cx, const char *folder)
     return file;
 }
 
-static const char *refuse_adapter(sn_ctx *cx, const char *folder)
+/* A model's folder in the Hugging Face cache stands for the snapshot of its main branch. */
+static const char *through_cache(sn_ctx *cx, const char *path)
 {
-    const char *remedy = "use the run that it was exported from";
-    if (sn_exists(sn_path(cx, folder, SN_HUB_CONFIG)))
-        remedy = "move " SN_PEFT_CONFIG " away to use the model without it";
-    return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
-                     "%s: it has an " SN_PEFT_CONFIG ", so transformers would apply that adapter, "
-                     "which Sennit cannot read; merge it with PEFT's merge_and_unload() and save "
-                     "that to a new folder, or %s",
-                     folder, remedy);
+    const char *snapshot = sn_snapshot_in(cx, path, "main");
+    return snapshot ? snapshot : path;
 }
 
 const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
@@ -45,10 +40,9 @@ const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
         return SN_REFUSE(cx, SN_ERR_FILE,
                          "%s: %s; a model must be on disk, for Sennit downloads nothing", path,
                          strerror(errno));
+    path = through_cache(cx, path);
     bool is_run = sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT));
-    if (!is_run && sn_exists(sn_path(cx, path, SN_PEFT_CONFIG)))
-        return refuse_adapter(cx, path);
-    if (!is_run && sn_exists(sn_path(cx, path, SN_HUB_CONFIG)))
+    if (sn_is_adapter_folder(cx, path) || (!is_run && sn_exists(sn_path(cx, path, SN_HUB_CONFIG))))
         return NULL;
     const char *file = sn_is_folder(path) ? choose_in_run(cx, path) : sn_format(cx, "%s", path);
     return sn_ok(cx) ? file : NULL;
@@ -59,8 +53,14 @@ static sn_blueprint *open_as_stored(sn_ctx *cx, const char *path, sn_lm_open_opt
     const char *file = sn_checkpoint_find(cx, path);
     if (!sn_ok(cx))
         return NULL;
+    const char *folder = through_cache(cx, path);
+    if (sn_is_adapter_folder(cx, folder))
+        return sn_peft_import(cx, folder, opts);
+    if (opts.base)
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT,
+                         "--base is for a PEFT adapter's folder, and %s is none", path);
     if (!file)
-        return sn_hub_import(cx, path, opts);
+        return sn_hub_import(cx, folder, opts);
     const sn_dict *content = sn_checkpoint_read(cx, file);
     if (!content)
         return NULL;
@@ -89,6 +89,7 @@ sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts op
 {
     sn_blueprint *blueprint = open_as_stored(cx, path, opts);
     sn_lengthen_with_notice(cx, blueprint, opts.seq);
+    sn_give_chat_template(cx, blueprint, opts.chat_template);
     return sn_ok(cx) ? blueprint : NULL;
 }
 

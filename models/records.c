@@ -128,13 +128,47 @@ void sn_check_tokenizer_fits(sn_ctx *cx, sn_module *model, const sn_tokenizer *t
 
 static const sn_chat_template *chat_template_of(sn_ctx *cx, sn_module *model)
 {
-    const sn_chat_template *chat = parsed_codec(model).chat;
-    return chat ? chat : sn_chat_of_config(cx, sn_module_config(cx, model));
+    sn_codec codec = parsed_codec(model);
+    return codec.chat ? codec.chat
+                      : sn_chat_of_config(cx, sn_module_config(cx, model), codec.tokenizer);
+}
+
+static const char *chat_date_of(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    return sn_dict_kind(config, SN_CHAT_DATE) ? sn_dict_text(cx, config, SN_CHAT_DATE) : NULL;
+}
+
+/* messages: roles and their words in turn, ending with NULL */
+static sn_chat chat_of(sn_ctx *cx, sn_module *model, const char *const *messages)
+{
+    if (!SN_GIVEN(cx, "chat", messages))
+        return (sn_chat){0};
+    json_t *list = sn_json_root(cx, json_array());
+    for (; messages[0]; messages += 2) {
+        if (!sn_check_role(cx, SN_ERR_ARGUMENT, messages[0]) || !SN_GIVEN(cx, "chat", messages[1]))
+            break;
+        json_t *message = sn_json_append(cx, list, json_object());
+        sn_json_set(cx, message, "role", sn_json_string(cx, messages[0]));
+        sn_json_set(cx, message, "content", sn_json_string(cx, messages[1]));
+    }
+    return (sn_chat){
+        .template = chat_template_of(cx, model), .messages = list, .date = chat_date_of(cx, model)};
 }
 
 const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *const *messages)
 {
-    return sn_chat_render_prompt(cx, chat_template_of(cx, model), messages);
+    sn_scope scope = sn_scope_open(cx);
+    sn_rendering prompt = sn_render_chat(cx, chat_of(cx, model, messages), true);
+    const char *text = sn_scope_keep(cx, scope, sn_ok(cx) ? (char *)prompt.text : NULL);
+    return text ? text : "";
+}
+
+sn_tensor *sn_chat_prompt_ids(sn_ctx *cx, sn_module *model, const char *const *messages)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_chat chat = chat_of(cx, model, messages);
+    return sn_scope_keep(cx, scope, sn_encode_chat_prompt(cx, sn_lm_tokenizer(cx, model), chat));
 }
 
 static void announce_losses(sn_ctx *cx, const char *path, const sn_records *records, int64_t seq)
@@ -155,7 +189,9 @@ sn_records *sn_records_read(sn_ctx *cx, sn_module *model, const sn_tokenizer *to
                             const char *path, sn_records_opts opts)
 {
     sn_scope scope = sn_scope_open(cx);
-    sn_records_codec codec = {.tokenizer = tokenizer, .chat = chat_template_of(cx, model)};
+    sn_records_codec codec = {.tokenizer = tokenizer,
+                              .chat = chat_template_of(cx, model),
+                              .date = chat_date_of(cx, model)};
     sn_tensor *end_ids = sn_end_ids(cx, sn_module_config(cx, model));
     if (end_ids)
         codec.end_id = sn_slice(cx, end_ids, 0, 0, 1, 1);

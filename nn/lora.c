@@ -63,10 +63,7 @@ sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_
     for (int64_t i = 0; i < sn_dict_count(targets); i++)
         attach(cx, source, sn_module_child(cx, model, sn_dict_name(targets, i)), &opts);
 
-    sn_dict *config = sn_module_config(cx, model);
-    sn_dict_set_int(cx, config, SN_LORA_PREFIX "rank", opts.rank);
-    sn_dict_set_real(cx, config, SN_LORA_PREFIX "alpha", opts.alpha);
-    sn_dict_set_text(cx, config, SN_LORA_PREFIX "targets", opts.targets);
+    sn_note_lora(cx, sn_module_config(cx, model), opts);
     sn_scope_close(cx, scope);
     return sn_error(cx);
 }
@@ -77,6 +74,13 @@ sn_status sn_lora_add_sized(sn_ctx *cx, sn_module *model, const sn_lora_opts *op
     if (!SN_READ_OPTS(cx, WHAT, given, opts, size))
         return sn_error(cx);
     return sn_lora_build(cx, sn_fresh_source(), model, given);
+}
+
+void sn_note_lora(sn_ctx *cx, sn_dict *config, sn_lora_opts opts)
+{
+    sn_dict_set_int(cx, config, SN_LORA_PREFIX "rank", opts.rank);
+    sn_dict_set_real(cx, config, SN_LORA_PREFIX "alpha", opts.alpha);
+    sn_dict_set_text(cx, config, SN_LORA_PREFIX "targets", opts.targets);
 }
 
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config)

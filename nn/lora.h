@@ -18,6 +18,7 @@
 
 /* The options that a config notes, which borrow from it; the rank is 0 if it has none. */
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config);
+void sn_note_lora(sn_ctx *cx, sn_dict *config, sn_lora_opts opts);
 
 /* sn_lora_add(), with the adapters from a source. */
 sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_opts opts);

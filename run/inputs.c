@@ -104,7 +104,7 @@ void sn_follow_moved_init(sn_ctx *cx, const sn_run *run)
     sn_scope scope = sn_scope_open(cx);
     const char *init = run->opts.init;
     const char *noted = sn_dict_text(cx, run->checkpoint, SN_NOTES_PREFIX "init");
-    sn_blueprint *base = sn_blueprint_open(cx, init, (sn_lm_open_opts){0});
+    sn_blueprint *base = sn_blueprint_open(cx, init, (sn_lm_open_opts){.base = run->opts.base});
     sn_blame_file(cx);
     if (base && !sn_has_positional_weights(&base->spec->body))
         sn_lengthen(cx, base, run->opts.seq); /* as the run did */

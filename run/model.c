@@ -1,9 +1,13 @@
 /* A run's model: where it comes from, and which parts of it train. */
 #include "run/run.h"
 
+#include "base/model_files.h"
 #include "ckpt/restore.h"
 #include "models/families/family.h"
 #include "nn/lora.h"
+#include "tensor/mapped.h"
+
+#include <string.h>
 
 static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
 {
@@ -40,8 +44,11 @@ static sn_blueprint *resumed_blueprint(sn_ctx *cx, const sn_run *run)
     if (!sn_ok(cx))
         return NULL;
     sn_blueprint *stored = sn_blueprint_of_checkpoint(cx, run->checkpoint, (sn_lm_open_opts){0});
-    if (given && stored)
-        sn_check_saved(cx, given->config, sn_defining_config(cx, stored->config), NULL);
+    if (given && stored) {
+        sn_dict *shape = sn_defining_config(cx, stored->config);
+        sn_dict_remove_under(shape, SN_EXTRAS);
+        sn_check_saved(cx, given->config, shape, NULL);
+    }
     sn_error_within(cx, where);
     return stored;
 }
@@ -52,7 +59,9 @@ static sn_blueprint *blueprint_from_file(sn_ctx *cx, const sn_run *run)
         return resumed_blueprint(cx, run);
     if (run->opts.config)
         return sn_blueprint_of_xformers(cx, run->opts.config);
-    return sn_blueprint_open(cx, run->opts.init, (sn_lm_open_opts){.dropout = run->opts.dropout});
+    return sn_blueprint_open(
+        cx, run->opts.init,
+        (sn_lm_open_opts){.dropout = run->opts.dropout, .base = run->opts.base});
 }
 
 static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
@@ -61,15 +70,70 @@ static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora-alpha needs --lora");
     if (opts->lora == 0 && opts->lora_targets)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora-targets needs --lora");
+    if (opts->base && !opts->init)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--base needs a PEFT adapter, from --init");
     if (opts->lora != 0 && !opts->init)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora needs a trained model, from --init");
 }
 
-/* A resumed model has its adapters already, and any other has none by now. */
+/* A PEFT adapter goes on training, unless the options ask for another. Those of a run's checkpoint
+ * are merged, so that the options alone decide what trains. */
+static bool continues_adapter(sn_ctx *cx, sn_run *run)
+{
+    sn_run_opts *opts = &run->opts;
+    if (!run->blueprint->is_adapter)
+        return false;
+    sn_lora_opts own = sn_lora_of_config(cx, run->blueprint->config);
+    if (opts->lora_targets || sn_int_or(opts->lora, own.rank) != own.rank ||
+        sn_real_or(opts->lora_alpha, own.alpha) != own.alpha) {
+        sn_notice(cx,
+                  "note: the adapter of %s, of rank %" PRId64
+                  ", is merged into its base, and a new one trains",
+                  opts->init, own.rank);
+        return false;
+    }
+    opts->lora = own.rank;
+    return true;
+}
+
+static void check_resumed_template(sn_ctx *cx, const sn_run *run)
+{
+    const sn_tensor *given = sn_small_file(cx, run->opts.chat_template);
+    const sn_tensor *own = sn_carried_file(cx, run->blueprint->config, SN_CHAT_TEMPLATE_FILE);
+    if (!given)
+        return;
+    bool same = own && sn_bytes_of(own) == sn_bytes_of(given) &&
+                memcmp(own->data, given->data, (size_t)sn_bytes_of(own)) == 0;
+    if (!same)
+        sn_fail(cx, SN_ERR_STATE,
+                "cannot resume from %s: --chat-template %s is not the run's; leave it out, or "
+                "start a new run with another --out",
+                run->checkpoint_path, run->opts.chat_template);
+}
+
+/* A template that prints the date would give a resumed run other data. */
+static void settle_chat_template(sn_ctx *cx, const sn_run *run)
+{
+    if (run->resuming) {
+        if (run->opts.chat_template)
+            check_resumed_template(cx, run);
+        return;
+    }
+    sn_give_chat_template(cx, run->blueprint, run->opts.chat_template);
+    if (!sn_template_uses_date(run->blueprint->codec.chat))
+        return;
+    time_t now = time(NULL);
+    struct tm local;
+    char today[32];
+    if (localtime_r(&now, &local) && strftime(today, sizeof today, "%Y-%m-%d", &local) > 0)
+        sn_dict_set_text(cx, run->blueprint->config, SN_CHAT_DATE, today);
+}
+
+/* The model has the adapters that it keeps, and no others. */
 static void choose_what_trains(sn_ctx *cx, const sn_run *run, sn_module *model, sn_source adapters)
 {
     const sn_run_opts *opts = &run->opts;
-    if (sn_ok(cx) && opts->lora != 0 && !run->resuming) {
+    if (sn_ok(cx) && opts->lora != 0 && !run->keeps_adapters) {
         sn_lora_opts lora = {
             .rank = opts->lora, .alpha = opts->lora_alpha, .targets = opts->lora_targets};
         if (sn_lora_build(cx, adapters, model, lora) == SN_ERR_ARGUMENT)
@@ -111,6 +175,8 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
         return;
     if (opts->init && !run->resuming)
         lengthen_init(cx, run);
+    run->keeps_adapters = run->resuming || continues_adapter(cx, run);
+    settle_chat_template(cx, run);
     sn_check_spec_for_run(cx, opts, run->blueprint->spec);
     if (!sn_ok(cx))
         return;
@@ -118,7 +184,7 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
     run->outline = sn_retain(sn_lm_outline(cx, run->blueprint));
     if (from_file)
         sn_blame_file(cx);
-    if (!run->resuming)
+    if (!run->keeps_adapters)
         sn_lora_remove(cx, run->outline);
     choose_what_trains(cx, run, run->outline, sn_outline_source());
     sn_check_what_trains(cx, opts, run->outline);
@@ -127,8 +193,7 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
 sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run)
 {
     sn_module *model = sn_lm_build(cx, run->blueprint);
-    /* The options alone decide what trains, so the adapters of an --init model are merged first. */
-    if (!run->resuming)
+    if (!run->keeps_adapters)
         sn_lora_merge(cx, model);
     choose_what_trains(cx, run, model, sn_fresh_source());
     return model;

@@ -61,6 +61,8 @@ static const option options[] = {
     OR_ZERO("dropout", dropout, REAL, MODEL),
     OPTION("config", config, TEXT, ONCE),
     OPTION("init", init, TEXT, MOVABLE),
+    OPTION("base", base, TEXT, MOVABLE),
+    OPTION("chat-template", chat_template, TEXT, ONCE),
 
     OPTION("freeze", freeze, TEXT, FIXED),
     OPTION("lora", lora, INT, FIXED),

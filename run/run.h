@@ -35,7 +35,8 @@ struct sn_run {
 
     /* These and the checkpoint go when the trainer has been made. */
     sn_blueprint *blueprint;
-    sn_module *outline; /* the model as it will train, but with no weights */
+    sn_module *outline;  /* the model as it will train, but with no weights */
+    bool keeps_adapters; /* those of the blueprint go on training */
 
     sn_data *train, *val; /* there may be no `val` */
     sn_lengths lengths;

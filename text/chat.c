@@ -1,102 +1,59 @@
-/* Chat templates. A template is a Jinja program. It is not run, but compared with ChatML's. */
+/* Rendering a chat, and finding the assistant's answers in the result. */
 #include "text/chat.h"
 
-#include "base/strings.h"
+#include "text/tokenizer.h"
 
 #include <string.h>
 
-/* ChatML's template, in three parts. The second is optional, and is a format for the turn. */
-#define CHATML_LOOP "{% for message in messages %}"
-#define CHATML_DEFAULT_TURN                                               \
-    "{%% if loop.first and messages[0]['role'] != 'system' %%}{{ '%s' }}" \
-    "{%% endif %%}"
-#define CHATML_REST                                                                            \
-    "{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>' + '\n' }}" \
-    "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
-
-#define ESCAPED_NEWLINE "\\n"
+#define WHAT "the chat template"
 
 struct sn_chat_template {
-    bool supported;
-    char default_turn[];
+    sn_template *parsed; /* or NULL, for the reason below */
+    sn_status status;
+    char *problem;
+    json_t *variables;
+    bool uses_date;
 };
 
-/* A copy whose escaped newlines are real ones, without the newline that ends a file. */
-static const char *unescaped(sn_ctx *cx, const char *source)
+static void destroy_chat_template(void *object)
 {
-    char *copy = sn_alloc(cx, strlen(source) + 1, NULL);
-    if (!copy)
-        return "";
-    const char *at = source;
-    for (size_t length = 0; *at && strcmp(at, "\n") != 0; length++) {
-        if (sn_starts_with(at, ESCAPED_NEWLINE)) {
-            copy[length] = '\n';
-            at += strlen(ESCAPED_NEWLINE);
-        } else {
-            copy[length] = *at;
-            at++;
-        }
-    }
-    return copy;
+    sn_chat_template *template = object;
+    sn_release(template->parsed);
+    sn_release(template->problem);
+    json_decref(template->variables);
 }
 
-/* The form in which templates are compared: unescaped, and without spaces. */
-static const char *normal_form(sn_ctx *cx, const char *source)
+sn_chat_template *sn_chat_template_new(sn_ctx *cx, const char *source, json_t *variables)
 {
-    char *copy = sn_alloc(cx, strlen(source) + 1, NULL);
-    if (!copy)
-        return "";
-    size_t length = 0;
-    for (const char *at = unescaped(cx, source); *at; at++)
-        if (*at != ' ')
-            copy[length++] = *at;
-    return copy;
-}
-
-/* The system turn that a template spells out, or "". */
-static const char *find_default_turn(sn_ctx *cx, const char *template)
-{
-    const char *start = strstr(template, SN_TURN_START "system\n");
-    const char *end = start ? strstr(start, SN_TURN_END) : NULL;
-    if (!end)
-        return "";
-    return sn_format(cx, "%.*s" SN_TURN_END "\n", (int)(end - start), start);
-}
-
-static bool is_chatml(sn_ctx *cx, const char *template, const char *default_turn)
-{
-    bool has_unknown_escape = strchr(default_turn, '\\') != NULL;
-    if (has_unknown_escape)
-        return false;
-    const char *middle = *default_turn ? sn_format(cx, CHATML_DEFAULT_TURN, default_turn) : "";
-    const char *chatml = sn_format(cx, "%s%s%s", CHATML_LOOP, middle, CHATML_REST);
-    return strcmp(normal_form(cx, template), normal_form(cx, chatml)) == 0;
-}
-
-sn_chat_template *sn_chat_template_parse(sn_ctx *cx, const char *source)
-{
-    const char *template = unescaped(cx, source);
-    const char *turn = find_default_turn(cx, template);
-    bool supported = is_chatml(cx, template, turn);
-
-    size_t turn_size = strlen(turn) + 1;
-    sn_chat_template *chat = sn_alloc(cx, sizeof *chat + turn_size, NULL);
-    if (!chat)
+    sn_chat_template *template = sn_alloc(cx, sizeof *template, destroy_chat_template);
+    if (!template)
         return NULL;
-    chat->supported = supported;
-    memcpy(chat->default_turn, turn, turn_size);
-    return chat;
+    template->variables = json_incref(variables);
+    template->uses_date = strstr(source, "strftime_now") != NULL;
+    template->parsed = sn_retain(sn_template_parse(cx, source));
+    template->status = sn_error(cx);
+    if (template->status != SN_OK && template->status != SN_ERR_MEMORY) {
+        char problem[512];
+        sn_print(problem, sizeof problem, "%s", sn_error_message(cx));
+        sn_error_clear(cx);
+        template->problem = sn_keep_text(cx, problem);
+    }
+    return sn_ok(cx) ? template : NULL;
 }
 
-const char *sn_default_turn(sn_ctx *cx, const sn_chat_template *chat)
+bool sn_check_chat_template(sn_ctx *cx, const sn_chat_template *template)
 {
-    if (!chat)
-        return SN_REFUSE(cx, SN_ERR_UNSUPPORTED, "the model has no chat template");
-    if (!chat->supported)
+    if (!template)
         sn_fail(cx, SN_ERR_UNSUPPORTED,
-                "the model's chat_template is not plain ChatML, the only one supported; write its "
-                "markup into prompts and completions");
-    return sn_ok(cx) ? chat->default_turn : NULL;
+                "the model has no chat template; --chat-template FILE gives it one");
+    else if (!template->parsed)
+        sn_fail(cx, template->status, WHAT ": %s", template->problem);
+    return sn_ok(cx);
+}
+
+bool sn_template_uses_date(const sn_chat_template *template)
+{
+    return template && template->uses_date;
 }
 
 bool sn_check_role(sn_ctx *cx, sn_status status, const char *role)
@@ -106,24 +63,163 @@ bool sn_check_role(sn_ctx *cx, sn_status status, const char *role)
                     "the role \"%s\" is not system, user, assistant or tool", role);
 }
 
-const char *sn_chat_render_prompt(sn_ctx *cx, const sn_chat_template *chat,
-                                  const char *const *messages)
-{
-    if (!SN_GIVEN(cx, "chat", messages))
-        return "";
-    const char *default_turn = sn_default_turn(cx, chat);
-    if (!default_turn)
-        return "";
+/* Rendering */
 
-    sn_buffer *prompt = sn_buffer_new(cx);
-    bool has_system_turn = messages[0] && strcmp(messages[0], "system") == 0;
-    if (!has_system_turn)
-        sn_append(cx, prompt, "%s", default_turn);
-    for (; messages[0]; messages += 2) {
-        if (!sn_check_role(cx, SN_ERR_ARGUMENT, messages[0]) || !SN_GIVEN(cx, "chat", messages[1]))
-            return "";
-        sn_append(cx, prompt, SN_TURN, messages[0], messages[1]);
+static struct tm time_of(sn_ctx *cx, const sn_chat *chat)
+{
+    struct tm when = {0};
+    if (!chat->template->uses_date)
+        return when;
+    time_t now = time(NULL);
+    if (!chat->date)
+        localtime_r(&now, &when);
+    else if (!strptime(chat->date, "%Y-%m-%d", &when))
+        sn_fail(cx, SN_ERR_FORMAT, "the model's date for chats, \"%s\", is no date", chat->date);
+    return when;
+}
+
+sn_rendering sn_render_chat(sn_ctx *cx, sn_chat chat, bool asks)
+{
+    if (!sn_check_chat_template(cx, chat.template))
+        return (sn_rendering){.text = ""};
+    sn_template_input input = {.messages = chat.messages,
+                               .tools = chat.tools,
+                               .variables = chat.template->variables,
+                               .add_generation_prompt = asks,
+                               .now = time_of(cx, &chat)};
+    if (!sn_ok(cx))
+        return (sn_rendering){.text = ""};
+    sn_rendering rendered = sn_template_render(cx, chat.template->parsed, &input);
+    sn_error_within(cx, WHAT);
+    return rendered;
+}
+
+static sn_tensor *encode_range(sn_encoder *enc, const sn_rendering *rendered, int64_t start,
+                               int64_t end)
+{
+    return sn_encode_part(enc, rendered->text + start, end - start, rendered->is_words + start);
+}
+
+sn_tensor *sn_encode_chat_prompt(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_rendering prompt = sn_render_chat(cx, chat, true);
+    if (!sn_ok(cx))
+        return sn_scope_keep(cx, scope, NULL);
+    sn_encoder *enc = sn_encoder_new(cx, tokenizer, prompt.length);
+    sn_tensor *ids = encode_range(enc, &prompt, 0, prompt.length);
+    return sn_scope_keep(cx, scope, sn_with_start(cx, tokenizer, ids));
+}
+
+/* Answers */
+
+static bool is_answer(const json_t *message)
+{
+    const char *role = json_string_value(json_object_get(message, "role"));
+    return role && strcmp(role, "assistant") == 0;
+}
+
+static int64_t common_length(const char *a, const char *b, int64_t most)
+{
+    int64_t length = 0;
+    while (length < most && a[length] != '\0' && a[length] == b[length])
+        length++;
+    return length;
+}
+
+/* What the template adds to the messages before the first answer, when it asks for one. It may
+ * write something else there when it does not ask, as Phi-3's does. */
+static const char *generation_prompt(sn_ctx *cx, sn_chat chat)
+{
+    json_t *opening = sn_json_root(cx, json_array());
+    for (size_t i = 0;
+         i < json_array_size(chat.messages) && !is_answer(json_array_get(chat.messages, i)); i++)
+        sn_json_append(cx, opening, json_incref(json_array_get(chat.messages, i)));
+    if (json_array_size(opening) == 0)
+        sn_json_append(cx, opening, json_pack("{s:s, s:s}", "role", "user", "content", ""));
+    chat.messages = opening;
+    sn_rendering asking = sn_render_chat(cx, chat, true);
+    sn_rendering silent = sn_render_chat(cx, chat, false);
+    if (!sn_ok(cx))
+        return "";
+    int64_t last_turn_end = silent.turns[json_array_size(opening) - 1].end;
+    return asking.text +
+           common_length(asking.text, silent.text, sn_int_or(last_turn_end, silent.length));
+}
+
+/* A turn may begin with only a part of the prompt, if that opens a thought which the turn lacks.
+ * Such a part ends with a whole line or token. */
+static int64_t after_prompt(const sn_rendering *rendered, sn_range turn, const char *prompt)
+{
+    const char *text = rendered->text + turn.start;
+    int64_t length = common_length(prompt, text, turn.end - turn.start);
+    if (prompt[length] != '\0')
+        while (length > 0 && text[length - 1] != '\n' && text[length - 1] != '>')
+            length--;
+    return turn.start + length;
+}
+
+static bool is_markup_space(const sn_rendering *rendered, int64_t at)
+{
+    return !rendered->is_words[at] && (rendered->text[at] == '\n' || rendered->text[at] == ' ');
+}
+
+/* White space after the markup that ends a turn is never generated. */
+static int64_t through_end_token(const sn_rendering *rendered, sn_range answer)
+{
+    int64_t end = answer.end;
+    while (end > answer.start && is_markup_space(rendered, end - 1))
+        end--;
+    bool follows_markup = end > answer.start && !rendered->is_words[end - 1];
+    return follows_markup ? end : answer.end;
+}
+
+typedef struct answers {
+    const sn_range *at;
+    int64_t count;
+} answers;
+
+static answers answers_of_turns(sn_ctx *cx, sn_chat chat, const sn_rendering *rendered)
+{
+    size_t messages = json_array_size(chat.messages);
+    const char *prompt = generation_prompt(cx, chat);
+    sn_range *found = sn_array(cx, (int64_t)messages, sizeof *found);
+    int64_t count = 0;
+    int64_t last_end = 0;
+    for (size_t i = 0; i < messages && sn_ok(cx); i++) {
+        if (!is_answer(json_array_get(chat.messages, i)))
+            continue;
+        sn_range turn = rendered->turns[i];
+        if (turn.end == 0 || turn.start < last_end)
+            sn_fail(cx, SN_ERR_UNSUPPORTED,
+                    WHAT
+                    " does not write message %zu in its place in a loop over the messages, so what "
+                    "to score is "
+                    "unknown; mark the answers with {%% generation %%} and {%% endgeneration %%}",
+                    i + 1);
+        found[count] = (sn_range){.start = after_prompt(rendered, turn, prompt), .end = turn.end};
+        count++;
+        last_end = turn.end;
     }
-    sn_append(cx, prompt, SN_TURN_START "assistant\n");
-    return sn_ok(cx) ? prompt->text : "";
+    return (answers){.at = found, .count = count};
+}
+
+void sn_encode_chat(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat,
+                    sn_chat_part_function *take, void *state)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_rendering rendered = sn_render_chat(cx, chat, false);
+    answers all = {.at = rendered.generated, .count = rendered.generated_count};
+    if (all.count == 0 && sn_ok(cx))
+        all = answers_of_turns(cx, chat, &rendered);
+
+    sn_encoder *enc = sn_encoder_new(cx, tokenizer, rendered.length);
+    int64_t done = 0;
+    for (int64_t i = 0; i < all.count && sn_ok(cx); i++) {
+        sn_tensor *before = encode_range(enc, &rendered, done, all.at[i].start);
+        take(cx, state, i == 0 ? sn_with_start(cx, tokenizer, before) : before, false);
+        done = through_end_token(&rendered, all.at[i]);
+        take(cx, state, encode_range(enc, &rendered, all.at[i].start, done), true);
+    }
+    sn_scope_close(cx, scope);
 }

@@ -1,27 +1,44 @@
-/* Chat templates. ChatML is the one that Sennit writes. */
+/* Chats: from messages, through a model's template, to text and ids. */
 #ifndef SN_TEXT_CHAT_H
 #define SN_TEXT_CHAT_H
 
-#include <sennit/context.h>
+#include <sennit/tokenizer.h>
 
-#define SN_TURN_START "<|im_start|>"
-#define SN_TURN_END "<|im_end|>"
-#define SN_TURN SN_TURN_START "%s\n%s" SN_TURN_END "\n" /* of a role and its words */
+#include "text/jinja/jinja.h"
 
+/* An object. */
 typedef struct sn_chat_template sn_chat_template;
 
-/* Parses the Jinja text of a template, once. One that is not supported still gives an object, since
- * the model is of use without it; the error comes when a chat needs it. */
-sn_chat_template *sn_chat_template_parse(sn_ctx *cx, const char *source);
+/* Parses the Jinja text of a template, once. `variables` is an object of those, such as
+ * "bos_token", that it gets beside a chat; it is kept. A template that cannot be parsed still gives
+ * an object, since the model is of use without it. The error comes when a chat needs it. */
+sn_chat_template *sn_chat_template_new(sn_ctx *cx, const char *source, json_t *variables);
 
-/* The turn that opens a chat which has no system message, borrowed; it may be "". It is an error if
- * the template is NULL or not supported. */
-const char *sn_default_turn(sn_ctx *cx, const sn_chat_template *chat);
+bool sn_check_chat_template(sn_ctx *cx, const sn_chat_template *template); /* which may be NULL */
 
-/* See sn_chat_prompt(). */
-const char *sn_chat_render_prompt(sn_ctx *cx, const sn_chat_template *chat,
-                                  const char *const *messages);
+bool sn_template_uses_date(const sn_chat_template *template);
+
+typedef struct sn_chat {
+    const sn_chat_template *template;
+    const json_t *messages; /* a list of objects, each with a "role" */
+    const json_t *tools;    /* a list, or NULL */
+    const char *date;       /* as 2025-01-31, or NULL for now */
+} sn_chat;
 
 bool sn_check_role(sn_ctx *cx, sn_status status, const char *role);
+
+/* With `asks`, it ends with the generation prompt, which asks for the assistant's next turn. */
+sn_rendering sn_render_chat(sn_ctx *cx, sn_chat chat, bool asks);
+
+/* The ids of that prompt, as i32 [N]. Here and below, the words of a message never become a special
+ * token, and a tokenizer's start token is there exactly once. */
+sn_tensor *sn_encode_chat_prompt(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat);
+
+/* Gives the ids of a chat to `take`, in parts, up to the end of its last answer. An answer runs
+ * from the end of the generation prompt through the token that ends the turn. It is encoded apart
+ * from what leads up to it, as it will be when it is generated. */
+typedef void sn_chat_part_function(sn_ctx *cx, void *state, sn_tensor *ids, bool is_answer);
+void sn_encode_chat(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat,
+                    sn_chat_part_function *take, void *state);
 
 #endif

@@ -4,11 +4,18 @@
 
 #include <string.h>
 
-static void append_token(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_buffer *out, int32_t id)
+/* The space that a tokenizer puts before a text is no part of it. */
+static void append_token(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_buffer *out, int32_t id,
+                         bool is_first)
 {
-    bool known = id >= 0 && id < tokenizer->size && tokenizer->tokens[id].length > 0;
-    if (SN_CHECK(cx, known, SN_ERR_RANGE, "decode: the tokenizer has no id %" PRId32, id))
-        sn_append_bytes(cx, out, sn_token_bytes(tokenizer, id), tokenizer->tokens[id].length);
+    bool known = id >= 0 && id < tokenizer->size && tokenizer->tokens[id].name.length > 0;
+    if (!SN_CHECK(cx, known, SN_ERR_RANGE, "decode: the tokenizer has no id %" PRId32, id))
+        return;
+    sn_span text = tokenizer->tokens[id].text;
+    const char *bytes = sn_span_bytes(tokenizer, text);
+    bool strips = is_first && tokenizer->strips_first_space && text.length > 0 && bytes[0] == ' ';
+    int64_t stripped = strips ? 1 : 0;
+    sn_append_bytes(cx, out, bytes + stripped, text.length - stripped);
 }
 
 const char *sn_decode(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *ids, int64_t *count)
@@ -26,7 +33,7 @@ const char *sn_decode(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *ids,
     const int32_t *values = packed->data;
     int64_t id_count = sn_tensor_count(packed);
     for (int64_t i = 0; i < id_count && sn_ok(cx); i++)
-        append_token(cx, tokenizer, text, values[i]);
+        append_token(cx, tokenizer, text, values[i], i == 0);
     if (count && sn_ok(cx))
         *count = text->length;
     return sn_scope_keep(cx, scope, text->text);
@@ -36,6 +43,7 @@ struct sn_decoder {
     sn_tokenizer *tokenizer;
     sn_buffer *waiting; /* the start of a character whose end has not come yet */
     sn_buffer *text;    /* what the last push returned */
+    bool has_begun;
 };
 
 static void destroy_decoder(void *object)
@@ -67,8 +75,10 @@ const char *sn_decoder_push(sn_ctx *cx, sn_decoder *decoder, int32_t id, int64_t
         return "";
     sn_buffer *waiting = decoder->waiting;
     bool more_to_come = id != SN_DECODER_FLUSH;
-    if (more_to_come)
-        append_token(cx, decoder->tokenizer, waiting, id);
+    if (more_to_come) {
+        append_token(cx, decoder->tokenizer, waiting, id, !decoder->has_begun);
+        decoder->has_begun = true;
+    }
 
     sn_buffer *text = decoder->text;
     text->length = 0;

@@ -1,23 +1,10 @@
-/* Building a tokenizer: its vocabulary, its pre-tokenizer and its fingerprint. */
+/* Building a tokenizer, and finding a token by its spelling. */
 #include "text/tokenizer.h"
 
 #include "base/gzip.h"
+#include "base/utf8.h"
 
-/* GPT-2's pattern: a contraction, letters, a number, other visible characters, or white space.
- * PCRE2's own \s has one character more than the reference's. Where digits are split off first, a
- * digit ends the text for the pieces before it. */
-#define SPACE "\\p{White_Space}"
-#define LETTER "\\p{L}"
-#define DIGIT "\\p{N}"
-#define PATTERN(number, not_a_word)                                                        \
-    "'s|'t|'re|'ve|'m|'ll|'d| ?" LETTER "+|" number "| ?[^" SPACE LETTER DIGIT "]+|" SPACE \
-    "+(?![^" not_a_word "])|" SPACE "+"
-
-static const char *const patterns[] = {
-    [SN_DIGITS_AS_WORDS] = PATTERN(" ?" DIGIT "+", SPACE),
-    [SN_DIGITS_IN_RUNS] = PATTERN(DIGIT "+", SPACE DIGIT),
-    [SN_DIGITS_SINGLY] = PATTERN(DIGIT, SPACE DIGIT),
-};
+#include <string.h>
 
 /* Latin-1 */
 #define DELETE 0x7f
@@ -42,9 +29,15 @@ static void destroy_tokenizer(void *object)
     sn_tokenizer *tokenizer = object;
     sn_release(tokenizer->tokens);
     sn_release(tokenizer->bytes);
-    sn_release(tokenizer->merges);
-    sn_release(tokenizer->added);
-    pcre2_code_free(tokenizer->pattern);
+    sn_release(tokenizer->bpe.merges);
+    sn_release(tokenizer->bpe.by_spelling);
+    sn_release(tokenizer->bpe.junctions);
+    for (int i = 0; i < tokenizer->stage_count; i++) {
+        sn_release(tokenizer->stages[i].added);
+        sn_release(tokenizer->stages[i].added_with_special);
+        sn_release(tokenizer->stages[i].text);
+        pcre2_code_free(tokenizer->stages[i].pattern.code);
+    }
 }
 
 sn_tokenizer *sn_tokenizer_new(sn_ctx *cx)
@@ -53,35 +46,115 @@ sn_tokenizer *sn_tokenizer_new(sn_ctx *cx)
     if (!tokenizer)
         return NULL;
     for (int byte = 0; byte < SN_BYTE_VALUES; byte++)
-        tokenizer->byte_ids[byte] = SN_NO_TOKEN;
+        tokenizer->bpe.byte_ids[byte] = SN_NO_TOKEN;
+    tokenizer->bpe.unknown_id = SN_NO_TOKEN;
     sn_scope scope = sn_scope_open(cx);
     tokenizer->bytes = sn_retain(sn_buffer_new(cx));
     sn_scope_close(cx, scope);
     return sn_ok(cx) ? tokenizer : NULL;
 }
 
-void sn_set_token(sn_ctx *cx, sn_tokenizer *tokenizer, int64_t id, const char *bytes,
-                  int64_t length)
+sn_span sn_keep_span(sn_ctx *cx, sn_tokenizer *tokenizer, const char *bytes, int64_t count)
+{
+    int64_t start = tokenizer->bytes->length;
+    if (!SN_CHECK(cx, start + count <= INT32_MAX, SN_ERR_RANGE,
+                  "the tokens have over 2 GiB of text"))
+        return (sn_span){0};
+    sn_append_bytes(cx, tokenizer->bytes, bytes, count);
+    return (sn_span){.start = (int32_t)start, .length = sn_ok(cx) ? (int32_t)count : 0};
+}
+
+sn_token *sn_make_token(sn_ctx *cx, sn_tokenizer *tokenizer, int64_t id)
 {
     if (!sn_reserve(cx, &tokenizer->tokens, &tokenizer->capacity, id + 1, sizeof(sn_token)))
-        return;
-    sn_token *token = &tokenizer->tokens[id];
-    token->name_start = (int32_t)tokenizer->bytes->length;
-    token->name_length = (int32_t)length;
-    if (!token->made_by_bpe) {
-        token->start = token->name_start;
-        token->length = token->name_length;
-    }
+        return NULL;
     tokenizer->size = sn_imax(tokenizer->size, id + 1);
-    sn_append_bytes(cx, tokenizer->bytes, bytes, length);
+    return &tokenizer->tokens[id];
+}
+
+sn_stage *sn_add_stage(sn_ctx *cx, sn_tokenizer *tokenizer, sn_stage_function *run)
+{
+    if (!SN_CHECK(cx, tokenizer->stage_count < SN_MAX_STAGES, SN_ERR_FORMAT,
+                  "the tokenizer has more than %d stages", SN_MAX_STAGES))
+        return NULL;
+    sn_stage *stage = &tokenizer->stages[tokenizer->stage_count];
+    tokenizer->stage_count++;
+    stage->run = run;
+    return stage;
+}
+
+/* Spellings */
+
+/* The slot that has this spelling, or the empty one where it would go. */
+static int32_t *spelling_slot(const sn_tokenizer *tokenizer, const char *bytes, int64_t count)
+{
+    const sn_bpe *bpe = &tokenizer->bpe;
+    for (uint64_t at = sn_hash_bytes(bytes, count);; at++) {
+        int32_t *slot = &bpe->by_spelling[at & bpe->spelling_mask];
+        if (*slot == 0)
+            return slot;
+        sn_span spelling = tokenizer->tokens[*slot - 1].spelling;
+        if (spelling.length == count &&
+            memcmp(sn_span_bytes(tokenizer, spelling), bytes, (size_t)count) == 0)
+            return slot;
+    }
+}
+
+int32_t sn_find_spelling(const sn_tokenizer *tokenizer, const char *bytes, int64_t count)
+{
+    return *spelling_slot(tokenizer, bytes, count) - 1;
+}
+
+void sn_index_spellings(sn_ctx *cx, sn_tokenizer *tokenizer)
+{
+    sn_bpe *bpe = &tokenizer->bpe;
+    int64_t slots = 2; /* a power of two, of which more than half stay empty */
+    while (slots <= 2 * tokenizer->size)
+        slots *= 2;
+    bpe->spelling_mask = (uint64_t)slots - 1;
+    bpe->by_spelling = sn_retain(sn_array(cx, slots, sizeof *bpe->by_spelling));
+    for (int32_t id = 0; id < tokenizer->size && sn_ok(cx); id++) {
+        sn_span spelling = tokenizer->tokens[id].spelling;
+        if (spelling.length == 0)
+            continue;
+        const char *bytes = sn_span_bytes(tokenizer, spelling);
+        *spelling_slot(tokenizer, bytes, spelling.length) = id + 1;
+        bpe->longest_spelling = (int32_t)sn_imax(bpe->longest_spelling, spelling.length);
+        if (spelling.length == 1) {
+            bpe->byte_ids[(unsigned char)bytes[0]] = id;
+            tokenizer->tokens[id].made_by_bpe = true;
+        }
+    }
+}
+
+sn_leaf sn_wide_leaf(const sn_tokenizer *tokenizer, const char *text, int64_t count)
+{
+    int length = sn_utf8_length(text, count);
+    if (length == 0)
+        return (sn_leaf){.id = SN_NO_TOKEN, .length = 1};
+    return (sn_leaf){.id = sn_find_spelling(tokenizer, text, length), .length = length};
+}
+
+/* Finishing */
+
+static bool changes_text(const sn_stage *stage)
+{
+    if (stage->added)
+        return stage->added->count > 0;
+    return stage->run == sn_to_normal_form || stage->run == sn_to_lower_case ||
+           stage->run == sn_add_prefix || stage->run == sn_replace_matches ||
+           stage->split.drops_gaps || stage->split.drops_matches;
 }
 
 static bool has_only_bytes(const sn_tokenizer *tokenizer)
 {
-    if (tokenizer->size != SN_BYTE_VALUES || tokenizer->added_count > 0)
+    if (tokenizer->size != SN_BYTE_VALUES)
         return false;
+    for (int i = 0; i < tokenizer->stage_count; i++)
+        if (changes_text(&tokenizer->stages[i]))
+            return false;
     for (int byte = 0; byte < SN_BYTE_VALUES; byte++)
-        if (tokenizer->byte_ids[byte] != byte)
+        if (tokenizer->bpe.byte_ids[byte] != byte)
             return false;
     return true;
 }
@@ -91,48 +164,34 @@ static uint32_t fingerprint_of(const sn_tokenizer *tokenizer)
 {
     uint32_t crc = 0;
     for (int64_t id = 0; id < tokenizer->size; id++) {
-        crc = sn_crc32(crc, sn_token_name(tokenizer, id), tokenizer->tokens[id].name_length);
+        sn_span name = tokenizer->tokens[id].name;
+        crc = sn_crc32(crc, sn_span_bytes(tokenizer, name), name.length);
         crc = sn_crc32(crc, "", 1);
     }
     return crc;
 }
 
-static pcre2_code *compile_pattern(sn_ctx *cx, const char *source)
-{
-    uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_ANCHORED;
-    int error;
-    size_t error_offset;
-    pcre2_code *pattern = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED, options, &error,
-                                        &error_offset, NULL);
-    if (!pattern)
-        return SN_REFUSE(
-            cx, SN_ERR_UNSUPPORTED,
-            "PCRE2 gave error %d for the pattern; it must be 10.40 or later, with Unicode", error);
-    pcre2_jit_compile(pattern, PCRE2_JIT_COMPLETE); /* where it cannot, matching is slower */
-    return pattern;
-}
-
-void sn_tokenizer_finish(sn_ctx *cx, sn_tokenizer *tokenizer, sn_digit_rule digits)
+void sn_tokenizer_finish(sn_ctx *cx, sn_tokenizer *tokenizer)
 {
     if (!sn_ok(cx))
         return;
     tokenizer->fingerprint = fingerprint_of(tokenizer);
     tokenizer->is_bytes = has_only_bytes(tokenizer);
-    if (!tokenizer->is_bytes)
-        tokenizer->pattern = compile_pattern(cx, patterns[digits]);
 }
 
 sn_tokenizer *sn_byte_tokenizer_new(sn_ctx *cx)
 {
     sn_tokenizer *tokenizer = sn_tokenizer_new(cx);
-    if (!tokenizer)
-        return NULL;
     for (int id = 0; id < SN_BYTE_VALUES; id++) {
+        sn_token *token = tokenizer ? sn_make_token(cx, tokenizer, id) : NULL;
+        if (!token)
+            return NULL;
         char byte = (char)id;
-        sn_set_token(cx, tokenizer, id, &byte, 1);
-        tokenizer->byte_ids[id] = id;
+        token->name = sn_keep_span(cx, tokenizer, &byte, 1);
+        token->text = token->name;
+        tokenizer->bpe.byte_ids[id] = id;
     }
-    sn_tokenizer_finish(cx, tokenizer, SN_DIGITS_AS_WORDS);
+    sn_tokenizer_finish(cx, tokenizer);
     return sn_ok(cx) ? tokenizer : NULL;
 }
 

@@ -206,9 +206,10 @@ sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder)
     else if (has_file(cx, folder, "vocab.json") || has_file(cx, folder, "merges.txt"))
         json = convert_older_form(cx, folder);
     else if (has_file(cx, folder, "tokenizer.model"))
-        sn_fail(
-            cx, SN_ERR_UNSUPPORTED,
-            "tokenizer.model is a SentencePiece tokenizer, and only byte-level BPE is supported");
+        sn_fail(cx, SN_ERR_UNSUPPORTED,
+                "tokenizer.model is SentencePiece's own format, which is not read; download the "
+                "model's tokenizer.json, or load the tokenizer in transformers and call "
+                "save_pretrained()");
     if (json)
         json = sn_apply_tokenizer_settings(cx, folder, json);
     return sn_scope_keep(cx, scope, json);

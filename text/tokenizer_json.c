@@ -1,10 +1,9 @@
-/* Reading Hugging Face's tokenizer.json. Whatever would give other ids than its own library does is
- * refused by name. */
-#include "base/fields.h"
+/* Reading Hugging Face's tokenizer.json: its vocabulary, its merges and its added tokens. Whatever
+ * would give other ids than its own library does is refused by name. */
+#include "base/utf8.h"
 #include "text/tokenizer.h"
 
 #include <string.h>
-#include <utf8proc.h>
 
 #define NO_BYTE (-1)
 
@@ -15,15 +14,14 @@
 static bool spell(sn_ctx *cx, const char *letters, const int *byte_of, sn_buffer *bytes)
 {
     bytes->length = 0;
-    const utf8proc_uint8_t *at = (const utf8proc_uint8_t *)letters;
-    while (*at) {
-        int32_t letter;
-        utf8proc_ssize_t length = utf8proc_iterate(at, -1, &letter);
-        if (length <= 0 || letter >= SN_LETTER_LIMIT || byte_of[letter] == NO_BYTE)
+    int64_t count = (int64_t)strlen(letters);
+    for (int64_t at = 0; at < count;) {
+        sn_character letter = sn_character_at(letters + at, count - at);
+        if (letter.code < 0 || letter.code >= SN_LETTER_LIMIT || byte_of[letter.code] == NO_BYTE)
             return false;
-        char byte = (char)byte_of[letter];
+        char byte = (char)byte_of[letter.code];
         sn_append_bytes(cx, bytes, &byte, 1);
-        at += length;
+        at += letter.length;
     }
     return true;
 }
@@ -36,24 +34,51 @@ static void read_vocab(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields vocab)
     for (int byte = 0; byte < SN_BYTE_VALUES; byte++)
         byte_of[sn_byte_letter(byte)] = byte;
 
+    bool on_characters = tokenizer->bpe.on_characters;
     sn_buffer *bytes = sn_buffer_new(cx);
     json_t *object = vocab.object;
-    for (void *at = json_object_iter(object); at && sn_ok(cx);
-         at = json_object_iter_next(object, at)) {
-        const char *token = json_object_iter_key(at);
-        int64_t id = sn_field_int(vocab, token, 0, SN_MAX_VOCAB - 1, 0);
-        if (id < tokenizer->size && tokenizer->tokens[id].length > 0)
-            sn_field_error(vocab, token, "another token has the id %" PRId64 " too", id);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *key = json_object_iter_key(at);
+        int64_t id = sn_field_int(vocab, key, 0, SN_MAX_VOCAB - 1, 0);
+        sn_token *token = sn_make_token(cx, tokenizer, id);
+        if (!token)
+            return;
+        if (token->name.length > 0)
+            sn_field_error(vocab, key, "another token has the id %" PRId64 " too", id);
 
-        if (!spell(cx, token, byte_of, bytes)) {
-            sn_set_token(cx, tokenizer, id, token, (int64_t)strlen(token));
-            continue;
-        }
-        sn_set_token(cx, tokenizer, id, bytes->text, bytes->length);
-        if (bytes->length == 1 && sn_ok(cx)) {
-            tokenizer->byte_ids[(unsigned char)bytes->text[0]] = (int32_t)id;
-            tokenizer->tokens[id].made_by_bpe = true;
-        }
+        bool is_in_letters = !on_characters && spell(cx, key, byte_of, bytes);
+        token->name = is_in_letters ? sn_keep_span(cx, tokenizer, bytes->text, bytes->length)
+                                    : sn_keep_span(cx, tokenizer, key, (int64_t)strlen(key));
+        token->text = token->name;
+        if (on_characters || is_in_letters)
+            token->spelling = token->name;
+    }
+    sn_index_spellings(cx, tokenizer);
+}
+
+static int32_t id_named(sn_fields model, const char *key, const char *token, const char *role)
+{
+    const json_t *id = json_object_get(sn_field(model, "vocab"), token);
+    if (!json_is_integer(id))
+        sn_field_error(model, key, "\"%s\" is %s, but not in the vocabulary", token, role);
+    return (int32_t)json_integer_value(id);
+}
+
+/* Where the leaves are bytes, there is nothing to fall back on. */
+static void read_unknowns(sn_ctx *cx, sn_bpe *bpe, sn_fields model)
+{
+    bpe->fuses_unknown = sn_field_flag(model, "fuse_unk", false);
+    const char *unknown = sn_field_text(model, "unk_token", "");
+    const json_t *unknown_id = json_object_get(sn_field(model, "vocab"), unknown);
+    if (json_is_integer(unknown_id))
+        bpe->unknown_id = (int32_t)json_integer_value(unknown_id);
+
+    bpe->has_fallback = sn_field_flag(model, "byte_fallback", false) && bpe->on_characters;
+    for (int byte = 0; bpe->has_fallback && byte < SN_BYTE_VALUES; byte++) {
+        bool is_leaf = bpe->byte_ids[byte] != SN_NO_TOKEN; /* Gemma has no token for such a byte */
+        const char *name = sn_format(cx, "<0x%02X>", byte);
+        bpe->fallback_ids[byte] =
+            is_leaf ? bpe->byte_ids[byte] : id_named(model, "byte_fallback", name, "needed");
     }
 }
 
@@ -76,12 +101,30 @@ static bool split_merge(sn_ctx *cx, const json_t *merge, const char **left, cons
     return true;
 }
 
-static int32_t id_in_merge(sn_fields model, const json_t *vocab, const char *token)
+static int32_t last_leaf(const sn_tokenizer *tokenizer, sn_span spelling)
 {
-    const json_t *id = json_object_get(vocab, token);
-    if (!id)
-        sn_field_error(model, "merges", "\"%s\" is in a merge, but not in the vocabulary", token);
-    return (int32_t)json_integer_value(id);
+    const char *bytes = sn_span_bytes(tokenizer, spelling);
+    int64_t start = spelling.length - 1;
+    while (start > 0 && tokenizer->bpe.on_characters && sn_continues_character(bytes[start]))
+        start--;
+    return sn_leaf_at(tokenizer, bytes + start, spelling.length - start).id;
+}
+
+static void note_junction(sn_tokenizer *tokenizer, sn_span left, sn_span right)
+{
+    int32_t first_of_right =
+        sn_leaf_at(tokenizer, sn_span_bytes(tokenizer, right), right.length).id;
+    uint64_t bit = sn_junction(last_leaf(tokenizer, left), first_of_right);
+    tokenizer->bpe.junctions[bit / 8] |= (uint8_t)(1 << bit % 8);
+}
+
+/* Where its name stands in a text, such a token is found before BPE. So a merge that made it could
+ * only turn plain text into a control token. */
+static bool is_spelled_special(const sn_tokenizer *tokenizer, const sn_token *token)
+{
+    return token->special && token->name.length == token->spelling.length &&
+           memcmp(sn_span_bytes(tokenizer, token->name), sn_span_bytes(tokenizer, token->spelling),
+                  (size_t)token->name.length) == 0;
 }
 
 static void read_merge(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model, const json_t *merge,
@@ -94,14 +137,20 @@ static void read_merge(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model, con
                        priority);
         return;
     }
-    const json_t *vocab = sn_field(model, "vocab");
-    int32_t left_id = id_in_merge(model, vocab, left);
-    int32_t right_id = id_in_merge(model, vocab, right);
-    int32_t merged_id = id_in_merge(model, vocab, sn_format(cx, "%s%s", left, right));
+    int32_t left_id = id_named(model, "merges", left, "in a merge");
+    int32_t right_id = id_named(model, "merges", right, "in a merge");
+    int32_t merged_id = id_named(model, "merges", sn_format(cx, "%s%s", left, right), "in a merge");
     if (!sn_ok(cx))
         return;
-    tokenizer->tokens[merged_id].made_by_bpe = true;
-    *sn_find_merge(tokenizer, left_id, right_id) = (sn_merge){
+    sn_span left_spelling = tokenizer->tokens[left_id].spelling;
+    sn_span right_spelling = tokenizer->tokens[right_id].spelling;
+    sn_token *merged = &tokenizer->tokens[merged_id];
+    if (left_spelling.length == 0 || right_spelling.length == 0 ||
+        is_spelled_special(tokenizer, merged))
+        return;
+    merged->made_by_bpe = true;
+    note_junction(tokenizer, left_spelling, right_spelling);
+    *sn_find_merge(&tokenizer->bpe, left_id, right_id) = (sn_merge){
         .pair = sn_pair(left_id, right_id),
         .priority = priority,
         .id = merged_id,
@@ -110,14 +159,16 @@ static void read_merge(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model, con
 
 static void read_merges(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model)
 {
+    sn_bpe *bpe = &tokenizer->bpe;
     const json_t *merges = sn_field_list(model, "merges");
     size_t count = json_array_size(merges);
 
     size_t slots = 2; /* a power of two, of which more than half stay empty */
     while (slots <= 2 * count)
         slots *= 2;
-    tokenizer->merge_mask = slots - 1;
-    tokenizer->merges = sn_retain(sn_array(cx, (int64_t)slots, sizeof(sn_merge)));
+    bpe->merge_mask = slots - 1;
+    bpe->merges = sn_retain(sn_array(cx, (int64_t)slots, sizeof(sn_merge)));
+    bpe->junctions = sn_retain(sn_array(cx, SN_JUNCTION_BITS / 8, 1));
 
     sn_scope scope = sn_scope_open(cx);
     for (size_t i = 0; i < count && sn_ok(cx); i++) {
@@ -126,107 +177,117 @@ static void read_merges(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model)
     }
 }
 
-static void read_model(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model)
-{
-    if (sn_field_flag(model, "byte_fallback", false))
-        sn_field_error(model, "byte_fallback",
-                       "this is a SentencePiece tokenizer, and only byte-level BPE is supported");
-    sn_field_choice(model, "type", SN_NAMES("BPE"), 0);
-    sn_need_fields(model, SN_NAMES("vocab", "merges"));
-    sn_refuse_fields(model, SN_NAMES("dropout", "ignore_merges", "continuing_subword_prefix",
-                                     "end_of_word_suffix"));
-    read_vocab(cx, tokenizer, sn_field_object(model, "vocab"));
-    read_merges(cx, tokenizer, model);
-}
-
 /* Added tokens */
 
-static bool spans_words(const char *content)
+/* The tokens that are found in raw text, those that are found after the normalizers, and the first
+ * kind together with the special ones of the second. */
+typedef struct added_sets {
+    sn_added_set *raw, *normalized, *raw_or_special;
+    int first_normalizer;
+} added_sets;
+
+static void add_with_pattern(sn_ctx *cx, sn_added_set *set, sn_added_token token,
+                             const char *pattern)
 {
-    const char *first_word = content + strspn(content, " \n");
-    return strpbrk(first_word, " \n") != NULL;
+    token.pattern = sn_format(cx, "%s", pattern);
+    token.length = (int64_t)strlen(token.pattern);
+    if (token.length > 0)
+        sn_add_to_set(set, token);
 }
 
-static void read_added_token(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields token)
+static void read_added_token(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields entry, added_sets sets)
 {
-    sn_need_fields(token, SN_NAMES("id", "content"));
-    sn_refuse_fields(token, SN_NAMES("lstrip", "rstrip", "single_word"));
-    int64_t id = sn_field_int(token, "id", 0, SN_MAX_VOCAB - 1, 0);
-    const char *content = sn_field_text(token, "content", "");
-    sn_set_token(cx, tokenizer, id, content, (int64_t)strlen(content));
-    if (!sn_ok(cx) || !*content)
+    sn_need_fields(entry, SN_NAMES("id", "content"));
+    const char *content = sn_field_text(entry, "content", "");
+    sn_added_token added = {.id = (int32_t)sn_field_int(entry, "id", 0, SN_MAX_VOCAB - 1, 0),
+                            .special = sn_field_flag(entry, "special", false),
+                            .single_word = sn_field_flag(entry, "single_word", false),
+                            .lstrip = sn_field_flag(entry, "lstrip", false),
+                            .rstrip = sn_field_flag(entry, "rstrip", false)};
+    bool is_normalized = sn_field_flag(entry, "normalized", !added.special);
+    sn_token *token = sn_make_token(cx, tokenizer, added.id);
+    if (!token)
         return;
+    token->name = sn_keep_span(cx, tokenizer, content, (int64_t)strlen(content));
+    token->special = added.special;
 
-    tokenizer->tokens[id].special = sn_field_flag(token, "special", false);
-    tokenizer->added[tokenizer->added_count++] = (int32_t)id;
-    tokenizer->starts_added[(unsigned char)content[0]] = true;
-    if (spans_words(content))
-        tokenizer->added_spans_words = true;
-}
-
-static void read_added_tokens(sn_ctx *cx, sn_tokenizer *tokenizer, const json_t *list)
-{
-    size_t count = json_array_size(list);
-    tokenizer->added = sn_retain(sn_array(cx, (int64_t)count, sizeof *tokenizer->added));
-    for (size_t i = 0; i < count && sn_ok(cx); i++) {
-        const char *path = sn_format(cx, "added_tokens[%zu]", i);
-        read_added_token(cx, tokenizer, sn_fields_of(cx, json_array_get(list, i), path));
-    }
-}
-
-/* The stages before and after BPE */
-
-/* Checks that a stage has one of the `supported` types, and tells whether it has this one. */
-static bool has_type(sn_fields stage, const char *type, const char *const *supported)
-{
-    return sn_field_choice(stage, "type", supported, -1) == sn_name_index(supported, type);
-}
-
-static void check_byte_level(sn_fields stage)
-{
-    sn_field_choice(stage, "type", SN_NAMES("ByteLevel"), 0);
-    sn_need_fields(stage, SN_NAMES("type"));
-    sn_refuse_fields(stage, SN_NAMES("add_prefix_space"));
-    if (!sn_field_flag(stage, "use_regex", true))
-        sn_field_error(stage, "use_regex", "false is not supported");
-}
-
-static sn_fields step_at(sn_ctx *cx, const json_t *steps, size_t index)
-{
-    const char *path = sn_format(cx, "pre_tokenizer.pretokenizers[%zu]", index);
-    return sn_fields_of(cx, json_array_get(steps, index), path);
-}
-
-static sn_digit_rule read_pre_tokenizer(sn_ctx *cx, sn_fields stage)
-{
-    if (!has_type(stage, "Sequence", SN_NAMES("ByteLevel", "Sequence"))) {
-        check_byte_level(stage);
-        return SN_DIGITS_AS_WORDS;
-    }
-
-    const json_t *steps = sn_field_list(stage, "pretokenizers");
-    size_t count = json_array_size(steps);
-    sn_fields first = step_at(cx, steps, 0);
-    if (count == 1) {
-        check_byte_level(first);
-        return SN_DIGITS_AS_WORDS;
-    }
-
-    if (!has_type(first, "Digits", SN_NAMES("Digits")) || count != 2)
-        sn_field_error(stage, "pretokenizers",
-                       "only ByteLevel is supported, alone or after Digits");
-    bool singly = sn_field_flag(first, "individual_digits", false);
-    check_byte_level(step_at(cx, steps, 1));
-    return singly ? SN_DIGITS_SINGLY : SN_DIGITS_IN_RUNS;
-}
-
-static void check_post_processor(sn_fields stage)
-{
-    if (!has_type(stage, "TemplateProcessing", SN_NAMES("ByteLevel", "TemplateProcessing")))
+    if (!is_normalized || added.special)
+        add_with_pattern(cx, sets.raw_or_special, added, content);
+    if (!is_normalized) {
+        add_with_pattern(cx, sets.raw, added, content);
         return;
-    if (json_array_size(sn_field_list(stage, "single")) != 1)
-        sn_field_error(stage, "single",
-                       "a template that adds tokens to each text is not supported");
+    }
+    const sn_buffer *normalized =
+        sn_run_stages(cx, tokenizer, sets.first_normalizer, tokenizer->stage_count, content);
+    if (normalized)
+        add_with_pattern(cx, sets.normalized, added, normalized->text);
+}
+
+/* The first stage is waiting for its tokens, and the normalizers follow it. */
+static void read_added_tokens(sn_ctx *cx, sn_tokenizer *tokenizer, const json_t *list,
+                              int first_normalizer)
+{
+    int64_t count = (int64_t)json_array_size(list);
+    added_sets sets = {.raw = sn_added_set_new(cx, count),
+                       .normalized = sn_added_set_new(cx, count),
+                       .raw_or_special = sn_added_set_new(cx, count),
+                       .first_normalizer = first_normalizer};
+    for (int64_t i = 0; i < count && sn_ok(cx); i++) {
+        const char *path = sn_format(cx, "added_tokens[%" PRId64 "]", i);
+        read_added_token(cx, tokenizer, sn_fields_of(cx, json_array_get(list, (size_t)i), path),
+                         sets);
+    }
+    if (!sn_ok(cx))
+        return;
+    sn_sort_added_set(sets.raw);
+    sn_sort_added_set(sets.normalized);
+    sn_sort_added_set(sets.raw_or_special);
+    tokenizer->stages[0].added = sn_retain(sets.raw);
+    tokenizer->stages[0].added_with_special = sn_retain(sets.raw_or_special);
+    sn_stage *second =
+        sets.normalized->count > 0 ? sn_add_stage(cx, tokenizer, sn_find_added_tokens) : NULL;
+    if (second)
+        second->added = sn_retain(sets.normalized);
+}
+
+/* The whole */
+
+/* An added token decodes as its name, unless BPE can make the same id of other text. */
+static void settle_texts(sn_tokenizer *tokenizer)
+{
+    for (int64_t id = 0; id < tokenizer->size; id++) {
+        sn_token *token = &tokenizer->tokens[id];
+        if (!token->made_by_bpe)
+            token->text = token->name;
+    }
+}
+
+static void read_tokenizer(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields root)
+{
+    sn_need_fields(root, SN_NAMES("model"));
+    sn_fields model = sn_field_object(root, "model");
+    sn_field_choice(model, "type", SN_NAMES("BPE"), 0);
+    sn_need_fields(model, SN_NAMES("vocab", "merges"));
+    sn_refuse_fields(model, SN_NAMES("dropout", "continuing_subword_prefix", "end_of_word_suffix"));
+    sn_fields pre_tokenizer = sn_field_object(root, "pre_tokenizer");
+    tokenizer->bpe.on_characters = !sn_has_byte_level(pre_tokenizer);
+    tokenizer->bpe.ignores_merges = sn_field_flag(model, "ignore_merges", false);
+    read_vocab(cx, tokenizer, sn_field_object(model, "vocab"));
+    read_unknowns(cx, &tokenizer->bpe, model);
+
+    sn_add_stage(cx, tokenizer, sn_find_added_tokens);
+    sn_add_stage(cx, tokenizer, sn_split_off_stray_bytes);
+    int first_normalizer = tokenizer->stage_count;
+    sn_read_normalizer(tokenizer, sn_field_object(root, "normalizer"));
+    read_added_tokens(cx, tokenizer, sn_field_list(root, "added_tokens"), first_normalizer);
+    sn_read_pre_tokenizer(tokenizer, pre_tokenizer);
+    sn_add_stage(cx, tokenizer, sn_encode_words);
+
+    read_merges(cx, tokenizer, model);
+    sn_read_post_processor(tokenizer, sn_field_object(root, "post_processor"));
+    settle_texts(tokenizer);
+    if (tokenizer->bpe.on_characters)
+        sn_read_decoder(tokenizer, sn_field_object(root, "decoder"));
 }
 
 sn_tokenizer *sn_tokenizer_parse(sn_ctx *cx, const char *json, int64_t count)
@@ -235,14 +296,8 @@ sn_tokenizer *sn_tokenizer_parse(sn_ctx *cx, const char *json, int64_t count)
     if (!tokenizer)
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    sn_fields root = sn_fields_of(cx, sn_json_parse(cx, json, count), "");
-    sn_need_fields(root, SN_NAMES("model"));
-    read_model(cx, tokenizer, sn_field_object(root, "model"));
-    sn_refuse_fields(root, SN_NAMES("normalizer"));
-    sn_digit_rule digits = read_pre_tokenizer(cx, sn_field_object(root, "pre_tokenizer"));
-    check_post_processor(sn_field_object(root, "post_processor"));
-    read_added_tokens(cx, tokenizer, sn_field_list(root, "added_tokens"));
-    sn_tokenizer_finish(cx, tokenizer, digits);
+    read_tokenizer(cx, tokenizer, sn_fields_of(cx, sn_json_parse(cx, json, count), ""));
+    sn_tokenizer_finish(cx, tokenizer);
     sn_scope_close(cx, scope);
     return sn_ok(cx) ? tokenizer : NULL;
 }

@@ -1,7 +1,7 @@
 /* What the files beside a tokenizer.json change in its ids, as transformers reads them.
  *
- * Their tokens are written into the text of the tokenizer.json when a folder is read. So that text
- * alone gives a checkpoint its ids, whatever other files it carries. */
+ * Their tokens and settings are written into the text of the tokenizer.json when a folder is read.
+ * So that text alone gives a checkpoint its ids, whatever other files it carries. */
 #include "base/fields.h"
 #include "text/tokenizer.h"
 
@@ -18,6 +18,7 @@
 
 /* A tokenizer.json that is taking in tokens. */
 typedef struct amendment {
+    json_t *root;
     const json_t *vocab;
     json_t *added_tokens;
     json_t *by_content; /* the same tokens, as an object */
@@ -34,6 +35,7 @@ static json_t *read_object(sn_ctx *cx, const char *folder, const char *name)
 static amendment start_amendment(sn_ctx *cx, json_t *root)
 {
     amendment doc = {
+        .root = root,
         .vocab = json_object_get(json_object_get(root, "model"), "vocab"),
         .added_tokens = sn_field_list(sn_fields_of(cx, root, "tokenizer.json"), "added_tokens"),
         .by_content = sn_json_root(cx, json_object()),
@@ -67,9 +69,20 @@ static int64_t add_token(sn_ctx *cx, amendment *doc, const char *content, bool s
     return id;
 }
 
-static void refuse_matching_rules(sn_fields token)
+/* Gives an added token the options that its description has. */
+static void take_options(sn_ctx *cx, amendment *doc, sn_fields described)
 {
-    sn_refuse_fields(token, SN_NAMES("lstrip", "rstrip", "single_word"));
+    json_t *token = json_object_get(doc->by_content, sn_field_text(described, "content", ""));
+    if (!token)
+        return;
+    for (const char *const *key = SN_NAMES("lstrip", "rstrip", "single_word", "normalized"); *key;
+         key++) {
+        bool present = json_is_true(json_object_get(token, *key));
+        if (sn_field_flag(described, *key, present) == present)
+            continue;
+        sn_json_set(cx, token, *key, json_boolean(!present));
+        doc->changed = true;
+    }
 }
 
 /* Tokens that come with ids */
@@ -93,9 +106,9 @@ static void add_numbered_token(sn_ctx *cx, amendment *doc, sn_fields by_id, cons
 {
     sn_fields token = sn_field_object(by_id, key);
     sn_need_fields(token, SN_NAMES("content"));
-    refuse_matching_rules(token);
     const char *content = sn_field_text(token, "content", "");
     int64_t id = add_token(cx, doc, content, sn_field_flag(token, "special", false));
+    take_options(cx, doc, token);
     if (id != SN_NO_TOKEN && strcmp(key, sn_format(cx, "%" PRId64, id)) != 0)
         sn_field_error(token, NULL,
                        "tokenizer.json would give \"%s\" the id %" PRId64
@@ -118,6 +131,11 @@ static void add_numbered_tokens(sn_ctx *cx, amendment *doc, sn_fields by_id)
 
 /* Special tokens, which come with roles */
 
+const char *sn_token_content(const json_t *value)
+{
+    return json_string_value(json_is_object(value) ? json_object_get(value, "content") : value);
+}
+
 /* `value` is its content, or an object that has it. */
 static void add_special_token(sn_ctx *cx, amendment *doc, json_t *value, const char *path)
 {
@@ -126,7 +144,7 @@ static void add_special_token(sn_ctx *cx, amendment *doc, json_t *value, const c
     } else if (!json_is_null(value)) {
         sn_fields token = sn_fields_of(cx, value, path);
         if (add_token(cx, doc, sn_field_text(token, "content", ""), true) != SN_NO_TOKEN)
-            refuse_matching_rules(token);
+            take_options(cx, doc, token);
     }
 }
 
@@ -183,6 +201,94 @@ static void add_special_tokens(sn_ctx *cx, amendment *doc, json_t *config, json_
     add_all_of(cx, doc, find_key(cx, config, map, "additional_special_tokens"));
 }
 
+/* Settings */
+
+static const json_t *first_piece_of_template(const json_t *processor)
+{
+    const json_t *inner = json_object_get(processor, "processors");
+    for (size_t i = 0; i < json_array_size(inner); i++) {
+        const json_t *piece = first_piece_of_template(json_array_get(inner, i));
+        if (piece)
+            return piece;
+    }
+    return json_array_get(json_object_get(processor, "single"), 0);
+}
+
+static bool adds_start_token(const json_t *processor)
+{
+    return json_object_get(first_piece_of_template(processor), "SpecialToken") ||
+           json_object_get(processor, "cls");
+}
+
+static json_t *processor_that_starts_with(const char *name, const json_t *token)
+{
+    json_t *start = json_pack("{s:{s:s, s:i}}", "SpecialToken", "id", name, "type_id", 0);
+    json_t *first = json_pack("{s:{s:s, s:i}}", "Sequence", "id", "A", "type_id", 0);
+    json_t *second = json_pack("{s:{s:s, s:i}}", "Sequence", "id", "B", "type_id", 1);
+    json_t *described = json_pack("{s:s, s:[O], s:[s]}", "id", name, "ids",
+                                  json_object_get(token, "id"), "tokens", name);
+    return json_pack("{s:s, s:[O, O], s:[O, o, o, o], s:{s:o}}", "type", "TemplateProcessing",
+                     "single", start, first, "pair", start, first, start, second, "special_tokens",
+                     name, described);
+}
+
+static void apply_start_setting(sn_ctx *cx, amendment *doc, sn_fields config, json_t *map)
+{
+    bool present = adds_start_token(json_object_get(doc->root, "post_processor"));
+    if (sn_field_flag(config, "add_bos_token", present) == present)
+        return;
+    doc->changed = true;
+    if (present) {
+        sn_json_set(cx, doc->root, "post_processor", json_null());
+        return;
+    }
+    const char *name = sn_token_content(find_key(cx, config.object, map, "bos_token").value);
+    const json_t *token = name ? json_object_get(doc->by_content, name) : NULL;
+    if (json_object_get(token, "id"))
+        sn_json_set(cx, doc->root, "post_processor", processor_that_starts_with(name, token));
+    else
+        sn_field_error(config, "add_bos_token", "it is true, but there is no bos_token");
+}
+
+static bool has_type(const json_t *step, const char *type)
+{
+    const char *own = json_string_value(json_object_get(step, "type"));
+    return own && strcmp(own, type) == 0;
+}
+
+/* Does any step of this, or of a Sequence under `key`, put a space before a text? */
+static bool prefixes_space(const json_t *step, const char *key)
+{
+    const json_t *inner = json_object_get(step, key);
+    for (size_t i = 0; i < json_array_size(inner); i++)
+        if (prefixes_space(json_array_get(inner, i), key))
+            return true;
+    const char *scheme = json_string_value(json_object_get(step, "prepend_scheme"));
+    if (scheme)
+        return strcmp(scheme, "never") != 0;
+    return has_type(step, "Prepend") || json_is_true(json_object_get(step, "add_prefix_space"));
+}
+
+static void apply_prefix_setting(sn_ctx *cx, amendment *doc, sn_fields config)
+{
+    json_t *step = json_object_get(doc->root, "pre_tokenizer");
+    bool is_prepended = prefixes_space(json_object_get(doc->root, "normalizer"), "normalizers");
+    bool present = is_prepended || prefixes_space(step, "pretokenizers");
+    bool wanted = sn_field_flag(config, "add_prefix_space", present);
+    if (wanted == present)
+        return;
+    doc->changed = true;
+    if (has_type(step, "ByteLevel") && !is_prepended) {
+        sn_json_set(cx, step, "add_prefix_space", json_boolean(wanted));
+    } else if (has_type(step, "Metaspace") && !is_prepended) {
+        json_object_del(step, "add_prefix_space");
+        sn_json_set(cx, step, "prepend_scheme", json_string(wanted ? "first" : "never"));
+    } else {
+        sn_field_error(config, "add_prefix_space",
+                       "tokenizer.json says otherwise; make the two agree");
+    }
+}
+
 /* The whole */
 
 /* Spares the parsing of a tokenizer.json that nothing can change. */
@@ -190,7 +296,7 @@ static bool mentions_tokens(json_t *config)
 {
     for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
         const char *key = json_object_iter_key(at);
-        if (strstr(key, "_token"))
+        if (strstr(key, "_token") || strcmp(key, "add_prefix_space") == 0)
             return true;
     }
     return false;
@@ -199,8 +305,7 @@ static bool mentions_tokens(json_t *config)
 sn_tensor *sn_apply_tokenizer_settings(sn_ctx *cx, const char *folder, sn_tensor *json)
 {
     sn_fields config = sn_fields_of(cx, read_object(cx, folder, CONFIG_FILE), CONFIG_FILE);
-    sn_refuse_fields(config, SN_NAMES("add_prefix_space", "add_bos_token", "add_eos_token",
-                                      "split_special_tokens"));
+    sn_refuse_fields(config, SN_NAMES("split_special_tokens"));
     sn_fields by_id = sn_field_object(config, "added_tokens_decoder");
     json_t *map = NULL;
     if (!by_id.object) { /* which takes the place of the two older files */
@@ -217,6 +322,8 @@ sn_tensor *sn_apply_tokenizer_settings(sn_ctx *cx, const char *folder, sn_tensor
     amendment doc = start_amendment(cx, root);
     add_numbered_tokens(cx, &doc, by_id);
     add_special_tokens(cx, &doc, config.object, map);
+    apply_start_setting(cx, &doc, config, map);
+    apply_prefix_setting(cx, &doc, config);
     if (!doc.changed)
         return sn_ok(cx) ? json : NULL;
     const char *text = sn_json_file_text(cx, root);

@@ -31,6 +31,8 @@ const flag train_flags[] = {
     FLAG("dropout", run.dropout, FRACTION, "P", "default 0"),
     FLAG("config", run.config, PATH, "FILE", "or an xFormers-style config of one causal stack"),
     FLAG("init", run.init, PATH, "MODEL", "or a trained model, to fine-tune"),
+    BASE_FLAG(run.base),
+    TEMPLATE_FLAG(run.chat_template),
 
     GROUP("training a part"),
     FLAG("freeze", run.freeze, TEXT, "PATTERNS", "parameters to leave, such as tokens,blocks.[0-3]"),

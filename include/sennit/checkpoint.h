@@ -29,8 +29,8 @@ SN_API sn_dict *sn_checkpoint_peek(sn_ctx *cx, const char *path);
 #define SN_DIVERGED_CHECKPOINT "diverged.ckpt" /* the last.ckpt that a run went back from */
 
 /* The checkpoint that a path stands for: the path itself, or of a run's folder its best.ckpt, or
- * else its last.ckpt. The string belongs to the current scope. For a Hugging Face folder it is
- * NULL, with no error. */
+ * else its last.ckpt. The string belongs to the current scope. For a Hugging Face or PEFT folder it
+ * is NULL, with no error. */
 SN_API const char *sn_checkpoint_find(sn_ctx *cx, const char *path);
 
 /* The CRC-32 of the elements of all the tensors, taken in the order of their names' bytes. */

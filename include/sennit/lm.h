@@ -93,11 +93,17 @@ typedef struct sn_lm_open_opts {
     /* If it is more than the model's length, the new length, with a notice. That is
      * SN_ERR_RANGE for a model with weights for each position. */
     int64_t seq;
+
+    const char *chat_template; /* a file of Jinja, in place of any that the model has */
+
+    /* The model under a PEFT adapter. Default: the one that its config names, by a path or in the
+     * Hugging Face cache. */
+    const char *base;
 } sn_lm_open_opts;
 
-/* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), or in a Hugging Face
- * folder of GPT-2, GPT-J or Llama. It carries its tokenizer and its other files along, in its
- * config. A folder with a PEFT adapter is refused. */
+/* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), in a Hugging Face folder
+ * of any sn_arch but the first, or in a PEFT folder, whose LoRA adapters it then has. It carries
+ * its tokenizer and its other files along, in its config. */
 SN_API sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts,
                                    size_t size);
 static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts)

@@ -2,7 +2,8 @@
  *
  * Each record is an object with "text", which is scored whole; with "prompt" and "completion", of
  * which the completion is scored; or with "messages", of which the assistant's are. The model's
- * first end token, if it has one, follows a text or a completion and is scored too. */
+ * first end token, if it has one, follows a text or a completion and is scored too. Each record
+ * begins with the tokenizer's start token, if that adds one. */
 #ifndef SENNIT_RECORDS_H
 #define SENNIT_RECORDS_H
 
@@ -42,8 +43,12 @@ SN_API sn_data *sn_records_data(sn_ctx *cx, sn_records *records, double from, do
 
 /* The text that asks the model for its next answer, in the current scope; "" under an error. The
  * messages so far are roles and their words in turn, ending with NULL: {"user", "Hello", NULL}.
- * Unless the first is the system's, the template's default applies. That must be ChatML. */
+ * The model's chat template writes it. */
 SN_API const char *sn_chat_prompt(sn_ctx *cx, sn_module *model, const char *const *messages);
+
+/* Its ids, as i32 [N]. Prefer this to encoding the text: it knows which parts were the messages'
+ * words, and never takes those for a special token. The start token is there exactly once. */
+SN_API sn_tensor *sn_chat_prompt_ids(sn_ctx *cx, sn_module *model, const char *const *messages);
 
 SN_END_DECLS
 #endif

@@ -94,7 +94,9 @@ typedef struct sn_run_opts {
     bool share_projections;
     bool track_norms, mean_square, fdiff;
 
-    int64_t head_size, sliding_window; /* of the model */
+    /* More of the model */
+    int64_t head_size, sliding_window;
+    const char *base, *chat_template;
 } sn_run_opts;
 
 typedef struct sn_run sn_run;

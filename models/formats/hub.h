@@ -139,6 +139,20 @@ sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *p
 /* Their name for a module outside the blocks, such as "head"; "" if the family has none. */
 const char *sn_hub_outer_name(const sn_hub_family *family, const char *ours);
 
+/* Their name for the module whose matrix lies there. */
+const char *sn_their_module(sn_ctx *cx, const sn_placement *matrix);
+
+/* Where our rows lie in a LoRA factor B [their out, rank] of that matrix. */
+sn_placement sn_rows_of_factor(const sn_placement *matrix, int64_t rank);
+
+/* hub_cache.c. Each is NULL if there is none. */
+
+const char *sn_name_on_hub(sn_ctx *cx, const char *real_path); /* of a snapshot, as maker/model */
+
+/* The snapshot of a branch or a revision: in a model's folder of the cache, or by its name. */
+const char *sn_snapshot_in(sn_ctx *cx, const char *repository, const char *revision);
+const char *sn_cached_snapshot(sn_ctx *cx, const char *name, const char *revision);
+
 /* origin.c */
 
 /* These note a model's origin in its config: the folder that it was imported from, or for a
@@ -157,9 +171,15 @@ typedef struct sn_base_model {
 sn_base_model sn_base_of_adapter(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *config,
                                  const char *given);
 
-/* hub_import.c and peft.c */
+/* hub_import.c, peft_import.c and peft_export.c */
 
 sn_blueprint *sn_hub_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
+
+/* Has a model carry the tokenizer and the chat template of a folder, as far as that has them. */
+void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *folder);
+
+bool sn_is_adapter_folder(sn_ctx *cx, const char *path);
+sn_blueprint *sn_peft_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
 
 /* `folder` is NULL for a rank that only lends its shards. */
 void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_base_model base,

@@ -191,6 +191,38 @@ static sn_tensor *end_ids_in(sn_ctx *cx, const json_t *config)
     return ids;
 }
 
+static void carry_if_there(sn_ctx *cx, sn_dict *config, const char *folder, const char *name)
+{
+    if (has_file(cx, folder, name))
+        sn_dict_set_tensor(cx, config, sn_format(cx, SN_FILES "%s", name),
+                           sn_small_file(cx, sn_path(cx, folder, name)));
+}
+
+static void note_known_ids(sn_ctx *cx, sn_blueprint *blueprint)
+{
+    if (!blueprint->codec.tokenizer)
+        return;
+    int64_t known = sn_tokenizer_size(blueprint->codec.tokenizer);
+    int64_t vocab = blueprint->spec->body.embedding.vocab;
+    sn_dict_set_int(cx, blueprint->config, SN_KNOWN_IDS, sn_imin(known, vocab));
+}
+
+void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *folder)
+{
+    sn_tensor *tokenizer = sn_tokenizer_json(cx, folder);
+    if (!tokenizer && !has_file(cx, folder, SN_CHAT_TEMPLATE_FILE))
+        return;
+    if (tokenizer) {
+        sn_dict_set_tensor(cx, blueprint->config, SN_FILES "tokenizer.json", tokenizer);
+        sn_dict_remove_under(blueprint->config, SN_FILES SN_CHAT_TEMPLATE_FILE);
+        carry_if_there(cx, blueprint->config, folder, "tokenizer_config.json");
+        carry_if_there(cx, blueprint->config, folder, "special_tokens_map.json");
+    }
+    carry_if_there(cx, blueprint->config, folder, SN_CHAT_TEMPLATE_FILE);
+    sn_parse_codec(cx, blueprint);
+    note_known_ids(cx, blueprint);
+}
+
 /* What the model carries along, by the keys that it has in a config. */
 static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config)
 {
@@ -198,12 +230,8 @@ static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config
     sn_tensor *tokenizer = sn_tokenizer_json(cx, folder);
     if (tokenizer)
         sn_dict_set_tensor(cx, extras, SN_FILES "tokenizer.json", tokenizer);
-    for (const char *const *name = SN_NAMES(SN_HUB_CONFIG, SN_HUB_COMPANIONS); *name; name++) {
-        const char *path = sn_path(cx, folder, *name);
-        if (sn_exists(path))
-            sn_dict_set_tensor(cx, extras, sn_format(cx, SN_FILES "%s", *name),
-                               sn_small_file(cx, path));
-    }
+    for (const char *const *name = SN_NAMES(SN_HUB_CONFIG, SN_HUB_COMPANIONS); *name; name++)
+        carry_if_there(cx, extras, folder, *name);
 
     sn_tensor *end_ids = NULL;
     const char *generation = sn_path(cx, folder, "generation_config.json");
@@ -244,11 +272,7 @@ static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *confi
         .family = family, .spec = blueprint->spec, .params = sn_module_params(cx, outline)};
     blueprint->weights = sn_retain(place_weights(cx, &layout, tensors));
     sn_note_imported_folder(cx, blueprint->config, folder);
-    if (blueprint->codec.tokenizer) {
-        int64_t known = sn_tokenizer_size(blueprint->codec.tokenizer);
-        int64_t vocab = blueprint->spec->body.embedding.vocab;
-        sn_dict_set_int(cx, blueprint->config, SN_KNOWN_IDS, sn_imin(known, vocab));
-    }
+    note_known_ids(cx, blueprint);
     return blueprint;
 }
 

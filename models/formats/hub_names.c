@@ -101,3 +101,17 @@ sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *p
     placement.shape.at[0] = all_rows;
     return placement;
 }
+
+const char *sn_their_module(sn_ctx *cx, const sn_placement *matrix)
+{
+    const char *dot = strrchr(matrix->name, '.');
+    return sn_format(cx, "%.*s", dot ? (int)(dot - matrix->name) : 0, matrix->name);
+}
+
+sn_placement sn_rows_of_factor(const sn_placement *matrix, int64_t rank)
+{
+    sn_placement rows = *matrix; /* B's rows lie as the matrix's do, and are never last */
+    rows.shape = SN_DIMS(matrix->shape.at[0], rank);
+    rows.transposed = false;
+    return rows;
+}

@@ -9,35 +9,16 @@
 #define ORIGIN_NAME SN_ORIGIN_PREFIX "name"
 #define ORIGIN_REVISION SN_ORIGIN_PREFIX "revision"
 
-#define CACHE_PREFIX "models--"
-#define CACHE_SLASH "--"
-
 #define ADVICE                                                                                 \
     "name the model that it was trained on with --base, after exporting that in f32 if it is " \
     "a run; or leave out --adapter, to export the whole model"
 
 /* Recording */
 
-/* The Hugging Face cache has maker/model in models--maker--model/snapshots/REVISION. Returns that
- * name, or NULL for any other folder. */
-static const char *name_on_hub(sn_ctx *cx, const char *real_path)
-{
-    const char *snapshots = sn_folder_of(cx, real_path);
-    const char *repository = sn_base_name(sn_folder_of(cx, snapshots));
-    if (strcmp(sn_base_name(snapshots), "snapshots") != 0 ||
-        !sn_starts_with(repository, CACHE_PREFIX))
-        return NULL;
-    const char *name = repository + strlen(CACHE_PREFIX);
-    const char *slash = strstr(name, CACHE_SLASH);
-    if (!slash)
-        return name;
-    return sn_format(cx, "%.*s/%s", (int)(slash - name), name, slash + strlen(CACHE_SLASH));
-}
-
 static sn_base_model base_in_folder(sn_ctx *cx, const char *folder)
 {
     const char *path = sn_real_path(cx, folder);
-    const char *name = name_on_hub(cx, path);
+    const char *name = sn_name_on_hub(cx, path);
     if (!name)
         return (sn_base_model){.name = path};
     return (sn_base_model){.name = name, .revision = sn_base_name(path)};

@@ -179,11 +179,14 @@ TEST(a_role_without_its_words_is_an_error)
     expect_error(SN_ERR_ARGUMENT, "is NULL");
 }
 
-TEST(a_template_other_than_chatml_is_refused)
+TEST(a_template_that_is_not_supported_is_an_error_only_when_a_chat_needs_it)
 {
-    sn_module *model = model_with("[INST] {{ messages[0]['content'] }} [/INST]");
+    sn_module *model = model_with("{% import 'x' as y %}");
+    sn_records_open(cx, model, write_text("data.jsonl", PAIR), NULL);
+    expect_ok();
     sn_chat_prompt(cx, model, SN_NAMES("user", "Hi"));
-    expect_error(SN_ERR_UNSUPPORTED, "chat_template is not plain ChatML");
+    expect_error(SN_ERR_UNSUPPORTED,
+                 "the chat template: line 1: the tag \"import\" is not supported");
 }
 
 TEST(a_model_without_a_template_cannot_chat)

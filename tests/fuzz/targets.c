@@ -229,7 +229,7 @@ static void run_tokenizer(sn_ctx *c, const char *folder, const char *bytes, int6
         sn_error_clear(c);
         tokenizer = open_older_form(c, folder, bytes, count);
     }
-    const char *text = "ab<e>a aab";
+    const char *text = "ab<e>a aab é\u0301 12\n";
     sn_decode(c, tokenizer, sn_encode(c, tokenizer, text, (int64_t)strlen(text), NULL), NULL);
 }
 
@@ -238,10 +238,13 @@ static void seed_tokenizer(sn_ctx *c, const char *folder, sn_buffer *out)
     (void)folder;
     sn_append(c, out,
               "{\"added_tokens\":[{\"id\":5,\"content\":\"<e>\",\"special\":true}],"
+              "\"normalizer\":{\"type\":\"Sequence\",\"normalizers\":[{\"type\":\"NFKC\"},"
+              "{\"type\":\"Replace\",\"pattern\":{\"Regex\":\"[^a-e ]+\"},\"content\":\"b\"}]},"
               "\"pre_tokenizer\":{\"type\":\"Sequence\","
               "\"pretokenizers\":[{\"type\":\"Digits\"},{\"type\":\"ByteLevel\"}]},"
               "\"model\":{\"type\":\"BPE\",\"vocab\":\n"
-              "{\"a\":0,\"b\":1,\"ab\":2,\"Ġ\":3,\"Ġa\":4},\"merges\":[\"a b\",[\"Ġ\",\"a\"]]}}");
+              "{\"a\":0,\"b\":1,\"ab\":2,\"Ġ\":3,\"Ġa\":4},\"unk_token\":\"a\",\"merges\":[\"a "
+              "b\",[\"Ġ\",\"a\"]]}}");
 }
 
 /* text: any bytes, which must decode to themselves and stream as UTF-8 */
@@ -270,6 +273,45 @@ static void seed_text(sn_ctx *c, const char *folder, sn_buffer *out)
 {
     (void)folder;
     sn_append(c, out, "It's  the 12 ropes\r\n\n 日本 🙂<|endoftext|>\xff");
+}
+
+/* jinja: a chat template, which gets a chat with a tool */
+
+#define FUZZED_CHAT                                                                         \
+    "[{\"role\":\"system\",\"content\":\" é \"},{\"role\":\"user\",\"content\":\"a<b>\"}," \
+    "{\"role\":\"assistant\",\"content\":\"c\",\"calls\":[{\"f\":[1,2.5,null,true]}]}]"
+
+static void check_part(sn_ctx *c, void *state, sn_tensor *ids, bool is_answer)
+{
+    (void)state, (void)is_answer;
+    if (!ids && sn_ok(c))
+        abort();
+}
+
+static void run_jinja(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+{
+    (void)folder;
+    const json_t *messages = sn_json_parse(c, FUZZED_CHAT, (int64_t)strlen(FUZZED_CHAT));
+    const char *source = sn_format(c, "%.*s", (int)count, bytes);
+    sn_chat chat = {
+        .template = sn_chat_template_new(c, source, NULL), .messages = messages, .tools = messages};
+    const sn_tokenizer *tokenizer = sn_tokenizer_open(c, NULL);
+    if (tokenizer)
+        sn_encode_chat(c, tokenizer, chat, check_part, NULL);
+}
+
+static void seed_jinja(sn_ctx *c, const char *folder, sn_buffer *out)
+{
+    (void)folder;
+    sn_append(
+        c, out, "%s",
+        "{#- a -#}{% macro f(x, y=2) %}{{ x * y ~ '\\u00e9' }}{% endmacro %}\n"
+        "{% set ns = namespace(n=0) %}{% set t %}{{ tools | tojson(indent=1) }}{% endset %}"
+        "{% for m in messages[::1] if m is mapping %}{% set ns.n = ns.n + loop.index % 2 %}"
+        "{{ m.role }}:{{ m['content'].split('<')[-1] | trim if not m.calls else m }}"
+        "{% for k, v in m.items() %}{% if k in ('a', 'b') %}{% break %}{% elif v %}."
+        "{% endif %}{% endfor %}{% endfor %}"
+        "{{ f(1.5) }}{{ messages | selectattr('role', 'ne', t[:2]) | map('string') | join }}");
 }
 
 /* ids: a file of ids, under each extension in turn */
@@ -409,6 +451,7 @@ static const fuzz_target targets[] = {
     {.name = "hub", .run = run_hub, .seed = seed_hub},
     {.name = "tokenizer", .run = run_tokenizer, .seed = seed_tokenizer},
     {.name = "text", .run = run_text, .seed = seed_text},
+    {.name = "jinja", .run = run_jinja, .seed = seed_jinja},
     {.name = "ids", .run = run_ids, .seed = seed_ids},
     {.name = "records", .run = run_records, .seed = seed_records},
     {.name = "sheet", .run = run_table, .seed = seed_sheet},

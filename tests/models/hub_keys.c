@@ -254,21 +254,6 @@ TEST(an_untied_model_needs_its_embedding)
 
 /* Files */
 
-TEST(an_adapter_beside_a_model_is_refused)
-{
-    const char *folder = folder_with("gpt2", "{}");
-    write_text_in(folder, "adapter_config.json", "{}");
-    sn_lm_open(cx, folder, NULL);
-    expect_error(SN_ERR_UNSUPPORTED, "move adapter_config.json away");
-}
-
-TEST(an_adapter_alone_is_refused)
-{
-    write_text("adapter_config.json", "{}");
-    sn_lm_open(cx, scratch("."), NULL);
-    expect_error(SN_ERR_UNSUPPORTED, "merge it with PEFT's merge_and_unload()");
-}
-
 static const struct {
     const char *name;
 } model_files[] = {

@@ -227,5 +227,5 @@ TEST(a_sentencepiece_tokenizer_is_refused_by_name_before_the_weights_are_looked_
     write_text_in(folder, "pytorch_model.bin", "");
     write_text_in(folder, "tokenizer.model", "");
     sn_lm_open(cx, folder, NULL);
-    expect_error(SN_ERR_UNSUPPORTED, "SentencePiece");
+    expect_error(SN_ERR_UNSUPPORTED, "SentencePiece's own format");
 }

@@ -128,6 +128,43 @@ TEST(adding_the_letter_of_a_byte_does_not_change_how_other_text_decodes)
     expect_text_is(sn_decode(cx, tokenizer, ids, NULL), "食");
 }
 
+/* Settings */
+
+static const struct {
+    const char *name, *file, *settings;
+    const char *text, *same_as; /* without the settings */
+} honoured[] = {
+    {.name = "a prefix space",
+     .file = CONFIG,
+     .settings = "{\"add_prefix_space\":true}",
+     .text = "the",
+     .same_as = " the"},
+    {.name = "a start token",
+     .file = CONFIG,
+     .settings = "{\"add_bos_token\":true,\"bos_token\":\"<|end|>\"}",
+     .text = "the",
+     .same_as = "<|end|>the"},
+    {.name = "an end token, which no prompt gets",
+     .file = CONFIG,
+     .settings = "{\"add_eos_token\":true}",
+     .text = "the",
+     .same_as = "the"},
+    {.name = "a token that strips",
+     .file = CONFIG,
+     .settings = "{\"added_tokens_decoder\":{\"0\":{\"content\":\"<|end|>\",\"lstrip\":true}}}",
+     .text = "a  <|end|> b",
+     .same_as = "a<|end|> b"},
+};
+
+TEST_ROWS(a_setting_that_changes_the_ids_is_honoured, honoured)
+{
+    const char *folder = model_folder();
+    put(folder, row->file, row->settings);
+    sn_encode_opts as_prompt = {.start = true};
+    expect_same(sn_encode(cx, imported(folder), row->text, (int64_t)strlen(row->text), &as_prompt),
+                encode(sn_tokenizer_open(cx, hub_fixture("gpt2", "")), row->same_as));
+}
+
 /* Refusals */
 
 static const struct {
@@ -136,30 +173,14 @@ static const struct {
     const char *text;
     const char *error;
 } refusals[] = {
-    {.name = "a prefix space",
-     .file = CONFIG,
-     .text = "{\"add_prefix_space\":true}",
-     .error = CONFIG ".add_prefix_space: true is not supported"},
-    {.name = "a first token",
+    {.name = "a start token that is not named",
      .file = CONFIG,
      .text = "{\"add_bos_token\":true}",
-     .error = CONFIG ".add_bos_token"},
-    {.name = "a last token",
-     .file = CONFIG,
-     .text = "{\"add_eos_token\":true}",
-     .error = CONFIG ".add_eos_token"},
+     .error = CONFIG ".add_bos_token: it is true, but there is no bos_token"},
     {.name = "split special tokens",
      .file = CONFIG,
      .text = "{\"split_special_tokens\":true}",
      .error = CONFIG ".split_special_tokens"},
-    {.name = "a known token that strips",
-     .file = CONFIG,
-     .text = "{\"added_tokens_decoder\":{\"0\":{\"content\":\"<|end|>\",\"lstrip\":true}}}",
-     .error = CONFIG ".added_tokens_decoder.0.lstrip"},
-    {.name = "a special token that strips",
-     .file = SPECIAL,
-     .text = "{\"mask_token\":{\"content\":\"<a>\",\"rstrip\":true}}",
-     .error = SPECIAL ".mask_token.rstrip"},
     {.name = "an id out of turn",
      .file = ADDED,
      .text = "{\"<a>\":9000}",

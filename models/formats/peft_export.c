@@ -9,8 +9,6 @@
 #include "models/rounding.h"
 #include "nn/lora.h"
 
-#include <string.h>
-
 typedef struct peft_adapter {
     sn_module *model;
     sn_lora_opts lora;
@@ -54,9 +52,7 @@ static void add_factors(sn_ctx *cx, peft_adapter *adapter, const char *module,
 
     sn_tensor *b = their_factor(cx, adapter->tensors, module, 'B', SN_DIMS(out, fused_rank));
     sn_tensor *our_columns = sn_view_slice(cx, b, 1, first, rank, 1);
-    sn_placement our_rows = *matrix; /* B's rows lie as the matrix's do, and are never last */
-    our_rows.shape = SN_DIMS(out, rank);
-    our_rows.transposed = false;
+    sn_placement our_rows = sn_rows_of_factor(matrix, rank);
     sn_placement_fill(cx, &our_rows, our_columns, our_factor(cx, adapter, layer, 'b'));
 }
 
@@ -122,8 +118,7 @@ void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn
         sn_placement matrix = sn_hub_place(cx, layout, sn_format(cx, "%s.weight", path));
         if (!sn_ok(cx))
             return;
-        int length = (int)(strlen(matrix.name) - strlen(".weight"));
-        const char *module = sn_format(cx, "%.*s", length, matrix.name);
+        const char *module = sn_their_module(cx, &matrix);
         add_factors(cx, &adapter, module, &matrix, path);
         list_module(cx, &adapter, module, &matrix);
     }
