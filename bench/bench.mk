@@ -29,6 +29,10 @@ bench-peers: $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside P
 bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside transformers; DATA=file
 	@$(PYTHON) -B bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"
 
+.PHONY: bench-tokenizers
+bench-tokenizers: $(BUILD)/bench/encode ## encoding beside the tokenizers library; DATA=file, ONLY='a/tokenizer.json ...'
+	@$(PYTHON) -B bench/encode.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))" $(ONLY)
+
 .PHONY: bench-layers
 bench-layers: $(BUILD)/bench/layers ## an LSTM, a GRU and convolutions beside PyTorch's; ONLY=lstm picks some
 	@$(PYTHON) -B bench/layers.py $(BUILD) $(ONLY)

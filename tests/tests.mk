@@ -44,4 +44,4 @@ $(BUILD)/tests/parity/driver: $(BUILD)/obj/tests/parity/driver.o $(BUILD)/libsen
 	$(LINK) $(LIBS)
 
 parity: $(BUILD)/sennit $(BUILD)/tests/parity/driver ## compare with PyTorch and others; PYTHON=... has them
-	BUILD=$(BUILD) DATA="$(DATA)" PYTHONPATH=bench $(PYTHON) -B -m unittest discover -v -s tests/parity $(if $(ONLY),-k $(ONLY))
+	BUILD=$(BUILD) DATA="$(DATA)" REAL="$(REAL)" PYTHONPATH=bench $(PYTHON) -B -m unittest discover -v -s tests/parity $(if $(ONLY),-k $(ONLY))

@@ -161,7 +161,8 @@ void sn_hub_write_config(sn_ctx *cx, json_t *config, const sn_settings *settings
             sn_json_set(cx, config, row->alias, json_incref(json_object_get(config, row->key)));
 
     /* Without these keys, transformers would give the model its family's usual tokens. */
-    for (const char *const *key = SN_NAMES("bos_token_id", "eos_token_id"); *key; key++)
+    for (const char *const *key = SN_NAMES("bos_token_id", "eos_token_id", "pad_token_id"); *key;
+         key++)
         if (!json_object_get(config, *key))
             sn_json_set(cx, config, *key, json_null());
 }

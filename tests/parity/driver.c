@@ -2,7 +2,8 @@
  * two are safetensors files unless the job says otherwise. */
 #include <sennit/sennit.h>
 
-#include <inttypes.h>
+#include "text/chat.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -122,6 +123,36 @@ static void encode(sn_ctx *cx, const sn_dict *in, const char *out)
         sn_dict_set_tensor(cx, result, name, ids);
         start = end;
     }
+    sn_safetensors_write(cx, out, result);
+}
+
+static void keep_chat_part(sn_ctx *cx, void *parts, sn_tensor *ids, bool is_answer)
+{
+    const char *name =
+        sn_format(cx, "%03" PRId64 "%s", sn_dict_count(parts), is_answer ? ".answer" : "");
+    sn_dict_set_tensor(cx, parts, name, ids);
+}
+
+/* Writes the text of a chat, and its ids: as a prompt if it "asks", or else in their parts. */
+static void chat(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    const char *description = sn_dict_text(cx, in, "chat");
+    json_t *job = description ? sn_json_parse(cx, description, (int64_t)strlen(description)) : NULL;
+    const char *source = json_string_value(json_object_get(job, "template"));
+    const sn_tokenizer *tokenizer = sn_tokenizer_open(cx, sn_dict_text(cx, in, "model"));
+    if (!source || !tokenizer)
+        return;
+    sn_chat given = {.template =
+                         sn_chat_template_new(cx, source, json_object_get(job, "variables")),
+                     .messages = json_object_get(job, "messages"),
+                     .tools = json_object_get(job, "tools")};
+    bool asks = json_is_true(json_object_get(job, "asks"));
+    sn_dict *result = sn_dict_new(cx);
+    sn_dict_set_text(cx, result, "text", sn_render_chat(cx, given, asks).text);
+    if (asks)
+        keep_chat_part(cx, result, sn_encode_chat_prompt(cx, tokenizer, given), false);
+    else
+        sn_encode_chat(cx, tokenizer, given, keep_chat_part, result);
     sn_safetensors_write(cx, out, result);
 }
 
@@ -268,6 +299,7 @@ static const job *find_job(const char *name)
         {.name = "logits", .run = logits},       {.name = "hidden_states", .run = hidden_states},
         {.name = "encode", .run = encode},       {.name = "conv", .run = conv},
         {.name = "recurrent", .run = recurrent}, {.name = "small_ops", .run = small_ops},
+        {.name = "chat", .run = chat},
     };
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(name, jobs[i].name) == 0)

@@ -2,12 +2,16 @@
 
 import json
 import os
+import random
 import subprocess
 import tempfile
+import unicodedata
 import unittest
 from pathlib import Path
 
-from safetensors.torch import save_file
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
 
 BUILD = Path(os.environ.get("BUILD", "build"))
 
@@ -21,6 +25,24 @@ def run(*words):
 
 def sennit(*words):
     return json.loads(run(BUILD / "sennit", *words, "--json"))
+
+
+def random_texts(tokens):
+    """Of characters as old as Unicode 3.2, on which both sides' tables agree, and emoji."""
+    old = (chr(code) for code in range(0x20, 0x30000))
+    letters = [c for c in old if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs")]
+    groups = [
+        letters + list("😀🧶" * 2000),
+        " \n\t\r\u00a0\u2003\u180e\u3000",
+        "abcdeST'sltvrmd\u0301\u0323\u1112\u1161ſ▁",
+        "0123456789²٣",
+        [*tokens, "'ll", "  "],
+    ]
+    draw = random.Random(0)
+    return [
+        "".join(draw.choice(draw.choice(groups)) for _ in range(draw.randrange(24)))
+        for _ in range(10000)
+    ]
 
 
 class Case(unittest.TestCase):
@@ -38,3 +60,16 @@ class Case(unittest.TestCase):
         save_file(tensors, self.folder / "in", {k: str(v) for k, v in metadata.items()})
         run(BUILD / "tests/parity/driver", job, self.folder / "in", self.folder / out)
         return self.folder / out
+
+    def encode_each(self, folder, texts):
+        job = {
+            "text": torch.tensor(list("".join(texts).encode()), dtype=torch.uint8),
+            "ends": torch.tensor(np.cumsum([len(text.encode()) for text in texts])),
+        }
+        each = load_file(self.drive("encode", job, model=folder))
+        return [each[str(i)].tolist() for i in range(len(texts))]
+
+    def check_ids(self, folder, reference, texts):
+        theirs = reference.encode_batch(texts, add_special_tokens=False)
+        for text, ours, its in zip(texts, self.encode_each(folder, texts), theirs, strict=True):
+            self.assertEqual(ours, its.ids, ascii(text))

@@ -1,18 +1,25 @@
 """Real models against transformers. They are downloaded on first use."""
 
-import random
-import unicodedata
+import itertools
+from pathlib import Path
 
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
-from peft import AutoPeftModelForCausalLM, PeftModel
+from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
-from support import Case, sennit
+from support import Case, random_texts, sennit
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-MODELS = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+MODELS = [
+    "openai-community/gpt2",
+    "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "EleutherAI/pythia-160m",
+]
+ARCHS = "gpt2 gptj llama mistral qwen2 qwen3 smollm3 gemma3 phi3 gpt_neox".split()
+FIXTURES = [path.parent for path in sorted(Path("tests/fixtures/hub").glob("*/config.json"))]
 
 
 def download(name):
@@ -20,19 +27,6 @@ def download(name):
         name,
         allow_patterns=["*.json", "merges.txt", "model.safetensors"],
         ignore_patterns=["onnx/*"],
-    )
-
-
-def random_text(generator, letters):
-    groups = [
-        letters,
-        " \n\t\r\u00a0\u2003\u180e\u3000",
-        "abcdeST'sltvrmd",
-        "0123456789²٣",
-        ["<|endoftext|>", "'ll", "  "],
-    ]
-    return "".join(
-        generator.choice(generator.choice(groups)) for _ in range(generator.randrange(24))
     )
 
 
@@ -67,18 +61,7 @@ class Hub(Case):
             self.assertEqual(result["ids"], greedy[0, 20:].tolist())
 
     def test_token_ids_of_a_text_and_of_ten_thousand_random_strings(self):
-        # Characters as old as Unicode 3.2, on which both regex engines agree, and emoji.
-        old = (chr(code) for code in range(0x20, 0x30000))
-        letters = [c for c in old if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs")] + list(
-            "😀🧶" * 2000
-        )
-        generator = random.Random(0)
-        texts = [random_text(generator, letters) for _ in range(10000)]
-        ends = np.cumsum([len(text.encode()) for text in texts])
-        job = {
-            "text": torch.tensor(list("".join(texts).encode()), dtype=torch.uint8),
-            "ends": torch.tensor(ends),
-        }
+        texts = random_texts(["<|endoftext|>"])
         for name in MODELS:
             folder = download(name)
             tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -86,12 +69,8 @@ class Hub(Case):
             ours = np.load(self.folder / "ids.npy").tolist()
             print(f"{name}: {len(ours)} ids")
             self.assertTrue(ours == tokenizer(self.text.read_text(), verbose=False).input_ids)
-            each = load_file(self.drive("encode", job, model=folder))
             # The file itself is the reference: transformers 5 drops SmolLM2's splitting of digits.
-            for i, theirs in enumerate(
-                Tokenizer.from_file(f"{folder}/tokenizer.json").encode_batch(texts)
-            ):
-                self.assertEqual(each[str(i)].tolist(), theirs.ids, repr(texts[i]))
+            self.check_ids(folder, Tokenizer.from_file(f"{folder}/tokenizer.json"), texts)
 
     def check_export(self, *flags, dtype="f32"):
         run, out, sample = (
@@ -146,6 +125,39 @@ class Hub(Case):
         self.assertLess((ours - theirs).abs().max(), 1e-3 * (ours - before).abs().max())
 
     def test_transformers_loads_every_family_in_every_dtype_with_its_byte_tokenizer(self):
-        for arch in ["gpt2", "gptj", "llama"]:
+        for arch in ARCHS:
             for dtype in ["f32", "f16", "bf16"]:
                 self.check_export("--arch", arch, "--layers", 2, "--width", 64, dtype=dtype)
+
+    def test_transformers_loads_the_export_and_the_adapter_of_every_fixture(self):
+        ids = torch.arange(100, 132)[None]
+        for fixture in FIXTURES:
+            run, merged, adapter = (self.folder / f"{part}{fixture.name}" for part in "rma")
+            flags = ["--lora", 2, "--lr", 0.01, "--val-fraction", 0, "--steps", 3, "--batch", 2]
+            sennit("train", self.text, "--init", fixture, "--out", run, *flags)
+            sennit("export", run, merged)
+            sennit("export", run, adapter, "--adapter")
+            ours = load_file(self.drive("logits", {"ids": ids.int()}, model=run))["logits"]
+            moved = (ours - self.load(fixture)(ids).logits).abs().max()
+            for model in [self.load(merged), PeftModel.from_pretrained(self.load(fixture), adapter)]:
+                self.assertLess((ours - model(ids).logits).abs().max(), 1e-3 * moved, fixture)
+
+    def test_we_compute_what_peft_does_with_its_own_adapters(self):
+        ids = torch.arange(100, 132)[None]
+        uneven = {"use_rslora": True, "rank_pattern": {"down_proj": 5, "dense": 5, "c_fc": 1}}
+        uneven["alpha_pattern"] = {"o_proj": 20, "c_attn": 3}
+        bases = [*FIXTURES, "EleutherAI/pythia-160m"]  # the last is found by name, in the cache
+        download(bases[-1])
+        for i, (base, options) in enumerate(itertools.product(bases, [{}, uneven])):
+            torch.manual_seed(i)
+            config = LoraConfig(
+                r=3, target_modules="all-linear", init_lora_weights=False, **options
+            )
+            model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32).eval()
+            before = model(ids).logits
+            model = get_peft_model(model, config).eval()
+            model.save_pretrained(self.folder / str(i))
+            theirs = model(ids).logits
+            ours = load_file(self.drive("logits", {"ids": ids.int()}, model=self.folder / str(i)))
+            gap = (ours["logits"] - theirs).abs().max()
+            self.assertLess(gap, 1e-3 * (theirs - before).abs().max(), base)
