@@ -26,7 +26,7 @@ bench-recall: $(BUILD)/bench/recall ## recall against length, by kind of attenti
 bench-peers: $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside PyTorch's; PYTHON=... has it
 	@$(PYTHON) -B bench/peers.py $(BUILD) $(ONLY)
 
-bench-inference: $(BUILD)/bench/inference ## GPT-2 and its tokenizer beside transformers; DATA=file
+bench-inference: $(BUILD)/bench/inference ## decoding with GPT-2 beside transformers; DATA=file
 	@$(PYTHON) -B bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"
 
 .PHONY: bench-tokenizers

@@ -1,5 +1,5 @@
-/* inference MODEL TEXT: one line of JSON with the memory that loading takes, the speed of decoding
- * on all cores, and that of encoding TEXT on one. */
+/* inference MODEL TEXT: one line of JSON with the memory that loading takes, and the speed of
+ * decoding on all cores from the start of TEXT. */
 #include "base/json.h"
 #include "base/mapping.h"
 #include "base/os.h"
@@ -32,16 +32,12 @@ static void measure_inference(sn_ctx *cx, const char *model_path, const char *te
     const sn_mapping *text = sn_map_path(cx, text_path);
     if (!text)
         return;
-    double began = sn_seconds();
     sn_tensor *ids = sn_encode(cx, tokenizer, text->bytes, text->size, NULL);
-    double encoding = sn_seconds() - began;
     double decoding = decoding_seconds(cx, model, sn_slice(cx, ids, 0, 0, PROMPT_TOKENS, 1));
 
     json_t *line = sn_json_root(cx, json_object());
     sn_json_set(cx, line, "load_over_weights", rounded_json(peak_bytes / weight_bytes, 3));
     sn_json_set(cx, line, "tokens_per_second", rounded_json(NEW_TOKENS / decoding, 1));
-    double megabytes = 1e-6 * (double)text->size;
-    sn_json_set(cx, line, "megabytes_per_second", rounded_json(megabytes / encoding, 1));
     if (sn_ok(cx))
         puts(sn_json_line(cx, line));
 }

@@ -61,7 +61,7 @@ def inference(build: Path, text: Path, rounds: int) -> None:
     model = AutoModelForCausalLM.from_pretrained(folder).eval()
     tokenizer = AutoTokenizer.from_pretrained(folder)
     prompt = tokenizer(text.read_text()[:200], return_tensors="pt").input_ids[:, :8]
-    decoding, encoding = [], []
+    ratios = []
     for _ in range(rounds):
         ours = figures(build / "bench/inference", folder, text)
         for _ in range(2):
@@ -69,13 +69,10 @@ def inference(build: Path, text: Path, rounds: int) -> None:
             model.generate(
                 prompt, max_new_tokens=64, min_new_tokens=64, do_sample=False, pad_token_id=0
             )
-        decoded = time.perf_counter()
-        tokenizer.backend_tokenizer.encode(text.read_text())
-        speeds = 64 / (decoded - began), text.stat().st_size / 1e6 / (time.perf_counter() - decoded)
-        print(f"Sennit {ours}; transformers {speeds[0]:.1f} tokens/s, {speeds[1]:.2f} MB/s")
-        decoding.append(ours["tokens_per_second"] / speeds[0])
-        encoding.append(ours["megabytes_per_second"] / speeds[1])
-    print(f"times as fast: decoding {spread(decoding)}, encoding {spread(encoding)}")
+        theirs = 64 / (time.perf_counter() - began)
+        print(f"Sennit {ours}; transformers {theirs:.1f} tokens/s")
+        ratios.append(ours["tokens_per_second"] / theirs)
+    print(f"times as fast: {spread(ratios)}")
 
 
 def main() -> None:
@@ -83,7 +80,9 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--inference", type=Path, metavar="TEXT", help="decode, and encode TEXT")
+    parser.add_argument(
+        "--inference", type=Path, metavar="TEXT", help="decode from the start of TEXT"
+    )
     args = parser.parse_args()
     if args.inference:
         inference(args.build, args.inference, args.rounds)

@@ -139,7 +139,10 @@ class Hub(Case):
             sennit("export", run, adapter, "--adapter")
             ours = load_file(self.drive("logits", {"ids": ids.int()}, model=run))["logits"]
             moved = (ours - self.load(fixture)(ids).logits).abs().max()
-            for model in [self.load(merged), PeftModel.from_pretrained(self.load(fixture), adapter)]:
+            for model in [
+                self.load(merged),
+                PeftModel.from_pretrained(self.load(fixture), adapter),
+            ]:
                 self.assertLess((ours - model(ids).logits).abs().max(), 1e-3 * moved, fixture)
 
     def test_we_compute_what_peft_does_with_its_own_adapters(self):
