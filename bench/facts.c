@@ -12,6 +12,8 @@
 #define PASSKEYS 10000
 #define DIGITS 10
 #define BYTES_PER_DECOY 50
+#define PREAMBLE " The key is "
+#define NEAR_MISSES 3
 
 typedef struct dice {
     uint64_t key, thrown;
@@ -29,13 +31,28 @@ typedef struct quiz {
     const char *question, *answer;
 } quiz;
 
-static quiz passkey_quiz(sn_ctx *cx, dice *random)
+/* A run of the preamble's bytes, or else one visible character. Prose has both, but so rarely that
+ * training on it alone would not show that they are no key. */
+static const char *near_miss(sn_ctx *cx, dice *random)
+{
+    if (draw_below(random, 2 * (int64_t)NEAR_MISSES) != 0)
+        return sn_format(cx, "%c", '!' + (int)draw_below(random, '~' - '!' + 1));
+    int64_t length = (int64_t)strlen(PREAMBLE);
+    int64_t first = draw_below(random, length);
+    int64_t count = 1 + draw_below(random, length - first);
+    return sn_format(cx, "%.*s", (int)count, &PREAMBLE[first]);
+}
+
+static quiz passkey_quiz(sn_ctx *cx, dice *random, bool has_decoys)
 {
     const char *key = sn_format(cx, "%04" PRId64, draw_below(random, PASSKEYS));
-    return (quiz){.facts = {sn_format(cx, " The key is %s. ", key)},
-                  .fact_count = 1,
-                  .question = "\nThe key is ",
-                  .answer = key};
+    quiz result = {
+        .fact_count = has_decoys ? 1 + NEAR_MISSES : 1, .question = "\nThe key is ", .answer = key};
+    int64_t place_of_key = draw_below(random, result.fact_count);
+    for (int64_t i = 0; i < result.fact_count; i++)
+        result.facts[i] =
+            i == place_of_key ? sn_format(cx, PREAMBLE "%s. ", key) : near_miss(cx, random);
+    return result;
 }
 
 static quiz pairs_quiz(sn_ctx *cx, dice *random, int64_t pairs)
@@ -109,7 +126,8 @@ static const char *prompt_of(sn_ctx *cx, dice *random, filler fill, const quiz *
 static const char *next_line(sn_ctx *cx, dice *random, const sn_mapping *prose, fact_records plan)
 {
     int64_t pairs = plan.fewest_pairs + draw_below(random, plan.most_pairs - plan.fewest_pairs + 1);
-    quiz test = pairs == 0 ? passkey_quiz(cx, random) : pairs_quiz(cx, random, pairs);
+    quiz test =
+        pairs == 0 ? passkey_quiz(cx, random, plan.has_decoys) : pairs_quiz(cx, random, pairs);
     filler fill = {.prose = prose, .has_decoys = plan.has_decoys};
     const char *prompt = prompt_of(cx, random, fill, &test, plan.length);
     json_t *record = sn_json_root(cx, json_object());

@@ -12,7 +12,7 @@ typedef struct fact_records {
     int64_t count;
     int64_t length; /* of a prompt and its completion, in bytes */
     int64_t fewest_pairs, most_pairs;
-    bool has_decoys; /* stray digits in the prose, so that a model learns which digits matter */
+    bool has_decoys; /* stray digits and near misses, so that a model learns what to ignore */
     uint64_t seed;
 } fact_records;
 

@@ -16,7 +16,7 @@
 #define TRAINING_RECORDS 100000
 #define TOKENS_PER_BATCH 4096
 #define SEEDS 3
-#define FIRST_SEED 101 /* the recipe was tuned on 0 to 9 */
+#define FIRST_SEED 201 /* the recipe was tuned on 0 to 9 */
 #define MAX_POINTS 5
 #define MAX_SWEEPS 2
 

@@ -38,7 +38,7 @@ static const effort full_effort = {
     .seconds = 3,
     .rounds = MAX_REPEATS,
     .seeds = 3,
-    .steps = 2000, /* and the batch: those of `sennit train` */
+    .steps = 1000,
     .batch = 16,
 };
 
