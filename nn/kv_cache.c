@@ -161,7 +161,7 @@ static void make_room(sn_ctx *cx, sn_kv *kv, sn_dims new_keys, int64_t sliding_w
 static sn_tensor *softmax_row(sn_ctx *cx, sn_kv *kv, sn_qkv x, sn_rope rope,
                               const sn_attention_opts *opts)
 {
-    if (!sn_ok(cx))
+    if (!x.k || !sn_ok(cx))
         return NULL;
     int64_t position = kv->dropped + kv->count;
     int64_t more = sn_tensor_dim(x.k, SN_TIME_AXIS);

@@ -140,7 +140,7 @@ static const char *generation_prompt(sn_ctx *cx, sn_chat chat)
     chat.messages = opening;
     sn_rendering asking = sn_render_chat(cx, chat, true);
     sn_rendering silent = sn_render_chat(cx, chat, false);
-    if (!sn_ok(cx))
+    if (!silent.turns)
         return "";
     int64_t last_turn_end = silent.turns[json_array_size(opening) - 1].end;
     return asking.text +
@@ -209,8 +209,12 @@ void sn_encode_chat(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat,
 {
     sn_scope scope = sn_scope_open(cx);
     sn_rendering rendered = sn_render_chat(cx, chat, false);
+    if (!rendered.turns || !rendered.is_words) {
+        sn_scope_close(cx, scope);
+        return;
+    }
     answers all = {.at = rendered.generated, .count = rendered.generated_count};
-    if (all.count == 0 && sn_ok(cx))
+    if (all.count == 0)
         all = answers_of_turns(cx, chat, &rendered);
 
     sn_encoder *enc = sn_encoder_new(cx, tokenizer, rendered.length);

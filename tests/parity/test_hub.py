@@ -18,7 +18,8 @@ MODELS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "EleutherAI/pythia-160m",
 ]
-ARCHS = "gpt2 gptj llama mistral qwen2 qwen3 smollm3 gemma3 phi3 gpt_neox".split()
+ARCHS = ["gpt2", "gptj", "gpt_neox", "llama", "mistral", "phi3"]
+ARCHS += ["qwen2", "qwen3", "smollm3", "gemma3"]
 FIXTURES = [path.parent for path in sorted(Path("tests/fixtures/hub").glob("*/config.json"))]
 
 

@@ -89,6 +89,7 @@ TEST(a_turn_is_what_a_loop_writes_at_its_message)
 {
     sn_rendering rendered = render_chat("{% for m in messages[::-1] %}{% endfor %}begin"
                                         "{% for m in messages %}({{ m.content }}){% endfor %}end");
+    expect(rendered.turns != NULL);
     expect_text_is(text_in(rendered, rendered.turns[0]), "( é<a> )");
     expect_text_is(text_in(rendered, rendered.turns[1]), "(b)");
 }

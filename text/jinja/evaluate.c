@@ -107,6 +107,8 @@ static jinja_value apply_to(jinja *j, jinja_scope *scope, const jinja_node *node
     if (node->kind == NODE_TEST)
         return jinja_bool(sn_jinja_test(j, subject, &call));
     const jinja_value *bounds = call.values.at;
+    if (!bounds)
+        return subject;
     return sn_jinja_slice(j, subject, bounds[0], bounds[1], bounds[2]);
 }
 

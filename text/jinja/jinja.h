@@ -35,7 +35,7 @@ typedef struct sn_range {
     int64_t start, end;
 } sn_range;
 
-/* Its parts are in the scope in which it was rendered. */
+/* Its parts are in the scope in which it was rendered. Under an error it has only an empty text. */
 typedef struct sn_rendering {
     const char *text;
     int64_t length;
