@@ -30,6 +30,12 @@ bool sn_is_folder(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+bool sn_is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 bool sn_same_file(const char *a, const char *b)
 {
     struct stat a_info;

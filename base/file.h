@@ -9,6 +9,7 @@ bool sn_file_error(sn_ctx *cx, const char *path, const char *action);
 
 bool sn_exists(const char *path);
 bool sn_is_folder(const char *path);
+bool sn_is_regular_file(const char *path);
 bool sn_same_file(const char *a, const char *b);
 bool sn_is_gzip_name(const char *path); /* it ends in ".gz", in any letter case */
 bool sn_has_extension(const char *path, const char *extension); /* with or without ".gz" after it */

@@ -22,7 +22,8 @@ static const char *const model_names[] = {
     NULL,
 };
 
-static const char *const adapter_names[] = {SN_PEFT_CONFIG, SN_PEFT_WEIGHTS, NULL};
+static const char *const adapter_names[] = {SN_PEFT_CONFIG, SN_PEFT_WEIGHTS, "tokenizer.json",
+                                            SN_HUB_COMPANIONS, NULL};
 
 const char *const *sn_exported_names(bool adapter)
 {

@@ -5,6 +5,7 @@
 
 #include "base/mapping.h"
 
+#define SN_GENERATION_CONFIG "generation_config.json"
 #define SN_HUB_CONFIG "config.json"
 #define SN_HUB_WEIGHTS "model.safetensors"
 #define SN_HUB_INDEX "model.safetensors.index.json"

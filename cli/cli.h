@@ -30,6 +30,7 @@ typedef enum flag_type {
     CHOICE,   /* an enum: 1 for the first of the words that "|" separates in `value`, and so on */
     ARCH,     /* const char *: the name of an architecture */
     TEXT,     /* const char * */
+    TEXTS,    /* const char **, ending with NULL: the flag may be given again */
     PATH,     /* const char *; ranks on different hosts need not agree on it */
 } flag_type;
 
@@ -53,7 +54,9 @@ typedef struct flag {
 /* NOLINTBEGIN(bugprone-macro-parentheses): `within` names a member, for offsetof() */
 #define DATA_FLAGS(within) \
     GROUP("data, and the fields of records"), \
-    FLAG("format", within.format, CHOICE, "text|jsonl|json", "what a file or a pipe holds; default: by its extension"), \
+    FLAG("format", within.format, CHOICE, "text|jsonl|json|csv|tsv", "what a file or a pipe holds; default: by its extension"), \
+    FLAG("chat", within.chat, SWITCH, NULL, "a prompt and its answer are a user's and an assistant's turn"), \
+    FLAG("system", within.system, TEXT, "TEXT", "the system message of chats that have none; default: the template's"), \
     FLAG("text-field", within.text_field, TEXT, "NAME", "in place of \"text\""), \
     FLAG("prompt-field", within.prompt_field, TEXT, "NAME", "in place of \"prompt\""), \
     FLAG("completion-field", within.completion_field, TEXT, "NAME", "in place of \"completion\""), \
@@ -74,8 +77,8 @@ typedef struct command {
     int (*run)(sn_ctx *cx, args *call); /* returns the exit status, which an error overrides */
 } command;
 
-extern const command train_command, eval_command, generate_command, tokenize_command,
-    export_command, causality_command, inspect_command, report_command;
+extern const command train_command, eval_command, generate_command, chat_command, vocab_command,
+    tokenize_command, export_command, causality_command, inspect_command, report_command;
 
 /* One invocation. Its strings are those of argv. */
 struct args {
@@ -100,6 +103,9 @@ void print_help(sn_ctx *cx, const command *which);
 
 /* The flags that the ranks of a launch must agree on, as text. */
 const char *flags_text(sn_ctx *cx, const args *call);
+
+/* The operands with a newline between, as the library takes several files; NULL for none. */
+const char *joined_operands(sn_ctx *cx, const args *call);
 
 /* Raises an error of usage, and returns EXIT_USAGE. */
 int misuse(sn_ctx *cx, args *call, const char *format, ...) SN_PRINTF(3, 4);

@@ -1,6 +1,6 @@
 /* `sennit eval`: a model's loss on a file. */
 #include "base/os.h"
-#include "cli/cli.h"
+#include "cli/mistakes.h"
 
 #include <math.h>
 
@@ -12,7 +12,7 @@
 
 typedef struct eval_options {
     sn_lm_data_opts data;
-    const char *base, *chat_template;
+    const char *base, *chat_template, *mistakes;
     int64_t batch, segment;
     bool profile, quiet;
 } eval_options;
@@ -24,6 +24,8 @@ static const flag flags[] = {
          "the length of a window, or the most of a record; default: the model's, but 8192 at most "
          "if it was downloaded"),
     FLAG("batch", batch, POSITIVE, "N", "windows to score at a time; default: 2,048 tokens' worth"),
+    FLAG("mistakes", mistakes, PATH, "FILE",
+         "write the records that are not exactly right there, with what the model said"),
     SEGMENT_FLAG,
     PROFILE_FLAG,
     FLAG("quiet", quiet, SWITCH, NULL, "show no progress"),
@@ -105,20 +107,39 @@ static void print_as_json(sn_ctx *cx, const sn_dict *results)
     print_json(cx, result);
 }
 
-static void print_summary(sn_ctx *cx, const sn_dict *results)
+static void print_exact_match(sn_ctx *cx, const sn_dict *results)
 {
-    int64_t tokens = (int64_t)sn_dict_real(cx, results, "weight");
-    printf("loss %.4f nats per token, perplexity %.2f, accuracy %.1f%%, over %s\n",
-           sn_dict_real(cx, results, "loss"), sn_dict_real(cx, results, "perplexity"),
-           100 * sn_dict_real(cx, results, "accuracy"), sn_counted(cx, tokens, "token"));
-    if (!has_records(results))
-        return;
     int64_t records = (int64_t)sn_dict_real(cx, results, "scored_records");
+    double share = sn_dict_real(cx, results, "exact_match");
     if (records == 0)
         puts("no exact match, for every record was cut; give a longer --seq");
     else
-        printf("exact match %.1f%%, over %s\n", 100 * sn_dict_real(cx, results, "exact_match"),
+        printf("exact match %.1f%%: %s of %s\n", 100 * share,
+               sn_count_text(cx, llround(share * (double)records)),
                sn_counted(cx, records, "record"));
+}
+
+static void print_summary(sn_ctx *cx, const sn_dict *results)
+{
+    if (has_records(results))
+        print_exact_match(cx, results);
+    int64_t tokens = (int64_t)sn_dict_real(cx, results, "weight");
+    printf("loss %.4f nats per token, perplexity %.2f, %saccuracy %.1f%%, over %s\n",
+           sn_dict_real(cx, results, "loss"), sn_dict_real(cx, results, "perplexity"),
+           has_records(results) ? "token " : "", 100 * sn_dict_real(cx, results, "accuracy"),
+           sn_counted(cx, tokens, "token"));
+}
+
+static void check_mistakes_flag(sn_ctx *cx, args *call, sn_data *data, const char *path)
+{
+    if (!sn_dict_kind(sn_data_fetch(cx, data, (int64_t[]){0}, 1), "record"))
+        misuse(cx, call, "--mistakes is for records, and %s is not read as such",
+               call->operands[1]);
+    for (int i = 0; i < call->operand_count; i++)
+        if (sn_same_file(path, call->operands[i]))
+            misuse(cx, call, "--mistakes %s would overwrite an input; choose another name", path);
+    if (sn_is_folder(path) || !sn_is_folder(sn_folder_of(cx, path)))
+        misuse(cx, call, "--mistakes %s must be a file in a folder that exists", path);
 }
 
 static int run(sn_ctx *cx, args *call)
@@ -131,7 +152,9 @@ static int run(sn_ctx *cx, args *call)
         return EXIT_FAILED;
     sn_data *data = sn_lm_data_open(cx, model, call->operands[1], &options->data);
     blame_flags(cx, call);
-    if (!data)
+    if (data && options->mistakes)
+        check_mistakes_flag(cx, call, data, options->mistakes);
+    if (!sn_ok(cx))
         return EXIT_FAILED;
 
     if (options->profile)
@@ -146,13 +169,19 @@ static int run(sn_ctx *cx, args *call)
         print_summary(cx, results);
     if (options->profile)
         sn_profile_end(cx, stderr);
+    if (!options->mistakes)
+        return 0;
+    fflush(stdout);
+    int64_t count = write_mistakes(cx, model, data, options->mistakes);
+    if (sn_ok(cx))
+        sn_notice(cx, "%s in %s", sn_counted(cx, count, "mistake"), options->mistakes);
     return 0;
 }
 
 const command eval_command = {
     .name = "eval",
     .operands = "MODEL DATA",
-    .summary = "Print a model's mean loss on a file, in nats per token.",
+    .summary = "Score a model on a file: its loss, and how many records it gets right.",
     .example = "sennit eval run held-out.txt",
     .min_operands = 2,
     .max_operands = 2,

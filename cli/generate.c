@@ -1,18 +1,18 @@
-/* `sennit generate`: continuing a prompt, and printing the text as it comes. */
+/* `sennit generate`: continuing a prompt and printing the text as it comes, or answering a file. */
 #include "base/split.h"
-#include "base/utf8.h"
-#include "cli/cli.h"
+#include "cli/sampling.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define DEFAULT_TOKENS 200
+#define DEFAULT_BATCH 16
 
 typedef struct generate_options {
-    const char *prompt, *ids, *system, *base, *chat_template;
-    int64_t tokens, seq, segment, top_k, seed;
-    double temperature, top_p;
-    bool chat, slide, ignore_end, greedy, profile;
+    const char *prompt, *ids, *prompts, *base, *chat_template;
+    int64_t seq, segment, batch;
+    sn_lm_data_opts data;
+    sampling_options sampling;
+    bool slide, ignore_end, model_settings, profile;
 } generate_options;
 
 #define OPTIONS generate_options
@@ -20,23 +20,23 @@ static const flag flags[] = {
     GROUP("prompt"),
     FLAG("prompt", prompt, TEXT, "TEXT", "the text to continue"),
     FLAG("ids", ids, TEXT, "1,2,3", "or its ids"),
-    FLAG("chat", chat, SWITCH, NULL, "the prompt is a user's message; print the answer alone"),
-    FLAG("system", system, TEXT, "TEXT", "the chat's system message; default: the model's"),
-    FLAG("tokens", tokens, POSITIVE, "N", "the most new tokens; default 200"),
+    FLAG("prompts", prompts, PATH, "FILE",
+         "or a prompt on each line, or in each record; prints a line for each"),
+    FLAG("batch", batch, POSITIVE, "N", "of those to answer at a time; default 16"),
+    FLAG("tokens", sampling.tokens, POSITIVE, "N", "the most new tokens; default 200"),
     FLAG("seq", seq, POSITIVE, "N", "a longer length for a model without learned positions"),
     FLAG("slide", slide, SWITCH, NULL, "go on past the model's length, by sliding its window"),
     FLAG("ignore-end", ignore_end, SWITCH, NULL, "go on past the model's end token"),
     SEGMENT_FLAG,
     PROFILE_FLAG,
+    DATA_FLAGS(data),
     GROUP("model"),
     BASE_FLAG(base),
     TEMPLATE_FLAG(chat_template),
     GROUP("sampling"),
-    FLAG("greedy", greedy, SWITCH, NULL, "always take the likeliest token"),
-    FLAG("temperature", temperature, REAL, "T", "default 1; 0 is greedy"),
-    FLAG("top-k", top_k, POSITIVE, "K", "sample among the K likeliest"),
-    FLAG("top-p", top_p, REAL, "P", "and among the fewest that hold probability P"),
-    FLAG("seed", seed, NATURAL, "N", "default 0"),
+    SAMPLING_FLAGS,
+    FLAG("model-settings", model_settings, SWITCH, NULL,
+         "take the others from the model's generation_config.json"),
     {0},
 };
 
@@ -45,20 +45,25 @@ static const flag flags[] = {
 static void check_flags(sn_ctx *cx, args *call)
 {
     const generate_options *options = call->options;
+    const char *const *for_files = SN_NAMES("prompts", "batch", "format", "text-field",
+                                            "prompt-field", "completion-field", "messages-field");
     exclude(cx, call, "prompt", SN_NAMES("ids"));
+    exclude(cx, call, "prompt", for_files);
+    exclude(cx, call, "ids", for_files);
     exclude(cx, call, "chat", SN_NAMES("ids"));
-    if (options->system && !options->chat)
+    check_sampling_flags(cx, call, &options->sampling);
+    if (options->prompts)
+        return;
+    if (options->data.system && !options->data.chat)
         misuse(cx, call, "--system needs --chat");
-    if (options->chat_template && !options->chat)
+    if (options->chat_template && !options->data.chat)
         misuse(cx, call, "--chat-template needs --chat");
-    exclude(cx, call, "greedy", SN_NAMES("temperature", "top-k", "top-p"));
-    if (options->temperature == SN_ZERO && (options->top_k != 0 || options->top_p != 0))
-        misuse(cx, call, "--temperature 0 is greedy, and does not go with --top-k or --top-p");
-    if (options->top_p == SN_ZERO || options->top_p > 1)
-        misuse(cx, call, "--top-p must be above 0, and at most 1");
     const char *text = options->ids ? options->ids : options->prompt;
     if (!text || *text == '\0')
-        misuse(cx, call, "give a prompt that is not empty, with --prompt TEXT or --ids 1,2,3");
+        misuse(
+            cx, call,
+            "give a prompt that is not empty, with --prompt TEXT or --ids 1,2,3, or a file of them "
+            "with --prompts");
 }
 
 /* A comma may follow the last. */
@@ -86,9 +91,9 @@ static sn_tensor *chat_ids(sn_ctx *cx, const args *call, sn_module *model)
     const char *where = sn_format(cx, "--chat on %s", call->operands[0]);
     if (!sn_ok(cx))
         return NULL;
-    const char *const *messages = SN_NAMES("system", options->system, "user", options->prompt);
+    const char *const *messages = SN_NAMES("system", options->data.system, "user", options->prompt);
     const char *const *from_user = SN_NAMES("user", options->prompt);
-    sn_tensor *ids = sn_chat_prompt_ids(cx, model, options->system ? messages : from_user);
+    sn_tensor *ids = sn_chat_prompt_ids(cx, model, options->data.system ? messages : from_user);
     sn_error_within(cx, where);
     if (sn_error(cx) == SN_ERR_UNSUPPORTED)
         sn_error_advise(cx, "without --chat, the prompt is continued as it is");
@@ -99,25 +104,20 @@ static sn_tensor *encode_prompt(sn_ctx *cx, const args *call, sn_module *model,
                                 const sn_tokenizer *tokenizer)
 {
     const generate_options *options = call->options;
-    if (options->chat)
+    announce_other_style(cx, model, options->data.chat);
+    if (options->data.chat)
         return chat_ids(cx, call, model);
     sn_encode_opts opts = {.start = true};
     return sn_encode(cx, tokenizer, options->prompt, (int64_t)strlen(options->prompt), &opts);
 }
 
 static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module *model,
-                         sn_tensor *prompt)
+                         sn_tensor *prompt, const char *flag_name)
 {
-    const char *flag_name = options->ids ? "--ids" : "--prompt";
     const sn_dict *config = sn_module_config(cx, model);
     int64_t longest = sn_lm_max_length(cx, model);
     int64_t vocab = sn_dict_int(cx, config, "vocab");
     int64_t count = sn_tensor_count(prompt);
-    if (longest == INT64_MAX && options->slide)
-        sn_notice(cx,
-                  "--slide shows the model only its last %s tokens; without it, this one goes on "
-                  "and forgets less",
-                  value_text(cx, config, "seq"));
     if (count == 0)
         sn_fail(cx, SN_ERR_SHAPE, "%s gives no tokens", flag_name);
     if (count > longest && !options->slide)
@@ -134,7 +134,7 @@ static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module 
                 "%s has the id %" PRId32 ", which is outside the vocabulary of %" PRId64, flag_name,
                 ids[i], vocab);
         bool is_byte = ids[i] <= UINT8_MAX;
-        if (options->prompt && !is_byte)
+        if (!options->ids && !is_byte)
             sn_error_advise(cx, "give the model the tokenizer.json that belongs to its weights");
     }
 }
@@ -142,33 +142,19 @@ static void check_prompt(sn_ctx *cx, const generate_options *options, sn_module 
 /* The new text */
 
 typedef struct printer {
-    sn_tokenizer *tokenizer; /* NULL if the ids have no text, and are shown themselves */
-    sn_decoder *decoder;
-    sn_tensor *end_ids;  /* which are not shown */
-    sn_buffer *gathered; /* the text so far, for --json; NULL if it is printed at once */
+    bool has_text;        /* if not, the ids are shown themselves */
+    sn_tensor *end_ids;   /* which are not shown */
+    sn_buffer **gathered; /* [rows]: their texts so far; NULL if the text is printed at once */
     int64_t shown_ids;
-    bool met_end;
 } printer;
 
-/* A model's words must not steer a terminal. Is false if nobody reads any more. */
-static bool emit(sn_ctx *cx, const printer *out, const char *text, int64_t count)
+static bool on_text(sn_ctx *cx, void *state, int64_t row, const char *text, int64_t count)
 {
-    if (out->gathered)
-        sn_append_bytes(cx, out->gathered, text, count);
-    else if (isatty(STDOUT_FILENO))
-        fputs(sn_printable_prose(cx, text, count), stdout);
-    else
-        fwrite(text, 1, (size_t)count, stdout);
-    return fflush(stdout) == 0;
-}
-
-static bool emit_decoded(sn_ctx *cx, const printer *out, int32_t id)
-{
-    if (!out->tokenizer)
-        return true;
-    int64_t count;
-    const char *text = sn_decoder_push(cx, out->decoder, id, &count);
-    return emit(cx, out, text, count);
+    const printer *out = state;
+    if (!out->gathered)
+        return print_words(cx, text, count);
+    sn_append_bytes(cx, out->gathered[row], text, count);
+    return true;
 }
 
 static bool is_end_token(sn_ctx *cx, const printer *out, int32_t id)
@@ -179,47 +165,24 @@ static bool is_end_token(sn_ctx *cx, const printer *out, int32_t id)
     return false;
 }
 
-static bool on_token(sn_ctx *cx, void *state, int64_t row, int32_t id)
+static bool show_id(sn_ctx *cx, void *state, int64_t row, int32_t id)
 {
-    (void)row;
     printer *out = state;
-    if (is_end_token(cx, out, id)) {
-        out->met_end = true;
-        return false;
-    }
-    if (id < sn_tokenizer_size(out->tokenizer))
-        return emit_decoded(cx, out, id);
-    const char *number = sn_format(cx, "<%" PRId32 ">", id); /* it has no text */
-    if (!out->tokenizer)
-        number = sn_format(cx, "%s%" PRId32, out->shown_ids > 0 ? " " : "", id);
+    if (is_end_token(cx, out, id))
+        return true;
+    const char *number = sn_format(cx, "%s%" PRId32, out->shown_ids > 0 ? " " : "", id);
     out->shown_ids++;
-    return emit(cx, out, number, (int64_t)strlen(number));
+    return on_text(cx, out, row, number, (int64_t)strlen(number));
 }
 
-static printer new_printer(sn_ctx *cx, const args *call, sn_module *model, sn_tokenizer *tokenizer)
+static void gather_rows(sn_ctx *cx, printer *out, int64_t rows)
 {
-    const generate_options *options = call->options;
-    const sn_dict *config = sn_module_config(cx, model);
-    printer out = {.tokenizer = tokenizer, .end_ids = sn_arange(cx, SN_I32, 0)};
-    if (tokenizer)
-        out.decoder = sn_decoder_new(cx, out.tokenizer);
-    if (sn_dict_kind(config, SN_END_IDS) && !options->ignore_end)
-        out.end_ids = sn_dict_tensor(cx, config, SN_END_IDS);
-    if (call->json)
-        out.gathered = sn_buffer_new(cx);
-    return out;
+    out->gathered = sn_array(cx, rows, sizeof(sn_buffer *));
+    for (int64_t row = 0; out->gathered && row < rows; row++)
+        out->gathered[row] = sn_buffer_new(cx);
 }
 
-/* The decoder sees the prompt too, so that it keeps a space that the new text starts with. */
-static void follow_prompt(sn_ctx *cx, const printer *out, const char *text, sn_tensor *ids)
-{
-    sn_decoder_push(cx, out->decoder, (int32_t)sn_item(cx, sn_select(cx, ids, 0, -1)), NULL);
-    sn_decoder_push(cx, out->decoder, SN_DECODER_FLUSH, NULL);
-    if (!out->gathered)
-        emit(cx, out, text, (int64_t)strlen(text));
-}
-
-static void print_result(sn_ctx *cx, sn_tensor *ids, const printer *out)
+static void print_as_json(sn_ctx *cx, sn_tensor *ids, const printer *out, int64_t row)
 {
     int64_t count = sn_tensor_count(ids);
     int32_t *values = sn_array(cx, count, sizeof *values);
@@ -229,25 +192,134 @@ static void print_result(sn_ctx *cx, sn_tensor *ids, const printer *out)
     json_t *list = sn_json_set(cx, result, "ids", json_array());
     for (int64_t i = 0; i < count; i++)
         sn_json_append(cx, list, json_integer(values[i]));
-    const sn_buffer *text = out->gathered;
+    const sn_buffer *text = out->gathered[row];
     sn_json_set(cx, result, "text",
-                out->tokenizer ? sn_json_bytes(cx, text->text, text->length) : json_null());
+                out->has_text ? sn_json_bytes(cx, text->text, text->length) : json_null());
     print_json(cx, result);
 }
 
-static sn_generate_opts generate_opts(const generate_options *options, printer *out)
+static void print_on_one_line(sn_ctx *cx, const sn_buffer *text)
 {
-    return (sn_generate_opts){
-        .tokens = sn_int_or(options->tokens, DEFAULT_TOKENS),
-        .temperature = sn_real_value(options->temperature),
-        .top_k = options->top_k,
-        .top_p = options->top_p,
-        .end_ids = out->end_ids,
-        .on_token = on_token,
-        .state = out,
-        .slide = options->slide,
-        .greedy = options->greedy || options->temperature == SN_ZERO,
-    };
+    sn_buffer *line = sn_buffer_new(cx);
+    for (int64_t i = 0; i < text->length; i++) {
+        if (text->text[i] == '\n' || text->text[i] == '\r')
+            sn_append(cx, line, "%s", text->text[i] == '\n' ? "\\n" : "\\r");
+        else
+            sn_append_bytes(cx, line, &text->text[i], 1);
+    }
+    sn_append(cx, line, "\n");
+    if (sn_ok(cx))
+        print_words(cx, line->text, line->length);
+}
+
+static sn_generate_opts generate_opts(sn_ctx *cx, const generate_options *options, sn_module *model,
+                                      printer *out)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    bool ends = sn_dict_kind(config, SN_END_IDS) && !options->ignore_end;
+    out->end_ids = ends ? sn_dict_tensor(cx, config, SN_END_IDS) : sn_arange(cx, SN_I32, 0);
+    sn_generate_opts opts =
+        sampling_opts(cx, &options->sampling, model, options->model_settings, DEFAULT_TOKENS);
+    opts.end_ids = out->end_ids;
+    opts.slide = options->slide;
+    opts.state = out;
+    if (out->has_text)
+        opts.on_text = on_text;
+    else
+        opts.on_token = show_id;
+    return opts;
+}
+
+/* Did the row end only because the model's length was full? */
+static bool ran_out(sn_ctx *cx, sn_module *model, const sn_generate_opts *opts, sn_tensor *prompt,
+                    sn_tensor *new_ids)
+{
+    int64_t count = sn_tensor_count(new_ids);
+    if (count == 0 || count == opts->tokens || opts->slide)
+        return false;
+    int32_t last_id = (int32_t)sn_item(cx, sn_select(cx, new_ids, 0, -1));
+    bool is_full = sn_tensor_count(prompt) + count > sn_lm_max_length(cx, model);
+    return is_full && !is_end_token(cx, opts->state, last_id);
+}
+
+/* One prompt, or a file */
+
+static void continue_prompt(sn_ctx *cx, const args *call, sn_module *model, sn_tensor *prompt)
+{
+    const generate_options *options = call->options;
+    sn_tokenizer *tokenizer = model_tokenizer(cx, model, options->prompt != NULL);
+    sn_error_within(cx, call->operands[0]);
+    if (options->prompt)
+        prompt = encode_prompt(cx, call, model, tokenizer);
+    check_prompt(cx, options, model, prompt, options->ids ? "--ids" : "--prompt");
+    printer out = {.has_text = tokenizer != NULL};
+    sn_generate_opts opts = generate_opts(cx, options, model, &out);
+    if (call->json)
+        gather_rows(cx, &out, 1);
+    if (!sn_ok(cx))
+        return;
+    if (options->prompt && !options->data.chat && !call->json)
+        print_words(cx, options->prompt, (int64_t)strlen(options->prompt));
+
+    sn_tensor *new_ids;
+    sn_generate(cx, model, SN_TENSORS(prompt), &new_ids, &opts);
+    if (call->json)
+        print_as_json(cx, new_ids, &out, 0);
+    else
+        putchar('\n');
+    fflush(stdout); /* so that a notice starts on a line of its own */
+    if (ran_out(cx, model, &opts, prompt, new_ids))
+        sn_notice(cx, "stopped after %s, at the model's length of %s; --slide goes on",
+                  sn_counted(cx, sn_tensor_count(new_ids), "token"),
+                  value_text(cx, sn_module_config(cx, model), "seq"));
+}
+
+/* Returns how many of the answers ran into the model's length. */
+static int64_t answer_batch(sn_ctx *cx, const args *call, sn_module *model, sn_tensors prompts,
+                            const sn_generate_opts *opts)
+{
+    printer *out = opts->state;
+    gather_rows(cx, out, prompts.count);
+    sn_tensor **answers = sn_array(cx, prompts.count, sizeof(sn_tensor *));
+    sn_generate(cx, model, prompts, answers, opts);
+    int64_t cut = 0;
+    for (int64_t row = 0; row < prompts.count && sn_ok(cx); row++) {
+        if (call->json)
+            print_as_json(cx, answers[row], out, row);
+        else
+            print_on_one_line(cx, out->gathered[row]);
+        if (ran_out(cx, model, opts, prompts.at[row], answers[row]))
+            cut++;
+    }
+    fflush(stdout);
+    return cut;
+}
+
+static void answer_file(sn_ctx *cx, args *call, sn_module *model)
+{
+    const generate_options *options = call->options;
+    sn_tensors prompts = sn_lm_prompts_open(cx, model, options->prompts, &options->data);
+    blame_flags(cx, call);
+    printer out = {.has_text = true};
+    sn_generate_opts opts = generate_opts(cx, options, model, &out);
+    sn_scope scope = sn_scope_open(cx);
+    for (int64_t i = 0; i < prompts.count && sn_ok(cx); i++) {
+        const char *name = sn_format(cx, "%s: prompt %" PRId64, options->prompts, i + 1);
+        check_prompt(cx, options, model, prompts.at[i], name);
+        sn_scope_close(cx, scope);
+    }
+
+    int64_t batch = sn_imin(sn_int_or(options->batch, DEFAULT_BATCH), prompts.count);
+    int64_t cut = 0;
+    for (int64_t first = 0; first < prompts.count && sn_ok(cx) && !ferror(stdout); first += batch) {
+        sn_tensors some = {.count = sn_imin(batch, prompts.count - first),
+                           .at = prompts.at + first};
+        cut += answer_batch(cx, call, model, some, &opts);
+        sn_scope_close(cx, scope);
+    }
+    if (cut > 0)
+        sn_notice(cx, "%s stopped at the model's length; --slide goes on",
+                  sn_counted(cx, cut, "answer"));
 }
 
 static int run(sn_ctx *cx, args *call)
@@ -256,7 +328,7 @@ static int run(sn_ctx *cx, args *call)
     check_flags(cx, call);
     if (!sn_ok(cx))
         return EXIT_USAGE;
-    sn_tensor *prompt = options->ids ? parse_ids(cx, call, options->ids) : NULL;
+    sn_tensor *ids = options->ids ? parse_ids(cx, call, options->ids) : NULL;
     sn_lm_open_opts how = {
         .seq = options->seq, .base = options->base, .chat_template = options->chat_template};
     sn_module *model = open_model(cx, call, how, options->segment);
@@ -268,44 +340,27 @@ static int run(sn_ctx *cx, args *call)
                       "--seq can only raise the model's length, which is %" PRId64
                       "; --tokens limits the text",
                       own_seq);
-    sn_tokenizer *tokenizer = model_tokenizer(cx, model, options->prompt != NULL);
-    sn_error_within(cx, call->operands[0]);
-    if (options->prompt)
-        prompt = encode_prompt(cx, call, model, tokenizer);
-    check_prompt(cx, options, model, prompt);
-    printer out = new_printer(cx, call, model, tokenizer);
-    if (!sn_ok(cx))
-        return EXIT_FAILED;
-    if (options->prompt && !options->chat)
-        follow_prompt(cx, &out, options->prompt, prompt);
+    if (options->slide && sn_lm_max_length(cx, model) == INT64_MAX)
+        sn_notice(cx,
+                  "--slide shows the model only its last %" PRId64
+                  " tokens; without it, this one goes on and forgets less",
+                  own_seq);
 
-    sn_set_seed(cx, (uint64_t)sn_int_value(options->seed));
     if (options->profile)
         sn_profile_begin(cx);
-    sn_generate_opts opts = generate_opts(options, &out);
-    sn_tensor *new_ids;
-    sn_generate(cx, model, SN_TENSORS(prompt), &new_ids, &opts);
-    emit_decoded(cx, &out, SN_DECODER_FLUSH);
-    if (call->json)
-        print_result(cx, new_ids, &out);
+    if (options->prompts)
+        answer_file(cx, call, model);
     else
-        putchar('\n');
-    fflush(stdout); /* so that a notice starts on a line of its own */
-
-    bool is_full = sn_tensor_count(prompt) + sn_tensor_count(new_ids) > sn_lm_max_length(cx, model);
-    if (sn_tensor_count(new_ids) < opts.tokens && !out.met_end && is_full)
-        sn_notice(cx, "stopped after %s, at the model's length of %s; --slide goes on",
-                  sn_counted(cx, sn_tensor_count(new_ids), "token"),
-                  value_text(cx, sn_module_config(cx, model), "seq"));
-    if (options->profile)
+        continue_prompt(cx, call, model, ids);
+    if (options->profile && sn_ok(cx))
         sn_profile_end(cx, stderr);
     return 0;
 }
 
 const command generate_command = {
     .name = "generate",
-    .operands = "MODEL (--prompt TEXT | --ids 1,2,3)",
-    .summary = "Continue a prompt.",
+    .operands = "MODEL (--prompt TEXT | --ids 1,2,3 | --prompts FILE)",
+    .summary = "Continue a prompt, or each of a file.",
     .example = "sennit generate run --prompt 'ROMEO:' --tokens 400 --slide --temperature 0.8",
     .min_operands = 1,
     .max_operands = 1,

@@ -124,10 +124,28 @@ static int parse_choice(sn_ctx *cx, args *call, const flag *which, const char *t
     return 0;
 }
 
+static void add_text(sn_ctx *cx, const char ***list, const char *text)
+{
+    int64_t count = 0;
+    while (*list && (*list)[count])
+        count++;
+    const char **longer = sn_array(cx, count + 2, sizeof *longer);
+    if (!longer)
+        return;
+    for (int64_t i = 0; i < count; i++)
+        longer[i] = (*list)[i];
+    longer[count] = text;
+    *list = longer;
+}
+
 void parse_value(sn_ctx *cx, args *call, const flag *which, const char *text, void *field)
 {
     if (which->type == CHOICE) {
         *(int *)field = parse_choice(cx, call, which, text);
+        return;
+    }
+    if (which->type == TEXTS) {
+        add_text(cx, field, text);
         return;
     }
     if (which->type == ARCH)
@@ -159,6 +177,9 @@ const char *field_text(sn_ctx *cx, const flag *which, const void *field)
     case POSITIVE:
     case NATURAL: return whole_text(cx, *(const int64_t *)field);
     case CHOICE: return whole_text(cx, *(const int *)field);
+    case TEXTS:
+        return *(const char **const *)field ? sn_join_names(cx, *(const char **const *)field)
+                                            : NULL;
     case ARCH:
     case TEXT:
     case PATH: return *(const char *const *)field;

@@ -23,6 +23,13 @@ sn_data_kind sn_kind_by_name(const char *path)
     return SN_DATA_TEXT;
 }
 
+sn_data_format sn_sheet_format(const char *path)
+{
+    if (sn_has_extension(path, ".csv"))
+        return SN_FORMAT_CSV;
+    return sn_has_extension(path, ".tsv") ? SN_FORMAT_TSV : SN_FORMAT_DEFAULT;
+}
+
 typedef struct foreign_kind {
     const char *what;
     const char *advice;

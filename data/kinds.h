@@ -2,6 +2,8 @@
 #ifndef SN_DATA_KINDS_H
 #define SN_DATA_KINDS_H
 
+#include <sennit/records.h>
+
 #include "base/mapping.h"
 
 typedef enum sn_data_kind {
@@ -12,6 +14,10 @@ typedef enum sn_data_kind {
 
 /* By the extension, in any letter case and before any ".gz". One that tells nothing gives text. */
 sn_data_kind sn_kind_by_name(const char *path);
+
+/* SN_FORMAT_CSV or SN_FORMAT_TSV if it is so named, and else SN_FORMAT_DEFAULT. Only its header
+ * tells whether such a file holds records. */
+sn_data_format sn_sheet_format(const char *path);
 
 /* What its name says that it is, such as "an archive", if that is nothing we read; or NULL. */
 const char *sn_foreign_kind(const char *path);

@@ -13,8 +13,9 @@
 #define ROUNDING_SLACK 1e-6            /* so that 0.29 of 100 records is 29 */
 
 typedef struct record_end {
-    int64_t at;    /* in the ids */
-    bool is_whole; /* nothing that is scored was cut from it */
+    int64_t at;     /* in the ids */
+    int32_t number; /* in the file, from 1 */
+    bool is_whole;  /* nothing that is scored was cut from it */
 } record_end;
 
 struct sn_records {
@@ -28,8 +29,9 @@ struct sn_records {
     int64_t count;
     int64_t end_capacity;
 
-    int64_t cut_count;
-    int64_t unscored_count;
+    bool keeps_unscored;
+    int64_t read_count, cut_count, unscored_count, chat_count;
+    int64_t examples[SN_SAMPLE_KINDS]; /* one more than the first record of each kind, or 0 */
 };
 
 static bool is_scored(int32_t stored)
@@ -54,12 +56,22 @@ static void destroy_records(void *object)
     sn_release(records->ends);
 }
 
-sn_records *sn_records_new(sn_ctx *cx, int64_t seq)
+sn_records *sn_records_new(sn_ctx *cx, int64_t seq, bool keeps_unscored)
 {
     sn_records *records = sn_alloc(cx, sizeof *records, destroy_records);
     if (records)
-        records->seq = seq;
+        *records = (sn_records){.seq = seq, .keeps_unscored = keeps_unscored};
     return records;
+}
+
+int64_t sn_records_used(const sn_records *records)
+{
+    return records->count;
+}
+
+int64_t sn_records_chats(const sn_records *records)
+{
+    return records->chat_count;
 }
 
 int64_t sn_records_count(const sn_records *records, sn_records_tally what)
@@ -67,7 +79,7 @@ int64_t sn_records_count(const sn_records *records, sn_records_tally what)
     if (!records)
         return 0;
     switch (what) {
-    case SN_RECORDS_ALL: return records->count;
+    case SN_RECORDS_ALL: return records->read_count;
     case SN_RECORDS_CUT: return records->cut_count;
     case SN_RECORDS_UNSCORED: return records->unscored_count;
     case SN_RECORDS_TOKENS: return records->id_count;
@@ -101,7 +113,7 @@ static bool has_scored_target(const sn_records *records, int64_t start, int64_t 
     return false;
 }
 
-void sn_records_end(sn_ctx *cx, sn_records *records)
+void sn_records_end(sn_ctx *cx, sn_records *records, sn_sample_kind kind)
 {
     if (!sn_ok(cx) || !sn_reserve(cx, &records->ends, &records->end_capacity, records->count + 1,
                                   sizeof *records->ends))
@@ -114,10 +126,22 @@ void sn_records_end(sn_ctx *cx, sn_records *records)
         records->id_count = start + longest;
         records->cut_count++;
     }
-    if (!has_scored_target(records, start, records->id_count))
+    records->read_count++;
+    if (!has_scored_target(records, start, records->id_count)) {
         records->unscored_count++;
-    records->ends[records->count] = (record_end){.at = records->id_count, .is_whole = is_whole};
+        if (!records->keeps_unscored) {
+            records->id_count = start;
+            return;
+        }
+    }
+    records->ends[records->count] = (record_end){
+        .at = records->id_count, .number = (int32_t)records->read_count, .is_whole = is_whole};
     records->count++;
+
+    if (kind != SN_SAMPLE_TEXT && kind != SN_SAMPLE_PAIR)
+        records->chat_count++;
+    int64_t *example = &records->examples[is_whole ? kind : SN_SAMPLE_CUT];
+    *example = sn_int_or(*example, records->count);
 }
 
 /* The data source */
@@ -173,7 +197,8 @@ static void fetch_records(sn_ctx *cx, void *state, const int64_t *indices, int64
     sn_tensor *inputs = sn_tensor_new(cx, SN_I32, SN_DIMS(count, width), NULL);
     sn_tensor *targets = sn_tensor_new(cx, SN_I32, SN_DIMS(count, width), NULL);
     sn_tensor *is_whole = sn_tensor_new(cx, SN_I32, SN_DIMS(count), NULL);
-    if (!inputs || !targets || !is_whole)
+    sn_tensor *numbers = sn_tensor_new(cx, SN_I32, SN_DIMS(count), NULL);
+    if (!inputs || !targets || !is_whole || !numbers)
         return;
 
     for (int64_t i = 0; i < count; i++) {
@@ -182,10 +207,26 @@ static void fetch_records(sn_ctx *cx, void *state, const int64_t *indices, int64
         int64_t record = samples->chosen[indices[i]];
         fill_row(samples->records, record, input_row, target_row, width);
         ((int32_t *)is_whole->data)[i] = samples->records->ends[record].is_whole;
+        ((int32_t *)numbers->data)[i] = samples->records->ends[record].number;
     }
     sn_dict_set_tensor(cx, batch, "inputs", inputs);
     sn_dict_set_tensor(cx, batch, "targets", targets);
     sn_dict_set_tensor(cx, batch, SN_WHOLE_RECORDS, is_whole);
+    sn_dict_set_tensor(cx, batch, "record", numbers);
+}
+
+sn_dict *sn_records_example(sn_ctx *cx, sn_records *records, sn_sample_kind kind)
+{
+    if (!records || records->examples[kind] == 0)
+        return NULL;
+    subset *one = sn_alloc(cx, sizeof(subset) + sizeof(int64_t), NULL);
+    if (!one)
+        return NULL;
+    one->records = records;
+    one->chosen[0] = records->examples[kind] - 1;
+    sn_dict *batch = sn_dict_new(cx);
+    fetch_records(cx, one, (int64_t[]){0}, 1, batch);
+    return batch;
 }
 
 static uint64_t fingerprint_records(sn_ctx *cx, void *state)

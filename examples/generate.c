@@ -15,7 +15,8 @@ int main(int argc, char **argv)
     sn_ctx *cx = sn_ctx_new(NULL);
     sn_module *lm = sn_lm_open(cx, argv[1], NULL);
     sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, lm);
-    sn_tensor *prompt = sn_encode(cx, tokenizer, argv[2], (int64_t)strlen(argv[2]), NULL);
+    sn_tensor *prompt = sn_encode(cx, tokenizer, argv[2], (int64_t)strlen(argv[2]),
+                                  &(sn_encode_opts){.start = true});
     sn_generate_opts how = {
         .tokens = 60, .top_k = 40, .on_token = print, .state = sn_decoder_new(cx, tokenizer)};
     sn_status status = sn_generate(cx, lm, SN_TENSORS(prompt), NULL, &how);

@@ -46,6 +46,7 @@ void sn_give_chat_template(sn_ctx *cx, sn_blueprint *blueprint, const char *path
     parse_template(cx, blueprint);
     sn_check_chat_template(cx, blueprint->codec.chat);
     sn_error_within(cx, path);
+    sn_stop_at_turn_end(cx, blueprint->config, blueprint->codec);
 }
 
 static sn_blueprint *new_blueprint(sn_ctx *cx, sn_spec *spec, sn_dict *config)

@@ -4,6 +4,7 @@
 #include <sennit/ops.h>
 
 #include "base/model_files.h"
+#include "tensor/dtype.h"
 #include "text/tokenizer.h"
 
 #include <string.h>
@@ -19,6 +20,33 @@ sn_tensor *sn_carried_file(sn_ctx *cx, const sn_dict *config, const char *name)
 sn_tensor *sn_end_ids(sn_ctx *cx, const sn_dict *config)
 {
     return sn_dict_kind(config, SN_END_IDS) ? sn_dict_tensor(cx, config, SN_END_IDS) : NULL;
+}
+
+/* "eos_token_id" is one id or a list of them. */
+sn_tensor *sn_end_ids_in(sn_ctx *cx, const json_t *file)
+{
+    const json_t *value = json_object_get(file, "eos_token_id");
+    bool single = json_is_integer(value);
+    int64_t count = single ? 1 : (int64_t)json_array_size(value);
+    if (count == 0)
+        return NULL;
+    sn_tensor *ids = sn_empty(cx, SN_I32, SN_DIMS(count));
+    for (int64_t i = 0; ids && i < count; i++) {
+        const json_t *id = single ? value : json_array_get(value, (size_t)i);
+        sn_store(SN_I32, ids->data, i, json_number_value(id));
+    }
+    return ids;
+}
+
+void sn_stop_at_turn_end(sn_ctx *cx, sn_dict *config, sn_codec codec)
+{
+    int32_t id = sn_turn_end_id(cx, codec.tokenizer, codec.chat);
+    sn_tensor *known = sn_end_ids(cx, config);
+    if (id == SN_NO_TOKEN || id >= sn_dict_int(cx, config, "vocab") || sn_has_id(known, id))
+        return;
+    sn_tensor *added = sn_tensor_new(cx, SN_I32, SN_DIMS(1), &id);
+    sn_dict_set_tensor(cx, config, SN_END_IDS,
+                       known ? sn_concat(cx, SN_TENSORS(known, added), 0) : added);
 }
 
 sn_tokenizer *sn_tokenizer_of_config(sn_ctx *cx, const sn_dict *config)

@@ -31,4 +31,10 @@ sn_tensor *sn_carried_file(sn_ctx *cx, const sn_dict *config, const char *name);
 
 sn_tensor *sn_end_ids(sn_ctx *cx, const sn_dict *config); /* or NULL */
 
+/* The "eos_token_id" of a config.json or a generation_config.json, as i32 [N]; or NULL. */
+sn_tensor *sn_end_ids_in(sn_ctx *cx, const json_t *file);
+
+/* Adds the token that ends an answer in the model's chats, if there is one, to its end tokens. */
+void sn_stop_at_turn_end(sn_ctx *cx, sn_dict *config, sn_codec codec);
+
 #endif

@@ -1,12 +1,15 @@
 /* Generation: several prompts are continued together, a token at a time, through a KV cache. A
  * model that cannot use one is run on the whole window of each prompt, for every token. */
+#include "models/generate.h"
+
 #include <sennit/checkpoint.h>
-#include <sennit/generate.h>
 
 #include "base/hash.h"
 #include "models/lm.h"
 #include "models/sample.h"
+#include "models/transcript.h"
 #include "nn/kv_cache.h"
+#include "text/tokenizer.h"
 
 #include <math.h>
 
@@ -18,6 +21,7 @@ typedef struct sequence {
     int64_t first; /* the model's window starts at this id */
     int64_t seen;  /* the model has seen the ids before this one */
     bool ended;
+    sn_transcript *text; /* NULL if nobody needs it */
 } sequence;
 
 typedef struct generation {
@@ -35,8 +39,21 @@ typedef struct generation {
 static void destroy_generation(void *object)
 {
     generation *gen = object;
-    for (int64_t row = 0; row < gen->count; row++)
+    for (int64_t row = 0; row < gen->count; row++) {
         sn_release(gen->sequences[row].ids);
+        sn_release(gen->sequences[row].text);
+    }
+}
+
+static bool has_penalty(const generation *gen)
+{
+    return sn_real_or(gen->opts.repetition_penalty, 1) != 1;
+}
+
+/* Only a plain argmax can do with each rank's own shard of the logits. */
+static sn_tensor *as_needed(sn_ctx *cx, const generation *gen, sn_tensor *logits)
+{
+    return gen->opts.greedy && !has_penalty(gen) ? logits : sn_unshard(cx, logits);
 }
 
 /* Running the model */
@@ -91,7 +108,7 @@ static sn_tensor *next_logits(sn_ctx *cx, generation *gen)
 
     sn_forward_opts opts = {.mask = mask, .cache = gen->cache};
     sn_tensor *logits = sn_lm_next_logits(cx, gen->model, ids, &opts);
-    return gen->opts.greedy ? logits : sn_unshard(cx, logits); /* sampling needs them all */
+    return as_needed(cx, gen, logits);
 }
 
 /* A module of one's own may pass on the logits of a split head, with nothing to show it. */
@@ -138,7 +155,7 @@ static sn_tensor *next_logits_of_row(sn_ctx *cx, generation *gen, int64_t row)
     if (!sn_lm_state(gen->model))
         return last_logits_of_module(cx, gen->model, ids);
     sn_tensor *logits = sn_lm_next_logits(cx, gen->model, ids, &(sn_forward_opts){0});
-    return gen->opts.greedy ? logits : sn_unshard(cx, logits);
+    return as_needed(cx, gen, logits);
 }
 
 /* Choosing tokens */
@@ -176,25 +193,28 @@ static int32_t choose_token(sn_ctx *cx, const generation *gen, const sn_tensor *
         return argmax_over_ranks(cx, gen, logits, logits_row);
     int64_t vocab = logits->shape.at[1];
     uint64_t row_key = sn_hash(gen->key, (uint64_t)row);
-    uint64_t random = sn_hash(row_key, (uint64_t)gen->sequences[row].length);
-    return sn_sample(cx, sn_floats(logits) + logits_row * vocab, sn_imin(vocab, gen->known_ids),
-                     &gen->opts, random);
+    const sequence *seq = &gen->sequences[row];
+    uint64_t random = sn_hash(row_key, (uint64_t)seq->length);
+    const float *own = sn_floats(logits) + logits_row * vocab;
+    if (has_penalty(gen))
+        own = sn_penalised(cx, own, vocab, seq->ids, seq->length, gen->opts.repetition_penalty);
+    return sn_sample(cx, own, sn_imin(vocab, gen->known_ids), &gen->opts, random);
 }
 
 static bool is_end_token(const generation *gen, int32_t id)
 {
-    const sn_tensor *end_ids = gen->opts.end_ids;
-    for (int64_t i = 0; i < sn_tensor_count(end_ids); i++)
-        if (((const int32_t *)end_ids->data)[i] == id)
-            return true;
-    return false;
+    return sn_has_id(gen->opts.end_ids, id);
 }
 
-/* Tells the caller of a token. Is true if the caller, on any tensor rank, wants no more. */
+/* Tells the caller of a token. Is true at a stop string, or if the caller, on any tensor rank,
+ * wants no more. */
 static bool caller_stops(sn_ctx *cx, const generation *gen, int64_t row, int32_t id)
 {
     int32_t stops = 0;
     if (gen->opts.on_token && !gen->opts.on_token(cx, gen->opts.state, row, id))
+        stops = 1;
+    sn_transcript *text = gen->sequences[row].text;
+    if (text && !is_end_token(gen, id) && !sn_transcript_add(cx, text, id))
         stops = 1;
     sn_all_reduce(cx, SN_GROUP_TENSOR, &stops, 1, SN_I32, SN_COMBINE_MAX);
     return stops != 0;
@@ -213,6 +233,8 @@ static void extend(sn_ctx *cx, generation *gen, const sn_tensor *logits, int64_t
     bool has_enough = seq->length - seq->prompt_length == gen->opts.tokens;
     bool is_full = !gen->opts.slide && seq->length > gen->seq;
     seq->ended = stopped || has_enough || is_full || is_end_token(gen, id);
+    if (seq->ended && seq->text)
+        sn_transcript_end(cx, seq->text);
 }
 
 static bool all_ended(const generation *gen)
@@ -298,8 +320,24 @@ static int64_t window_length(sn_ctx *cx, sn_module *model, bool slide)
     return seq;
 }
 
-static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts opts)
+static void begin_transcripts(sn_ctx *cx, generation *gen)
 {
+    sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, gen->model);
+    for (int64_t row = 0; row < gen->count && sn_ok(cx); row++) {
+        sequence *seq = &gen->sequences[row];
+        int32_t last_id = seq->ids[seq->length - 1];
+        seq->text = sn_retain(sn_transcript_new(cx, tokenizer, &gen->opts, row, last_id));
+    }
+}
+
+/* `cache` is NULL for a new one. */
+static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_generate_opts opts,
+                         sn_cache *cache)
+{
+    if (!sn_check_sampling(cx, &opts) ||
+        !sn_check_range(cx, WHAT, "tokens", opts.tokens, 1, INT64_MAX) ||
+        !sn_check_range(cx, WHAT, "the number of prompts", prompts.count, 1, INT32_MAX))
+        return NULL;
     const sn_dict *config = sn_module_config(cx, model);
     sn_tensor *end_ids = opts.end_ids ? opts.end_ids : sn_end_ids(cx, config);
     if (end_ids && !SN_TYPED(cx, WHAT, end_ids, SN_I32))
@@ -310,7 +348,7 @@ static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_ge
         return NULL;
 
     gen->opts = opts;
-    gen->opts.end_ids = sn_packed(cx, end_ids);
+    gen->opts.end_ids = end_ids ? sn_reshape(cx, end_ids, SN_DIMS(sn_tensor_count(end_ids))) : NULL;
     gen->model = model;
     gen->seq = window_length(cx, model, opts.slide);
     gen->known_ids = INT64_MAX;
@@ -318,13 +356,17 @@ static generation *begin(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_ge
         gen->known_ids = sn_imax(sn_dict_int(cx, config, SN_KNOWN_IDS), 1);
     const sn_lm *lm = sn_lm_state(model);
     if (lm && !sn_module_has_added_layer(lm->body.blocks)) {
-        gen->cache = sn_cache_new(cx, prompts.count);
+        gen->cache = cache ? cache : sn_cache_new(cx, prompts.count);
         gen->piece = lm->segment;
     }
     gen->key = sn_draw_key(cx);
     gen->count = prompts.count;
     for (int64_t row = 0; row < prompts.count; row++)
         take_prompt(cx, gen, &gen->sequences[row], prompts.at[row]);
+    if (cache)
+        gen->sequences[0].seen = cache->lengths[0];
+    if (sn_ok(cx) && (opts.on_text || opts.stop))
+        begin_transcripts(cx, gen);
     return sn_ok(cx) ? gen : NULL;
 }
 
@@ -334,26 +376,36 @@ static sn_tensor *new_ids_of(sn_ctx *cx, const sequence *seq)
     return sn_tensor_new(cx, SN_I32, shape, seq->ids + seq->prompt_length);
 }
 
-sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_tensor **results,
-                            const sn_generate_opts *opts, size_t size)
+static void generate(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_tensor **results,
+                     sn_generate_opts opts, sn_cache *cache)
 {
-    for (int64_t row = 0; results && row < prompts.count; row++)
-        results[row] = NULL;
-    sn_generate_opts given;
-    if (!SN_READ_OPTS(cx, WHAT, given, opts, size) || !SN_GIVEN(cx, WHAT, model) ||
-        !sn_check_sampling(cx, &given) ||
-        !sn_check_range(cx, WHAT, "tokens", given.tokens, 1, INT64_MAX) ||
-        !sn_check_range(cx, WHAT, "the number of prompts", prompts.count, 1, INT32_MAX))
-        return sn_agree(cx);
-
-    /* The ids outlive this scope, and the cache does not. The results belong to the caller's. */
+    /* The ids outlive this scope, and a new cache does not. The results belong to the caller's. */
     sn_scope scope = sn_scope_open(cx);
-    generation *gen = sn_retain(begin(cx, model, prompts, given));
+    generation *gen = sn_retain(begin(cx, model, prompts, opts, cache));
     if (gen)
         run_to_end(cx, gen);
     sn_scope_close(cx, scope);
     for (int64_t row = 0; results && gen && row < gen->count; row++)
         results[row] = new_ids_of(cx, &gen->sequences[row]);
     sn_release(gen);
+}
+
+sn_status sn_generate_sized(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_tensor **results,
+                            const sn_generate_opts *opts, size_t size)
+{
+    for (int64_t row = 0; results && row < prompts.count; row++)
+        results[row] = NULL;
+    sn_generate_opts given;
+    if (SN_READ_OPTS(cx, WHAT, given, opts, size) && SN_GIVEN(cx, WHAT, model))
+        generate(cx, model, prompts, results, given, NULL);
     return sn_agree(cx);
+}
+
+sn_tensor *sn_generate_on(sn_ctx *cx, sn_module *model, sn_tensor *prompt, sn_generate_opts opts,
+                          sn_cache *cache)
+{
+    sn_tensor *result = NULL;
+    generate(cx, model, SN_TENSORS(prompt), &result, opts, cache);
+    sn_agree(cx);
+    return result;
 }

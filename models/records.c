@@ -1,6 +1,7 @@
 /* Text for a model: its tokenizer, its chat prompts, and records in its ids. */
 #include "models/records.h"
 
+#include "data/records.h"
 #include "models/formats/hub.h"
 #include "models/lm.h"
 #include "text/tokenizer.h"
@@ -8,6 +9,7 @@
 #include <string.h>
 
 #define TRAINED_ON SN_ORIGIN_PREFIX "trained_on"
+#define RUN_OF_1_0 SN_ORIGIN_PREFIX "run_of_1_0"
 #define NOTED_DATA "notes.data"
 
 /* What it was trained on */
@@ -25,16 +27,52 @@ void sn_infer_trained_on(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint)
     if (sn_dict_kind(config, TRAINED_ON) || sn_dict_kind(checkpoint, NOTED_DATA) != SN_KIND_TEXT)
         return;
     const char *path = sn_dict_text(cx, checkpoint, NOTED_DATA);
-    if (path)
-        sn_set_trained_on(cx, config, sn_kind_by_name(path));
+    if (!path)
+        return;
+    sn_set_trained_on(cx, config, sn_kind_by_name(path));
+    if (sn_kind_by_name(path) == SN_DATA_RECORDS)
+        sn_dict_set_int(cx, config, RUN_OF_1_0, 1);
 }
 
-static bool was_trained_on_ids(sn_ctx *cx, const sn_dict *config)
+static bool has_text(sn_ctx *cx, const sn_dict *config, const char *key, const char *text)
 {
-    if (sn_dict_kind(config, TRAINED_ON) != SN_KIND_TEXT)
-        return false;
-    const char *kind = sn_dict_text(cx, config, TRAINED_ON);
-    return kind && strcmp(kind, kind_names[SN_DATA_IDS]) == 0;
+    const char *own =
+        sn_dict_kind(config, key) == SN_KIND_TEXT ? sn_dict_text(cx, config, key) : NULL;
+    return own && strcmp(own, text) == 0;
+}
+
+bool sn_was_trained_on(sn_ctx *cx, const sn_dict *config, sn_data_kind kind)
+{
+    return has_text(cx, config, TRAINED_ON, kind_names[kind]);
+}
+
+bool sn_is_run_of_1_0(const sn_dict *config)
+{
+    return sn_dict_kind(config, RUN_OF_1_0) != SN_KIND_ABSENT;
+}
+
+void sn_forget_run_of_1_0(sn_dict *config)
+{
+    sn_dict_remove_under(config, RUN_OF_1_0);
+}
+
+void sn_set_prompt_style(sn_ctx *cx, sn_dict *config, const sn_records *records)
+{
+    sn_dict_remove_under(config, SN_PROMPT_STYLE);
+    if (records && sn_records_chats(records) == 0)
+        sn_dict_set_text(cx, config, SN_PROMPT_STYLE, "plain");
+    else if (records && sn_records_chats(records) == sn_records_used(records))
+        sn_dict_set_text(cx, config, SN_PROMPT_STYLE, "chat");
+}
+
+void sn_announce_other_style(sn_ctx *cx, const sn_dict *config, int64_t chats, int64_t count)
+{
+    if (chats == 0 && has_text(cx, config, SN_PROMPT_STYLE, "chat"))
+        sn_notice(cx,
+                  "note: the model was tuned on chats, and is now given plain text; add --chat");
+    if (chats == count && has_text(cx, config, SN_PROMPT_STYLE, "plain"))
+        sn_notice(cx, "note: the model was tuned on plain text, and is now given a chat; ask it "
+                      "without --chat, or train it with --chat");
 }
 
 /* Its tokenizer */
@@ -60,7 +98,7 @@ bool sn_lm_has_text(sn_ctx *cx, sn_module *model)
     const sn_dict *config = sn_module_config(cx, model);
     if (carries_tokenizer(config))
         return true;
-    bool has_foreign_ids = was_imported(config) || was_trained_on_ids(cx, config);
+    bool has_foreign_ids = was_imported(config) || sn_was_trained_on(cx, config, SN_DATA_IDS);
     return !has_foreign_ids || sn_dict_int(cx, config, "vocab") == SN_BYTE_VALUES;
 }
 
@@ -105,7 +143,7 @@ sn_tokenizer *sn_lm_tokenizer(sn_ctx *cx, sn_module *model)
         return NULL;
     if (!sn_lm_has_text(cx, model))
         refuse_text(cx, config);
-    else if (!carries_tokenizer(config) && was_trained_on_ids(cx, config))
+    else if (!carries_tokenizer(config) && sn_was_trained_on(cx, config, SN_DATA_IDS))
         sn_notice(cx, "note: the model has no tokenizer, and was trained on a file of ids; text is "
                       "taken byte for byte, which is right only if those ids were bytes");
     return sn_lm_tokenizer_or_bytes(cx, model);
@@ -117,7 +155,12 @@ void sn_check_tokenizer_fits(sn_ctx *cx, sn_module *model, const sn_tokenizer *t
     if (!tokenizer || !carries_tokenizer(config))
         return;
     int64_t rows = sn_dict_int(cx, config, "vocab");
-    if (sn_tokenizer_size(tokenizer) > rows)
+    /* Gemma 3's has an added token, for images, that its text models lack. */
+    bool lacks_a_word = false;
+    for (int64_t id = rows; id < tokenizer->size; id++)
+        if (tokenizer->tokens[id].made_by_bpe)
+            lacks_a_word = true;
+    if (lacks_a_word)
         sn_fail(cx, SN_ERR_SHAPE,
                 "the model's tokenizer has %" PRId64 " ids, but its vocabulary only %" PRId64
                 "; give it the tokenizer.json that belongs to its weights",
@@ -171,33 +214,15 @@ sn_tensor *sn_chat_prompt_ids(sn_ctx *cx, sn_module *model, const char *const *m
     return sn_scope_keep(cx, scope, sn_encode_chat_prompt(cx, sn_lm_tokenizer(cx, model), chat));
 }
 
-static void announce_losses(sn_ctx *cx, const char *path, const sn_records *records, int64_t seq)
+sn_records_codec sn_records_codec_of(sn_ctx *cx, sn_module *model, const sn_tokenizer *tokenizer)
 {
-    int64_t all = sn_records_count(records, SN_RECORDS_ALL);
-    int64_t cut = sn_records_count(records, SN_RECORDS_CUT);
-    int64_t unscored = sn_records_count(records, SN_RECORDS_UNSCORED);
-    if (cut > 0)
-        sn_notice(cx, "%s: %" PRId64 " of %s %s too long, and cut to %s", path, cut,
-                  sn_counted(cx, all, "record"), cut == 1 ? "is" : "are",
-                  sn_counted(cx, seq, "token"));
-    if (unscored > 0)
-        sn_notice(cx, "%s: %" PRId64 " of %s %s nothing to score", path, unscored,
-                  sn_counted(cx, all, "record"), unscored == 1 ? "has" : "have");
-}
-
-sn_records *sn_records_read(sn_ctx *cx, sn_module *model, const sn_tokenizer *tokenizer,
-                            const char *path, sn_records_opts opts)
-{
-    sn_scope scope = sn_scope_open(cx);
-    sn_records_codec codec = {.tokenizer = tokenizer,
+    const sn_dict *config = sn_module_config(cx, model);
+    return (sn_records_codec){.tokenizer = tokenizer,
                               .chat = chat_template_of(cx, model),
-                              .date = chat_date_of(cx, model)};
-    sn_tensor *end_ids = sn_end_ids(cx, sn_module_config(cx, model));
-    if (end_ids)
-        codec.end_id = sn_slice(cx, end_ids, 0, 0, 1, 1);
-    sn_records *records = sn_jsonl_read(cx, path, codec, opts);
-    announce_losses(cx, path, records, opts.seq);
-    return sn_scope_keep(cx, scope, records);
+                              .date = chat_date_of(cx, model),
+                              .end_ids = sn_end_ids(cx, config),
+                              .vocab =
+                                  carries_tokenizer(config) ? sn_dict_int(cx, config, "vocab") : 0};
 }
 
 sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path,
@@ -212,8 +237,15 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
     const sn_dict *config = sn_module_config(cx, model);
     sn_check_range(cx, what, "seq", given.seq, 0,
                    sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
-    given.seq = sn_int_or(given.seq, sn_default_seq(cx, config));
-
-    const sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, model);
-    return sn_scope_keep(cx, scope, sn_records_read(cx, model, tokenizer, path, given));
+    sn_check_range(cx, what, "format", given.format, 0, SN_FORMAT_TSV);
+    sn_reading reading = {.seq = sn_int_or(given.seq, sn_default_seq(cx, config)),
+                          .text = given.text,
+                          .prompt = given.prompt,
+                          .completion = given.completion,
+                          .messages = given.messages,
+                          .system = given.system,
+                          .format = given.format,
+                          .chat = given.chat};
+    sn_records_codec codec = sn_records_codec_of(cx, model, sn_lm_tokenizer(cx, model));
+    return sn_scope_keep(cx, scope, sn_encode_records(cx, path, codec, reading));
 }

@@ -1,4 +1,4 @@
-/* Sampling: temperature, then top-k, then top-p. */
+/* Sampling: the repetition penalty, then temperature, top-k, top-p and min-p. */
 #include "models/sample.h"
 
 #include "base/common.h"
@@ -6,20 +6,51 @@
 #include "base/heap.h"
 
 #include <math.h>
+#include <string.h>
+
+bool sn_shapes_sampling(const sn_generate_opts *opts)
+{
+    return opts->temperature != 0 || opts->top_k != 0 || opts->top_p != 0 || opts->min_p != 0;
+}
+
+static void check_probability(sn_ctx *cx, const char *name, double value)
+{
+    bool is_probability = value >= 0 && value <= 1;
+    if (!is_probability)
+        sn_fail(cx, SN_ERR_ARGUMENT, "generate: %s is %g, but must be between 0 and 1", name,
+                value);
+}
 
 bool sn_check_sampling(sn_ctx *cx, const sn_generate_opts *opts)
 {
     sn_check_magnitude(cx, "generate", "temperature", opts->temperature);
     sn_check_range(cx, "generate", "top_k", opts->top_k, 0, INT64_MAX);
-    bool is_probability = opts->top_p >= 0 && opts->top_p <= 1;
-    if (!is_probability)
-        sn_fail(cx, SN_ERR_ARGUMENT, "generate: top_p is %g, but must be between 0 and 1",
-                opts->top_p);
-    bool shapes_sampling = opts->temperature != 0 || opts->top_k != 0 || opts->top_p != 0;
-    if (opts->greedy && shapes_sampling)
+    check_probability(cx, "top_p", opts->top_p);
+    check_probability(cx, "min_p", opts->min_p);
+    sn_check_magnitude(cx, "generate", "repetition_penalty", opts->repetition_penalty);
+    for (const char *const *stop = opts->stop; stop && *stop; stop++)
+        if (**stop == '\0')
+            sn_fail(cx, SN_ERR_ARGUMENT, "generate: a stop string is empty");
+    if (opts->greedy && sn_shapes_sampling(opts))
         sn_fail(cx, SN_ERR_ARGUMENT,
-                "generate: greedy leaves nothing for temperature, top_k and top_p to do");
+                "generate: greedy leaves nothing for temperature, top_k, top_p and min_p to do");
     return sn_ok(cx);
+}
+
+const float *sn_penalised(sn_ctx *cx, const float *logits, int64_t count, const int32_t *ids,
+                          int64_t id_count, double penalty)
+{
+    float *copy = sn_array(cx, count, sizeof *copy);
+    if (!copy)
+        return logits;
+    memcpy(copy, logits, (size_t)count * sizeof *copy);
+    for (int64_t i = 0; i < id_count; i++) {
+        if (ids[i] < 0 || ids[i] >= count)
+            continue;
+        float logit = logits[ids[i]];
+        copy[ids[i]] = logit > 0 ? logit / (float)penalty : logit * (float)penalty;
+    }
+    return copy;
 }
 
 typedef struct candidate {
@@ -62,6 +93,20 @@ static candidates keep_likeliest(candidates all, int64_t max_count, double enoug
     return kept;
 }
 
+/* The likeliest has the weight 1. */
+static candidates keep_from_weight(candidates all, double least)
+{
+    candidates kept = {.at = all.at};
+    for (int64_t i = 0; i < all.count; i++) {
+        if (all.at[i].weight < least)
+            continue;
+        kept.at[kept.count] = all.at[i];
+        kept.count++;
+        kept.weight += all.at[i].weight;
+    }
+    return kept;
+}
+
 /* The first of the largest. */
 static int32_t argmax(sn_ctx *cx, const float *logits, int64_t count)
 {
@@ -99,6 +144,8 @@ int32_t sn_sample(sn_ctx *cx, const float *logits, int64_t count, const sn_gener
         pool = keep_likeliest(pool, opts->top_k, INFINITY);
     if (opts->top_p > 0)
         pool = keep_likeliest(pool, INT64_MAX, opts->top_p * pool.weight);
+    if (opts->min_p > 0)
+        pool = keep_from_weight(pool, opts->min_p);
 
     double left = pool.weight * sn_unit_interval(random);
     for (int64_t i = 0; i < pool.count; i++) {

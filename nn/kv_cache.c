@@ -14,6 +14,21 @@ void sn_cache_forget(sn_cache *cache, int64_t row)
     }
 }
 
+void sn_cache_rewind(sn_cache *cache, int64_t row, int64_t length)
+{
+    if (length == cache->lengths[row])
+        return;
+    cache->lengths[row] = length;
+    for (int64_t layer = 0; layer < cache->next_layer; layer++) {
+        sn_kv *kv = &cache->kv[layer * cache->rows + row];
+        if (!kv->keys || kv->dropped > 0) {
+            sn_cache_forget(cache, row);
+            return;
+        }
+        kv->count = length;
+    }
+}
+
 static void destroy_cache(void *object)
 {
     sn_cache *cache = object;

@@ -45,6 +45,9 @@ sn_tensor *sn_cache_positions(sn_ctx *cx, const sn_cache *cache, int64_t length)
 /* Empties one row. */
 void sn_cache_forget(sn_cache *cache, int64_t row);
 
+/* Takes a row back to its first `length` positions, or empties it if a layer cannot go back. */
+void sn_cache_rewind(sn_cache *cache, int64_t row, int64_t length);
+
 typedef struct sn_qkv {
     sn_tensor *q;     /* [B, heads, T, d] */
     sn_tensor *k, *v; /* [B, key heads, S, d] */

@@ -3,9 +3,11 @@
 
 #include "base/os.h"
 #include "callbacks/validate_every.h"
+#include "data/records.h"
 #include "models/records.h"
 
 #include <math.h>
+#include <string.h>
 
 #define TIMED_TOKENS 2048 /* in a pass, at most */
 #define TIMED_SECONDS 0.5
@@ -98,7 +100,7 @@ static double forecast_seconds(sn_ctx *cx, const sn_run *run)
     return training + validation_seconds(run, passes, training);
 }
 
-/* The first sample */
+/* Samples */
 
 typedef struct sample {
     int32_t *ids; /* [count] */
@@ -107,9 +109,8 @@ typedef struct sample {
 } sample;
 
 /* Its inputs, and after them its last target if that is scored. */
-static sample first_sample(sn_ctx *cx, sn_data *data)
+static sample first_sample(sn_ctx *cx, const sn_dict *batch)
 {
-    const sn_dict *batch = sn_data_fetch(cx, data, (int64_t[]){0}, 1);
     sn_tensor *inputs = sn_dict_tensor(cx, batch, "inputs");
     int64_t length = sn_tensor_count(inputs);
     int32_t *targets = sn_array(cx, length, sizeof *targets);
@@ -128,9 +129,9 @@ static sample first_sample(sn_ctx *cx, sn_data *data)
 }
 
 /* With what is scored between [[ and ]], and the middle of a long one left out. */
-static const char *sample_text(sn_ctx *cx, const sn_run *run)
+static const char *sample_text(sn_ctx *cx, const sn_run *run, const sn_dict *batch)
 {
-    sample first = first_sample(cx, run->train);
+    sample first = first_sample(cx, batch);
     sn_tokenizer *tokenizer = sn_lm_tokenizer_or_bytes(cx, run->outline);
     int64_t ids_with_text = sn_lm_has_text(cx, run->outline) ? sn_tokenizer_size(tokenizer) : 0;
     sn_decoder *decoder = sn_decoder_new(cx, tokenizer);
@@ -159,6 +160,26 @@ static const char *sample_text(sn_ctx *cx, const sn_run *run)
     return text ? text->text : "";
 }
 
+static void describe_samples(sn_ctx *cx, const sn_run *run, sn_dict *result)
+{
+    static const char *const kinds[SN_SAMPLE_KINDS] = {
+        [SN_SAMPLE_TEXT] = "a text",
+        [SN_SAMPLE_PAIR] = "a prompt and its completion",
+        [SN_SAMPLE_CHAT] = "a chat with one answer",
+        [SN_SAMPLE_LONG_CHAT] = "a chat with several answers",
+        [SN_SAMPLE_TOOL_CALL] = "a chat with a tool call",
+        [SN_SAMPLE_CUT] = "a record that was cut",
+    };
+    const char *first = sample_text(cx, run, sn_data_fetch(cx, run->train, (int64_t[]){0}, 1));
+    sn_dict_set_text(cx, result, "sample", first);
+    for (int kind = 0; kind < SN_SAMPLE_KINDS; kind++) {
+        const sn_dict *batch = sn_records_example(cx, run->records, (sn_sample_kind)kind);
+        const char *text = batch ? sample_text(cx, run, batch) : first;
+        if (strcmp(text, first) != 0)
+            sn_dict_set_text(cx, result, sn_format(cx, "samples.%s", kinds[kind]), text);
+    }
+}
+
 /* The result */
 
 static int64_t trained_parameters(sn_ctx *cx, sn_module *model)
@@ -181,7 +202,7 @@ static void describe_plan(sn_ctx *cx, const sn_run *run, sn_dict *result)
     sn_dict_set_int(cx, result, "val_samples", sn_data_length(run->val));
     sn_dict_set_int(cx, result, "mean_length", run->lengths.mean);
     sn_dict_set_int(cx, result, "longest_length", run->lengths.longest);
-    sn_dict_set_text(cx, result, "sample", sample_text(cx, run));
+    describe_samples(cx, run, result);
 }
 
 sn_dict *sn_run_forecast(sn_ctx *cx, sn_run *run)

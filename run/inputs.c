@@ -3,6 +3,7 @@
 
 #include <sennit/checkpoint.h>
 
+#include "base/split.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
 
@@ -47,6 +48,20 @@ static bool changes_meaning_of(sn_ctx *cx, const char *out, const char *model)
     return looks_like_its_file && sn_same_file(sn_folder_of(cx, entry), model);
 }
 
+/* The run's own files would become part of its text. */
+static void protect_data_folder(sn_ctx *cx, const char *out, const char *folder)
+{
+    if (!sn_is_folder(folder))
+        return;
+    const char *existing = out;
+    while (!sn_exists(existing) && sn_ok(cx))
+        existing = sn_folder_of(cx, existing);
+    const char *inner = sn_format(cx, "%s/", sn_real_path(cx, existing));
+    if (sn_starts_with(inner, sn_format(cx, "%s/", sn_real_path(cx, folder))))
+        sn_fail(cx, SN_ERR_ARGUMENT, "--out %s lies within the data, %s; choose another --out", out,
+                folder);
+}
+
 void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run)
 {
     if (!sn_ok(cx))
@@ -55,7 +70,11 @@ void sn_protect_run_inputs(sn_ctx *cx, const sn_run *run)
     if (sn_exists(opts->out) && !sn_is_folder(opts->out))
         sn_fail(cx, SN_ERR_ARGUMENT,
                 "--out %s is a file, and a run needs a folder; choose another --out", opts->out);
-    protect_file(cx, opts->out, "DATA", opts->data);
+    const char *const *data = sn_split_names(cx, opts->data ? opts->data : "", '\n');
+    for (; *data; data++) {
+        protect_file(cx, opts->out, "DATA", *data);
+        protect_data_folder(cx, opts->out, *data);
+    }
     protect_file(cx, opts->out, "--val", opts->val);
     protect_file(cx, opts->out, "--config", opts->config);
 

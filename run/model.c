@@ -4,10 +4,24 @@
 #include "base/model_files.h"
 #include "ckpt/restore.h"
 #include "models/families/family.h"
+#include "models/formats/hub.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
+#include "text/tokenizer.h"
 
 #include <string.h>
+
+static int64_t vocab_of(sn_ctx *cx, const sn_run_opts *opts)
+{
+    if (!opts->tokenizer)
+        return opts->vocab;
+    int64_t size = sn_tokenizer_size(sn_tokenizer_open(cx, opts->tokenizer));
+    sn_blame_file(cx);
+    if (opts->vocab != 0 && opts->vocab < size)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--vocab is %" PRId64 ", but the --tokenizer has %s",
+                opts->vocab, sn_counted(cx, size, "id"));
+    return sn_int_or(opts->vocab, size);
+}
 
 static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
 {
@@ -20,7 +34,7 @@ static sn_blueprint *fresh_blueprint(sn_ctx *cx, const sn_run_opts *opts)
         .key_heads = opts->key_heads,
         .head_size = opts->head_size,
         .sliding_window = opts->sliding_window,
-        .vocab = opts->vocab,
+        .vocab = vocab_of(cx, opts),
         .hidden = opts->hidden,
         .window = opts->window,
         .rank = opts->rank,
@@ -70,6 +84,8 @@ static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora-alpha needs --lora");
     if (opts->lora == 0 && opts->lora_targets)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora-targets needs --lora");
+    if (opts->tokenizer && opts->init)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--tokenizer is for a new model, and --init has its own");
     if (opts->base && !opts->init)
         sn_fail(cx, SN_ERR_ARGUMENT, "--base needs a PEFT adapter, from --init");
     if (opts->lora != 0 && !opts->init)
@@ -96,27 +112,44 @@ static bool continues_adapter(sn_ctx *cx, sn_run *run)
     return true;
 }
 
-static void check_resumed_template(sn_ctx *cx, const sn_run *run)
+/* `given` is what a flag's path holds, and `name` the file that the checkpoint carries. */
+static void check_resumed_file(sn_ctx *cx, const sn_run *run, const char *flag, const char *path,
+                               const sn_tensor *given, const char *name)
 {
-    const sn_tensor *given = sn_small_file(cx, run->opts.chat_template);
-    const sn_tensor *own = sn_carried_file(cx, run->blueprint->config, SN_CHAT_TEMPLATE_FILE);
-    if (!given)
-        return;
-    bool same = own && sn_bytes_of(own) == sn_bytes_of(given) &&
+    const sn_tensor *own = sn_carried_file(cx, run->blueprint->config, name);
+    bool same = own && given && sn_bytes_of(own) == sn_bytes_of(given) &&
                 memcmp(own->data, given->data, (size_t)sn_bytes_of(own)) == 0;
     if (!same)
         sn_fail(cx, SN_ERR_STATE,
-                "cannot resume from %s: --chat-template %s is not the run's; leave it out, or "
-                "start a new run with another --out",
-                run->checkpoint_path, run->opts.chat_template);
+                "cannot resume from %s: --%s %s is not the run's; leave it out, or start a new run "
+                "with another --out",
+                run->checkpoint_path, flag, path);
+}
+
+static void settle_tokenizer(sn_ctx *cx, const sn_run *run)
+{
+    const char *folder = run->opts.tokenizer;
+    if (!folder)
+        return;
+    if (strcmp(sn_base_name(folder), "tokenizer.json") == 0)
+        folder = sn_folder_of(cx, folder);
+    const sn_tensor *given = sn_tokenizer_json(cx, folder);
+    if (!given)
+        sn_fail(cx, SN_ERR_FILE, "--tokenizer %s is no folder with a tokenizer.json", folder);
+    else if (run->resuming)
+        check_resumed_file(cx, run, "tokenizer", folder, given, "tokenizer.json");
+    else
+        sn_hub_take_tokenizer(cx, run->blueprint, folder);
 }
 
 /* A template that prints the date would give a resumed run other data. */
 static void settle_chat_template(sn_ctx *cx, const sn_run *run)
 {
     if (run->resuming) {
-        if (run->opts.chat_template)
-            check_resumed_template(cx, run);
+        const char *path = run->opts.chat_template;
+        if (path)
+            check_resumed_file(cx, run, "chat-template", path, sn_small_file(cx, path),
+                               SN_CHAT_TEMPLATE_FILE);
         return;
     }
     sn_give_chat_template(cx, run->blueprint, run->opts.chat_template);
@@ -176,6 +209,7 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
     if (opts->init && !run->resuming)
         lengthen_init(cx, run);
     run->keeps_adapters = run->resuming || continues_adapter(cx, run);
+    settle_tokenizer(cx, run);
     settle_chat_template(cx, run);
     sn_check_spec_for_run(cx, opts, run->blueprint->spec);
     if (!sn_ok(cx))

@@ -26,7 +26,7 @@ typedef struct option {
 static const char *const optimizers[] = {"default", "adamw", "muon", "sgd", NULL};
 static const char *const schedules[] = {"default", "trapezoid", "cosine",
                                         "linear",  "constant",  NULL};
-static const char *const formats[] = {"default", "text", "jsonl", "json", NULL};
+static const char *const formats[] = {"default", "text", "jsonl", "json", "csv", "tsv", NULL};
 const char *const sn_memory_mode_names[] = {"default", "store",  "recompute",
                                             "rebuild", "stream", NULL};
 
@@ -63,6 +63,7 @@ static const option options[] = {
     OPTION("init", init, TEXT, MOVABLE),
     OPTION("base", base, TEXT, MOVABLE),
     OPTION("chat-template", chat_template, TEXT, ONCE),
+    OPTION("tokenizer", tokenizer, TEXT, ONCE),
 
     OPTION("freeze", freeze, TEXT, FIXED),
     OPTION("lora", lora, INT, FIXED),
@@ -74,6 +75,8 @@ static const option options[] = {
     OPTION("prompt-field", prompt_field, TEXT, FIXED),
     OPTION("completion-field", completion_field, TEXT, FIXED),
     OPTION("messages-field", messages_field, TEXT, FIXED),
+    OPTION("chat", chat, FLAG, FIXED),
+    OPTION("system", system, TEXT, FIXED),
 
     CHOICE("attention", attention, sn_attention_names, MODEL),
     OPTION("window", window, INT, MODEL),
@@ -227,7 +230,7 @@ static void check_ranges(sn_ctx *cx, const sn_run_opts *opts)
         sn_fail(cx, SN_ERR_ARGUMENT, "--val-fraction must be below 1");
     sn_check_range(cx, "run", "optimizer", opts->optimizer, 0, SN_OPTIMIZER_SGD);
     sn_check_range(cx, "run", "schedule", opts->schedule, 0, SN_SCHEDULE_CONSTANT);
-    sn_check_range(cx, "run", "format", opts->format, 0, SN_FORMAT_JSON);
+    sn_check_range(cx, "run", "format", opts->format, 0, SN_FORMAT_TSV);
 }
 
 static void refuse_together(sn_ctx *cx, const char *one, const char *other)

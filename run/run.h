@@ -39,6 +39,7 @@ struct sn_run {
     bool keeps_adapters; /* those of the blueprint go on training */
 
     sn_data *train, *val; /* there may be no `val` */
+    sn_records *records;  /* those of `train`, which keeps them; or NULL */
     sn_lengths lengths;
     int64_t val_samples;
 
@@ -99,7 +100,7 @@ void sn_check_what_trains(sn_ctx *cx, const sn_run_opts *opts, sn_module *model)
 void sn_plan_run_model(sn_ctx *cx, sn_run *run); /* sets the blueprint and the outline */
 sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run);
 
-/* data.c */
+/* data.c, which opens files through corpus.h */
 
 /* Opens the data, and fills in the options that depend on it. */
 void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given);

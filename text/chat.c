@@ -1,6 +1,8 @@
 /* Rendering a chat, and finding the assistant's answers in the result. */
 #include "text/chat.h"
 
+#include <sennit/ops.h>
+
 #include "text/tokenizer.h"
 
 #include <string.h>
@@ -147,15 +149,21 @@ static const char *generation_prompt(sn_ctx *cx, sn_chat chat)
            common_length(asking.text, silent.text, sn_int_or(last_turn_end, silent.length));
 }
 
-/* A turn may begin with only a part of the prompt, if that opens a thought which the turn lacks.
- * Such a part ends with a whole line or token. */
+/* Where a turn's answer starts. The prompt may come after a start token. A turn may also have only
+ * a part of it, such as "<assistant>" of "<assistant><think>". Such a part ends with a line, or
+ * with the ">" of a token, so that an answer which happens to begin as the rest does stays whole.
+ */
 static int64_t after_prompt(const sn_rendering *rendered, sn_range turn, const char *prompt)
 {
+    for (int64_t at = turn.start; at < turn.end && !rendered->is_words[at]; at++) {
+        int64_t length = common_length(prompt, rendered->text + at, turn.end - at);
+        if (prompt[length] == '\0')
+            return at + length;
+    }
     const char *text = rendered->text + turn.start;
     int64_t length = common_length(prompt, text, turn.end - turn.start);
-    if (prompt[length] != '\0')
-        while (length > 0 && text[length - 1] != '\n' && text[length - 1] != '>')
-            length--;
+    while (length > 0 && text[length - 1] != '\n' && text[length - 1] != '>')
+        length--;
     return turn.start + length;
 }
 
@@ -179,6 +187,28 @@ typedef struct answers {
     int64_t count;
 } answers;
 
+/* Of one range for each of the assistant's messages, those that are scored. */
+static answers without_given(sn_ctx *cx, sn_chat chat, answers all)
+{
+    if (!chat.is_given)
+        return all;
+    sn_range *scored = sn_array(cx, all.count, sizeof *scored);
+    int64_t count = 0;
+    int64_t seen = 0;
+    for (size_t i = 0; scored && i < json_array_size(chat.messages); i++) {
+        if (!is_answer(json_array_get(chat.messages, i)))
+            continue;
+        if (seen < all.count && !chat.is_given[i])
+            scored[count++] = all.at[seen];
+        seen++;
+    }
+    if (seen != all.count)
+        sn_fail(cx, SN_ERR_UNSUPPORTED,
+                WHAT " does not mark one {%% generation %%} for each answer, so it cannot leave "
+                     "some of them unscored");
+    return (answers){.at = scored, .count = count};
+}
+
 static answers answers_of_turns(sn_ctx *cx, sn_chat chat, const sn_rendering *rendered)
 {
     size_t messages = json_array_size(chat.messages);
@@ -192,10 +222,9 @@ static answers answers_of_turns(sn_ctx *cx, sn_chat chat, const sn_rendering *re
         sn_range turn = rendered->turns[i];
         if (turn.end == 0 || turn.start < last_end)
             sn_fail(cx, SN_ERR_UNSUPPORTED,
-                    WHAT
-                    " does not write message %zu in its place in a loop over the messages, so what "
-                    "to score is "
-                    "unknown; mark the answers with {%% generation %%} and {%% endgeneration %%}",
+                    WHAT " does not write message %zu in its place in a loop over the messages, "
+                         "so what to score is unknown; mark the answers with {%% generation %%} "
+                         "and {%% endgeneration %%}",
                     i + 1);
         found[count] = (sn_range){.start = after_prompt(rendered, turn, prompt), .end = turn.end};
         count++;
@@ -216,6 +245,7 @@ void sn_encode_chat(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat,
     answers all = {.at = rendered.generated, .count = rendered.generated_count};
     if (all.count == 0)
         all = answers_of_turns(cx, chat, &rendered);
+    all = without_given(cx, chat, all);
 
     sn_encoder *enc = sn_encoder_new(cx, tokenizer, rendered.length);
     int64_t done = 0;
@@ -226,4 +256,26 @@ void sn_encode_chat(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat,
         take(cx, state, encode_range(enc, &rendered, all.at[i].start, done), true);
     }
     sn_scope_close(cx, scope);
+}
+
+static void note_last_id(sn_ctx *cx, void *last_id, sn_tensor *ids, bool is_answer)
+{
+    if (is_answer && sn_tensor_count(ids) > 0)
+        *(int32_t *)last_id = (int32_t)sn_item(cx, sn_select(cx, ids, 0, -1));
+}
+
+int32_t sn_turn_end_id(sn_ctx *cx, const sn_tokenizer *tokenizer, const sn_chat_template *template)
+{
+    if (!tokenizer || !template || !sn_ok(cx))
+        return SN_NO_TOKEN;
+    sn_scope scope = sn_scope_open(cx);
+    json_t *messages = json_pack("[{s:s, s:s}, {s:s, s:s}]", "role", "user", "content", "Hello",
+                                 "role", "assistant", "content", "Hello");
+    sn_chat probe = {.template = template, .messages = sn_json_root(cx, messages)};
+    int32_t id = SN_NO_TOKEN;
+    sn_encode_chat(cx, tokenizer, probe, note_last_id, &id);
+    if (sn_error(cx) != SN_ERR_MEMORY)
+        sn_error_clear(cx);
+    sn_scope_close(cx, scope);
+    return id != SN_NO_TOKEN && tokenizer->tokens[id].is_added ? id : SN_NO_TOKEN;
 }

@@ -23,6 +23,7 @@ typedef struct sn_chat {
     const json_t *messages; /* a list of objects, each with a "role" */
     const json_t *tools;    /* a list, or NULL */
     const char *date;       /* as 2025-01-31, or NULL for now */
+    const bool *is_given;   /* [messages], or NULL: the answers that are context, and not scored */
 } sn_chat;
 
 bool sn_check_role(sn_ctx *cx, sn_status status, const char *role);
@@ -40,5 +41,9 @@ sn_tensor *sn_encode_chat_prompt(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_c
 typedef void sn_chat_part_function(sn_ctx *cx, void *state, sn_tensor *ids, bool is_answer);
 void sn_encode_chat(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_chat chat,
                     sn_chat_part_function *take, void *state);
+
+/* The added token that ends an answer. It is SN_NO_TOKEN if plain text does, or if either argument
+ * is NULL or the template cannot write a chat. */
+int32_t sn_turn_end_id(sn_ctx *cx, const sn_tokenizer *tokenizer, const sn_chat_template *template);
 
 #endif

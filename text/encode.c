@@ -63,7 +63,7 @@ static int64_t run_stage(sn_encoder *enc, int index, sn_chunk text)
     int64_t taken = enc->tokenizer->stages[index].run(enc, index, text);
     state->offset += taken;
     state->in_segment = !text.ends && (state->in_segment || taken > 0);
-    state->refused = text.count - taken;
+    state->passed_over = text.count - taken;
     return taken;
 }
 
@@ -74,7 +74,7 @@ static void feed_after_held(sn_encoder *enc, int index, sn_chunk more)
     sn_stage_state *state = &enc->states[index];
     sn_buffer *held = &state->held;
     sn_append_bytes(enc->cx, held, more.bytes, more.count);
-    if (!more.ends && held->length < 2 * state->refused)
+    if (!more.ends && held->length < 2 * state->passed_over)
         return;
     sn_chunk all = {.bytes = held->text, .count = held->length, .ends = more.ends};
     int64_t taken = run_stage(enc, index, all);
@@ -139,6 +139,16 @@ sn_tensor *sn_encode_part(sn_encoder *enc, const char *text, int64_t count, cons
         encode_block(enc, text + start, length, start + length == count);
     }
     return sn_tensor_new(enc->cx, SN_I32, SN_DIMS(enc->ids.count), enc->ids.at);
+}
+
+bool sn_has_id(const sn_tensor *ids, int32_t id)
+{
+    if (!ids || ids->dtype != SN_I32 || ids->shape.rank != 1)
+        return false;
+    for (int64_t i = 0; i < ids->shape.at[0]; i++)
+        if (((const int32_t *)ids->data)[i * ids->stride[0]] == id)
+            return true;
+    return false;
 }
 
 sn_tensor *sn_with_start(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *ids)

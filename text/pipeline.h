@@ -79,14 +79,14 @@ typedef struct sn_stage {
 /* An encoder at work */
 
 typedef struct sn_stage_state {
-    sn_buffer held;    /* what the stage has not taken yet */
-    int64_t refused;   /* how much of that it has seen */
-    int64_t offset;    /* of the next byte, among all that the stage was given */
-    bool in_segment;   /* it has taken a part of the present one */
-    bool after_match;  /* of a split: the last thing was a match */
-    bool after_word;   /* of added tokens: the last character was a word's */
-    bool strips_space; /* of added tokens: the last token takes the space after it */
-    sn_buffer output;  /* of a stage that changes text, before it is passed on */
+    sn_buffer held;      /* what the stage has not taken yet */
+    int64_t passed_over; /* how much of that it has seen, and left */
+    int64_t offset;      /* of the next byte, among all that the stage was given */
+    bool in_segment;     /* it has taken a part of the present one */
+    bool after_match;    /* of a split: the last thing was a match */
+    bool after_word;     /* of added tokens: the last character was a word's */
+    bool strips_space;   /* of added tokens: the last token takes the space after it */
+    sn_buffer output;    /* of a stage that changes text, before it is passed on */
 } sn_stage_state;
 
 /* Ids that grow. */
@@ -108,16 +108,20 @@ struct sn_encoder {
     int64_t part_bytes, part_offset;
     const bool *is_plain; /* see sn_encode_part() */
     bool all_plain;       /* no special token is looked for */
-    bool continues;       /* it goes on with a segment of the part before */
-    bool has_emitted;     /* any id, in any part */
-    bool ended_in_text;   /* the last id was no added token */
+
+    /* A text in parts gets a prefix only where the whole would: at its start, or after an added
+     * token. */
+    bool continues;     /* it goes on with a segment of the part before */
+    bool has_emitted;   /* any id, in any part */
+    bool ended_in_text; /* the last id was no added token */
 
     sn_id_list ids; /* the output */
     int end_stage;  /* text that reaches this stage goes to `reached`; -1 if none does */
     sn_buffer *reached;
 
-    struct sn_cached_word *cache; /* bpe.c; NULL for a short text */
-    struct sn_merger *merger;     /* merge.c */
+    struct sn_cached_word *cache;       /* bpe.c; NULL for a short text */
+    struct sn_merger *merger;           /* merge.c */
+    struct sn_word_counts *word_counts; /* learn/words.c; borrowed, and else NULL */
 };
 
 static inline bool sn_is_ascii(char byte)

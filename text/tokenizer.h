@@ -28,7 +28,7 @@ typedef struct sn_token {
     sn_span spelling; /* what BPE finds it by; empty if it is only an added token */
     sn_span name;     /* of an added token, or else the spelling; empty if the id has no token */
     sn_span text;     /* what it decodes to */
-    bool special;
+    bool is_added, special;
     bool made_by_bpe; /* it is a single byte, or the result of a merge */
 } sn_token;
 
@@ -114,6 +114,17 @@ void sn_read_decoder(sn_tokenizer *tokenizer, sn_fields decoder); /* sets each t
 sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder);
 sn_tensor *sn_byte_tokenizer_json(sn_ctx *cx);
 
+/* A tokenizer.json in the making, and the parts of it that are to be filled. */
+typedef struct sn_tokenizer_document {
+    json_t *root;
+    json_t *added_tokens;
+    json_t *vocab;
+    json_t *merges;
+} sn_tokenizer_document;
+
+sn_tokenizer_document sn_byte_document(sn_ctx *cx); /* GPT-2's stages, and a token for each byte */
+sn_tensor *sn_document_text(sn_ctx *cx, sn_tokenizer_document doc); /* as u8 [N] */
+
 /* Writes into a tokenizer.json what tokenizer_config.json and its like change in the ids. Returns
  * `json` itself if that is nothing. */
 sn_tensor *sn_apply_tokenizer_settings(sn_ctx *cx, const char *folder, sn_tensor *json);
@@ -197,6 +208,8 @@ sn_tensor *sn_encode_part(sn_encoder *enc, const char *text, int64_t count, cons
 
 /* These ids, after the tokenizer's start ids unless they begin with those already. */
 sn_tensor *sn_with_start(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *ids);
+
+bool sn_has_id(const sn_tensor *ids, int32_t id); /* ids: i32 [N], or NULL */
 
 /* Encodes a mapped text, and appends the ids to a file as `dtype`. It holds one word at a time. */
 void sn_encode_to_file(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *text, sn_file *file,

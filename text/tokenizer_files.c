@@ -13,14 +13,6 @@
 
 #define GPT2_END_TOKEN "<|endoftext|>"
 
-/* A tokenizer.json in the making, and the parts of it that are to be filled. */
-typedef struct document {
-    json_t *root;
-    json_t *added_tokens;
-    json_t *vocab;
-    json_t *merges;
-} document;
-
 static void set_byte_level(sn_ctx *cx, json_t *root, const char *key)
 {
     json_t *stage = sn_json_set(cx, root, key, json_object());
@@ -31,9 +23,9 @@ static void set_byte_level(sn_ctx *cx, json_t *root, const char *key)
 }
 
 /* GPT-2's stages, with no tokens yet. */
-static document new_document(sn_ctx *cx)
+static sn_tokenizer_document new_document(sn_ctx *cx)
 {
-    document doc = {.root = sn_json_root(cx, json_object())};
+    sn_tokenizer_document doc = {.root = sn_json_root(cx, json_object())};
     sn_json_set(cx, doc.root, "version", json_string("1.0"));
     doc.added_tokens = sn_json_set(cx, doc.root, "added_tokens", json_array());
     sn_json_set(cx, doc.root, "normalizer", json_null());
@@ -48,23 +40,27 @@ static document new_document(sn_ctx *cx)
     return doc;
 }
 
-/* As u8 [N]. */
-static sn_tensor *text_of(sn_ctx *cx, document doc)
+sn_tensor *sn_document_text(sn_ctx *cx, sn_tokenizer_document doc)
 {
     const char *text = sn_format(cx, "%s\n", sn_json_line(cx, doc.root));
     return sn_tensor_new(cx, SN_U8, SN_DIMS((int64_t)strlen(text)), text);
 }
 
-sn_tensor *sn_byte_tokenizer_json(sn_ctx *cx)
+sn_tokenizer_document sn_byte_document(sn_ctx *cx)
 {
-    sn_scope scope = sn_scope_open(cx);
-    document doc = new_document(cx);
+    sn_tokenizer_document doc = new_document(cx);
     for (int byte = 0; byte < SN_BYTE_VALUES; byte++) {
         utf8proc_uint8_t letter[5] = {0}; /* the longest character, and a NUL */
         utf8proc_encode_char(sn_byte_letter(byte), letter);
         sn_json_set(cx, doc.vocab, (const char *)letter, json_integer(byte));
     }
-    return sn_scope_keep(cx, scope, text_of(cx, doc));
+    return doc;
+}
+
+sn_tensor *sn_byte_tokenizer_json(sn_ctx *cx)
+{
+    sn_scope scope = sn_scope_open(cx);
+    return sn_scope_keep(cx, scope, sn_document_text(cx, sn_byte_document(cx)));
 }
 
 /* The older form: vocab.json and merges.txt */
@@ -170,7 +166,7 @@ static json_t *read_if_there(sn_ctx *cx, const char *folder, const char *name)
 /* The older form spreads its added tokens over two more files, and takes GPT-2's for granted. */
 static sn_tensor *convert_older_form(sn_ctx *cx, const char *folder)
 {
-    document doc = new_document(cx);
+    sn_tokenizer_document doc = new_document(cx);
     read_vocab(cx, sn_path(cx, folder, "vocab.json"), doc.vocab);
     read_merges(cx, sn_path(cx, folder, "merges.txt"), doc.merges);
 
@@ -180,7 +176,7 @@ static sn_tensor *convert_older_form(sn_ctx *cx, const char *folder)
     const json_t *end_id = json_object_get(doc.vocab, GPT2_END_TOKEN);
     if (end_id)
         add_token(cx, added, GPT2_END_TOKEN, json_integer_value(end_id), true);
-    sn_tensor *json = text_of(cx, doc);
+    sn_tensor *json = sn_document_text(cx, doc);
     if (!json)
         return NULL;
 

@@ -209,6 +209,7 @@ static void read_added_token(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields entr
     if (!token)
         return;
     token->name = sn_keep_span(cx, tokenizer, content, (int64_t)strlen(content));
+    token->is_added = true;
     token->special = added.special;
 
     if (!is_normalized || added.special)

@@ -64,9 +64,9 @@ static void print_recipe(sn_ctx *cx, const sn_dict *forecast)
     putchar('\n');
 }
 
-static void print_sample(sn_ctx *cx, const char *sample)
+static void print_sample(sn_ctx *cx, const char *title, const char *sample)
 {
-    printf("\nThe first sample, with what is scored in [[ ]]:\n");
+    printf("\n%s:\n", title);
     sn_lines lines = sn_lines_of(sample, (int64_t)strlen(sample));
     while (sn_next_line(&lines))
         printf("  %s\n", sn_printable(cx, sn_line_text(cx, &lines)));
@@ -85,7 +85,14 @@ static void print_as_text(sn_ctx *cx, const sn_dict *forecast)
     printf("disk    at most %s, of %s\n", size_in(cx, forecast, "disk_bytes"),
            size_in(cx, forecast, "disk_room_bytes"));
     printf("time    %s\n", duration_text(cx, sn_dict_real(cx, forecast, "seconds")));
-    print_sample(cx, sample);
+    print_sample(cx, "The first sample, with what is scored in [[ ]]", sample);
+    const sn_dict *others = sn_dict_under(cx, forecast, "samples.");
+    for (int64_t i = 0; i < sn_dict_count(others); i++) {
+        const char *kind = sn_dict_name(others, i);
+        const char *text = sn_dict_text(cx, others, kind);
+        if (text)
+            print_sample(cx, sn_format(cx, "And %s", kind), text);
+    }
 }
 
 static void copy_number(sn_ctx *cx, json_t *result, const sn_dict *from, const char *key)
@@ -100,6 +107,11 @@ static void print_as_json(sn_ctx *cx, const sn_dict *forecast)
     copy_number(cx, result, forecast, "trained_parameters");
     put_number(cx, result, "steps", sn_dict_real(cx, forecast, "settings.steps"));
     put_text(cx, result, "sample", sn_dict_text(cx, forecast, "sample"));
+    const sn_dict *others = sn_dict_under(cx, forecast, "samples.");
+    json_t *samples = sn_json_set(cx, result, "samples", json_object());
+    for (int64_t i = 0; i < sn_dict_count(others); i++)
+        put_text(cx, samples, sn_dict_name(others, i),
+                 sn_dict_text(cx, others, sn_dict_name(others, i)));
     copy_number(cx, result, forecast, "memory_bytes");
     copy_number(cx, result, forecast, "disk_bytes");
     copy_number(cx, result, forecast, "seconds");

@@ -99,7 +99,7 @@ static int run_command(sn_ctx *cx, args *call)
     train_options *options = call->options;
     exclude(cx, call, "dry-run", SN_NAMES("profile"));
     exclude(cx, call, "quiet", SN_NAMES("show"));
-    options->run.data = call->operands[0];
+    options->run.data = joined_operands(cx, call);
     options->run.progress = options->quiet ? NULL : stderr;
     sn_run *run = sn_run_new(cx, &options->run);
     blame_flags(cx, call);
@@ -108,10 +108,10 @@ static int run_command(sn_ctx *cx, args *call)
 
 const command train_command = {
     .name = "train",
-    .operands = "DATA --out RUN",
+    .operands = "DATA... --out RUN",
     .summary = "Train a language model on a file; validate, log and save.",
     .example = "sennit train corpus.txt --out run",
-    .max_operands = 1,
+    .max_operands = ANY_NUMBER,
     .flags = train_flags,
     .options_size = sizeof(train_options),
     .ranked = true,

@@ -105,5 +105,22 @@ static inline sn_tensor *sn_table_open(sn_ctx *cx, const char *path, const sn_ta
     return sn_table_open_sized(cx, path, opts, sizeof *opts);
 }
 
+typedef struct sn_vocab_opts {
+    int64_t size;   /* its ids, with the 256 bytes and the end token, <|endoftext|>; required */
+    bool any_bytes; /* take every file as text, whatever its name and its encoding */
+    bool force;     /* write into a folder that is not empty */
+} sn_vocab_opts;
+
+/* Learns a byte-level BPE with GPT-2's splitting, and writes it into a folder as tokenizer.json.
+ * `data` is a file of text or a folder, or several with a newline between. Returns the number of
+ * its ids, which is less if the text has too few words; 0 under an error. */
+SN_API int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *data, const char *folder,
+                                    const sn_vocab_opts *opts, size_t size);
+static inline int64_t sn_vocab_learn(sn_ctx *cx, const char *data, const char *folder,
+                                     const sn_vocab_opts *opts)
+{
+    return sn_vocab_learn_sized(cx, data, folder, opts, sizeof *opts);
+}
+
 SN_END_DECLS
 #endif

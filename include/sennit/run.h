@@ -11,6 +11,7 @@
 
 #include <sennit/callbacks.h>
 #include <sennit/lm.h>
+#include <sennit/records.h>
 
 SN_BEGIN_DECLS
 
@@ -32,20 +33,12 @@ typedef enum sn_run_schedule {
     SN_SCHEDULE_CONSTANT,
 } sn_run_schedule;
 
-/* What a file of data holds, whatever it is named. */
-typedef enum sn_data_format {
-    SN_FORMAT_DEFAULT, /* what its extension says */
-    SN_FORMAT_TEXT,    /* any bytes */
-    SN_FORMAT_JSONL,   /* records, one on each line or all in one array */
-    SN_FORMAT_JSON,    /* the same */
-} sn_data_format;
-
 /* Each field is the flag of that name, and has its default: `val_every` is --val-every, which is
  * also what messages call it. `sennit train --help` and docs/command.md describe them. Zero leaves
  * a flag out, so that a resumed run inherits it; to give a flag the value 0, use SN_ZERO or
  * SN_NONE. */
 typedef struct sn_run_opts {
-    const char *data; /* required, unless the run resumes */
+    const char *data; /* required, unless the run resumes; several have a newline between */
     const char *out;  /* required */
     int64_t steps, batch, accumulate;
     int64_t seed; /* default: the context's */
@@ -97,6 +90,11 @@ typedef struct sn_run_opts {
     /* More of the model */
     int64_t head_size, sliding_window;
     const char *base, *chat_template;
+    const char *tokenizer;
+
+    /* More of the data */
+    const char *system;
+    bool chat;
 } sn_run_opts;
 
 typedef struct sn_run sn_run;
@@ -115,6 +113,7 @@ static inline sn_run *sn_run_new(sn_ctx *cx, const sn_run_opts *opts)
  *   "parameters", "trained_parameters"
  *   "train_samples", "val_samples", "mean_length", "longest_length"
  *   "sample"                               the first, with what is scored between [[ and ]]
+ *   "samples.*"                            of records, one more of each kind, by the kind's name
  *   "memory_bytes", "memory_room_bytes"    the peak that is forecast, and what there is
  *   "disk_bytes", "disk_room_bytes"
  *   "seconds"                              NaN if it was not timed
@@ -135,6 +134,8 @@ typedef struct sn_lm_data_opts {
     int64_t seq;
     const char *text_field, *prompt_field, *completion_field, *messages_field;
     sn_data_format format;
+    bool chat;
+    const char *system;
 } sn_lm_data_opts;
 
 /* All of a file in a model's ids, as `sennit eval` scores it. By its name or `format` the file
@@ -145,6 +146,17 @@ static inline sn_data *sn_lm_data_open(sn_ctx *cx, sn_module *model, const char 
                                        const sn_lm_data_opts *opts)
 {
     return sn_lm_data_open_sized(cx, model, path, opts, sizeof *opts);
+}
+
+/* The prompts in a file, in its order, as `sennit generate --prompts` answers them: each line that
+ * is not blank, or each record up to its last answer, which it may lack. They are in the current
+ * scope, and there are none under an error. opts->seq is not used. */
+SN_API sn_tensors sn_lm_prompts_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+                                           const sn_lm_data_opts *opts, size_t size);
+static inline sn_tensors sn_lm_prompts_open(sn_ctx *cx, sn_module *model, const char *path,
+                                            const sn_lm_data_opts *opts)
+{
+    return sn_lm_prompts_open_sized(cx, model, path, opts, sizeof *opts);
 }
 
 SN_END_DECLS

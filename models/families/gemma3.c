@@ -76,7 +76,7 @@ static void read_windows(sn_fields config, sn_settings *settings)
     for (int64_t i = 0; i < settings->layers; i++)
         if ((i + 1) % period != 0)
             sliding_layers[i] = '1';
-    settings->sliding_layers = "0"; /* unless some layer slides */
+    settings->sliding_layers = "0"; /* if none slides; left unset, it would get the default */
     int64_t window = sn_hub_size_or_none(config, "sliding_window", 4096);
     sn_hub_read_layer_types(config, window, sliding_layers, settings);
 }

@@ -175,7 +175,8 @@ sn_base_model sn_base_of_adapter(sn_ctx *cx, const sn_hub_layout *layout, const 
 
 sn_blueprint *sn_hub_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
 
-/* Has a model carry the tokenizer and the chat template of a folder, as far as that has them. */
+/* Has a model carry the tokenizer, the chat template and the end tokens of a folder, as far as that
+ * has them. */
 void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *folder);
 
 bool sn_is_adapter_folder(sn_ctx *cx, const char *path);

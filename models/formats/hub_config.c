@@ -3,6 +3,8 @@
 #include "models/formats/hub.h"
 #include "models/settings.h"
 
+#include <string.h>
+
 /* Of several names for one function, the first is the one that is written. */
 static const struct {
     const char *name;
@@ -129,6 +131,10 @@ void sn_hub_put_real(sn_fields config, const char *key, double value)
 
 void sn_hub_put_activation(sn_fields config, const char *key, sn_activation activation)
 {
+    const char *present = json_string_value(json_object_get(config.object, key));
+    for (int i = 0; present && i < SN_LENGTH(activations); i++)
+        if (activations[i].activation == activation && strcmp(activations[i].name, present) == 0)
+            return;
     for (int i = 0; i < SN_LENGTH(activations); i++) {
         if (activations[i].activation == activation) {
             sn_json_set(config.cx, config.object, key, json_string(activations[i].name));

@@ -105,15 +105,36 @@ static void write_byte_tokenizer(sn_ctx *cx, const char *folder)
     sn_json_write(cx, sn_path(cx, folder, "tokenizer_config.json"), settings);
 }
 
+/* Gives a file the model's end tokens, if it names others. Is true if that changed it. */
+static bool update_end_ids(sn_ctx *cx, json_t *file, const sn_dict *config)
+{
+    sn_tensor *own = sn_packed(cx, sn_end_ids(cx, config));
+    const sn_tensor *named = sn_end_ids_in(cx, file);
+    json_t *list = sn_json_root(cx, json_array());
+    bool lacks_one = false;
+    for (int64_t i = 0; i < sn_tensor_count(own); i++) {
+        int32_t id = (int32_t)sn_item(cx, sn_select(cx, own, 0, i));
+        sn_json_append(cx, list, json_integer(id));
+        lacks_one = lacks_one || !sn_has_id(named, id);
+    }
+    if (lacks_one)
+        sn_json_set(cx, file, "eos_token_id", json_incref(list));
+    return lacks_one;
+}
+
+/* The tokenizer, the chat template and the settings for generation. */
 static void write_companions(sn_ctx *cx, const export_job *job)
 {
     const sn_dict *config = job->model->config;
-    sn_json_write(cx, sn_path(cx, job->folder, SN_HUB_CONFIG), job->config);
     for (const char *const *name = SN_NAMES("tokenizer.json", SN_HUB_COMPANIONS); *name; name++)
         write_file(cx, job->folder, *name, sn_carried_file(cx, config, *name));
-    bool has_tokenizer = sn_dict_kind(config, SN_FILES "tokenizer.json");
-    if (!has_tokenizer && job->layout.spec->body.embedding.vocab == BYTE_VOCAB)
-        write_byte_tokenizer(cx, job->folder);
+
+    const sn_tensor *original = sn_carried_file(cx, config, SN_GENERATION_CONFIG);
+    json_t *generation = original
+                             ? sn_json_parse_to_rewrite(cx, original->data, sn_bytes_of(original))
+                             : sn_json_root(cx, json_object());
+    if (update_end_ids(cx, generation, config))
+        sn_json_write(cx, sn_path(cx, job->folder, SN_GENERATION_CONFIG), generation);
 }
 
 static void write_model(sn_ctx *cx, export_job *job)
@@ -121,15 +142,20 @@ static void write_model(sn_ctx *cx, export_job *job)
     sn_sink sink = {
         .dtype = job->opts.dtype, .place = place, .write = write_safetensors, .state = job};
     sn_sink_weights(cx, job->model, &sink);
-    if (job->folder)
-        write_companions(cx, job);
+    if (!job->folder)
+        return;
+    const sn_dict *config = job->model->config;
+    if (!sn_carried_file(cx, config, SN_GENERATION_CONFIG))
+        update_end_ids(cx, job->config, config);
+    sn_json_write(cx, sn_path(cx, job->folder, SN_HUB_CONFIG), job->config);
+    bool has_tokenizer = sn_dict_kind(config, SN_FILES "tokenizer.json");
+    if (!has_tokenizer && job->layout.spec->body.embedding.vocab == BYTE_VOCAB)
+        write_byte_tokenizer(cx, job->folder);
 }
 
 /* The folder */
 
-/* transformers would apply the adapter to that model, whatever its base, and Sennit would refuse
- * it.
- */
+/* transformers would apply the adapter to that model, whatever its base, and so would Sennit. */
 static void refuse_adapter_beside_model(sn_ctx *cx, const char *destination)
 {
     for (const char *const *name = SN_NAMES(SN_HUB_CONFIG, SN_HUB_WEIGHTS); *name; name++)
@@ -159,6 +185,8 @@ static void write_folder(sn_ctx *cx, export_job *job, const char *destination)
         sn_peft_write(cx, &job->layout, job->model, base, job->opts.dtype, job->folder);
     else
         write_model(cx, job);
+    if (job->folder)
+        write_companions(cx, job);
     if (folder)
         sn_temp_folder_commit(cx, folder, sn_exported_names(job->opts.adapter));
 }

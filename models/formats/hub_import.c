@@ -175,22 +175,6 @@ static sn_dict *place_weights(sn_ctx *cx, const sn_hub_layout *layout, const sn_
 
 /* The other files */
 
-/* "eos_token_id" is one id or a list of them. Returns i32 [N], or NULL if there are none. */
-static sn_tensor *end_ids_in(sn_ctx *cx, const json_t *config)
-{
-    const json_t *value = json_object_get(config, "eos_token_id");
-    bool single = json_is_integer(value);
-    int64_t count = single ? 1 : (int64_t)json_array_size(value);
-    if (count == 0)
-        return NULL;
-    sn_tensor *ids = sn_empty(cx, SN_I32, SN_DIMS(count));
-    for (int64_t i = 0; ids && i < count; i++) {
-        const json_t *id = single ? value : json_array_get(value, (size_t)i);
-        sn_store(SN_I32, ids->data, i, json_number_value(id));
-    }
-    return ids;
-}
-
 static void carry_if_there(sn_ctx *cx, sn_dict *config, const char *folder, const char *name)
 {
     if (has_file(cx, folder, name))
@@ -207,8 +191,30 @@ static void note_known_ids(sn_ctx *cx, sn_blueprint *blueprint)
     sn_dict_set_int(cx, blueprint->config, SN_KNOWN_IDS, sn_imin(known, vocab));
 }
 
+/* For a model that has no end token: the "eos_token" of its tokenizer, if that names one. */
+static void take_named_end(sn_ctx *cx, sn_blueprint *blueprint, const char *folder)
+{
+    if (!blueprint->codec.tokenizer || !has_file(cx, folder, "tokenizer_config.json"))
+        return;
+    const json_t *settings = sn_json_read(cx, sn_path(cx, folder, "tokenizer_config.json"));
+    const char *name = sn_token_content(json_object_get(settings, "eos_token"));
+    if (!name)
+        return;
+    sn_tensor *ids = sn_encode(cx, blueprint->codec.tokenizer, name, (int64_t)strlen(name), NULL);
+    if (sn_tensor_count(ids) == 1)
+        sn_dict_set_tensor(cx, blueprint->config, SN_END_IDS, ids);
+}
+
 void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *folder)
 {
+    const char *generation = sn_path(cx, folder, SN_GENERATION_CONFIG);
+    carry_if_there(cx, blueprint->config, folder, SN_GENERATION_CONFIG);
+    sn_tensor *end_ids = NULL;
+    if (sn_exists(generation))
+        end_ids = sn_end_ids_in(cx, sn_json_read(cx, generation));
+    if (end_ids)
+        sn_dict_set_tensor(cx, blueprint->config, SN_END_IDS, end_ids);
+
     sn_tensor *tokenizer = sn_tokenizer_json(cx, folder);
     if (!tokenizer && !has_file(cx, folder, SN_CHAT_TEMPLATE_FILE))
         return;
@@ -220,6 +226,10 @@ void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *fold
     }
     carry_if_there(cx, blueprint->config, folder, SN_CHAT_TEMPLATE_FILE);
     sn_parse_codec(cx, blueprint);
+    if (!sn_end_ids(cx, blueprint->config))
+        take_named_end(cx, blueprint, folder);
+    if (!end_ids)
+        sn_stop_at_turn_end(cx, blueprint->config, blueprint->codec);
     note_known_ids(cx, blueprint);
 }
 
@@ -234,11 +244,11 @@ static sn_dict *read_extras(sn_ctx *cx, const char *folder, const json_t *config
         carry_if_there(cx, extras, folder, *name);
 
     sn_tensor *end_ids = NULL;
-    const char *generation = sn_path(cx, folder, "generation_config.json");
+    const char *generation = sn_path(cx, folder, SN_GENERATION_CONFIG);
     if (sn_exists(generation))
-        end_ids = end_ids_in(cx, sn_json_read(cx, generation));
+        end_ids = sn_end_ids_in(cx, sn_json_read(cx, generation));
     if (!end_ids)
-        end_ids = end_ids_in(cx, config);
+        end_ids = sn_end_ids_in(cx, config);
     if (end_ids)
         sn_dict_set_tensor(cx, extras, SN_END_IDS, end_ids);
     return extras;

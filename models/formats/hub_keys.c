@@ -63,15 +63,14 @@ static void check_architectures(sn_fields config)
 }
 
 /* Phi-3 was published with a copy of the class that transformers has since taken in, and prefers.
- * Then the key stays unread, so that it is named among those that are ignored. */
+ */
 static void check_own_code(sn_fields config, const sn_hub_family *family)
 {
-    const json_t *classes = json_object_get(config.object, "auto_map");
+    const json_t *classes = sn_field_object(config, "auto_map").object;
     const json_t *with_head = json_object_get(classes, "AutoModelForCausalLM");
     const char *name = json_string_value(with_head);
     if (name && sn_ends_with(name, sn_format(config.cx, ".%s", family->architecture)))
         return;
-    sn_field_object(config, "auto_map");
     if (with_head || json_object_get(classes, "AutoModel"))
         sn_field_error(config, "auto_map",
                        "the model is defined by Python code of its own, which Sennit cannot run; "

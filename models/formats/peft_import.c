@@ -31,36 +31,108 @@ static void refuse_other_methods(sn_fields config)
         sn_field_choice(config, "init_lora_weights", SN_NAMES("gaussian", "eva", "orthogonal"), 0);
 }
 
-/* A key of "alpha_pattern" is the end of a module's name, or with "^" all of it. PEFT takes it for
- * a regular expression, and the first that matches. */
-static double alpha_of(sn_fields config, const char *module)
+/* Keys that change nothing in a trained adapter, or whose effect its tensors show. */
+static const char *const harmless_keys[] = {
+    "auto_mapping",
+    "peft_version",
+    "base_model_name_or_path",
+    "revision",
+    "inference_mode",
+    "lora_dropout",
+    "fan_in_fan_out",
+    "layers_to_transform",
+    "layers_pattern",
+    "exclude_modules",
+    "megatron_core",
+    "qalora_group_size",
+    "eva_config",
+    "runtime_config",
+    "use_rslora",
+    "r",
+    "lora_alpha",
+    "rank_pattern",
+    "alpha_pattern",
+    "target_modules",
+    NULL,
+};
+
+/* The fields are tracked, and the other methods have been refused. */
+static void announce_unknown_keys(sn_fields config, const char *folder)
 {
-    sn_fields patterns = sn_field_object(config, "alpha_pattern");
+    json_t *unread = json_copy(config.unread);
+    for (void *at = json_object_iter(unread); at; at = json_object_iter_next(unread, at)) {
+        const char *key = json_object_iter_key(at);
+        if (sn_name_index(harmless_keys, key) < 0 && sn_field_is_set(config, key))
+            sn_notice(config.cx, "note: %s sets %s, which Sennit does not know, and ignores",
+                      sn_path(config.cx, folder, SN_PEFT_CONFIG), key);
+    }
+    json_decref(unread);
+}
+
+static bool names_module(sn_ctx *cx, const char *name, const char *module)
+{
+    return strcmp(module, name) == 0 || sn_ends_with(module, sn_format(cx, ".%s", name));
+}
+
+/* A module's value in "alpha_pattern" or "rank_pattern". A key there is the end of a module's name,
+ * or with "^" all of it. PEFT takes it for a regular expression, and the first that matches. */
+static double own_value(sn_fields patterns, const char *module, double fallback)
+{
     json_t *all = patterns.object;
     for (void *at = json_object_iter(all); at; at = json_object_iter_next(all, at)) {
         const char *key = json_object_iter_key(at);
         const char *name = *key == '^' ? key + 1 : key;
         if (strpbrk(name, "\\*+?|()[]{}^$"))
             sn_field_error(patterns, key, "a regular expression is not supported");
-        bool is_end = *key != '^' && sn_ends_with(module, sn_format(config.cx, ".%s", name));
-        if (is_end || strcmp(module, name) == 0)
+        if (*key == '^' ? strcmp(module, name) == 0 : names_module(patterns.cx, name, module))
             return sn_field_real(patterns, key, 0);
     }
-    return sn_field_real(config, "lora_alpha", 8);
+    return fallback;
 }
 
 static double scale_of(sn_fields config, const char *module, int64_t rank)
 {
+    double alpha = own_value(sn_field_object(config, "alpha_pattern"), module,
+                             sn_field_real(config, "lora_alpha", 8));
     bool is_stabilised = sn_field_flag(config, "use_rslora", false);
-    return alpha_of(config, module) / (is_stabilised ? sqrt((double)rank) : (double)rank);
+    return alpha / (is_stabilised ? sqrt((double)rank) : (double)rank);
+}
+
+/* "target_modules" is a list of names, or a regular expression, which is not checked. */
+static bool is_targeted(sn_fields config, const char *module)
+{
+    const json_t *targets = sn_field(config, "target_modules");
+    for (size_t i = 0; i < json_array_size(targets); i++) {
+        const char *name = json_string_value(json_array_get(targets, i));
+        if (name && names_module(config.cx, name, module))
+            return true;
+    }
+    return !json_is_array(targets);
+}
+
+static void check_config_fits(sn_fields config, const char *module, int64_t rank)
+{
+    double stated =
+        own_value(sn_field_object(config, "rank_pattern"), module, sn_field_real(config, "r", 8));
+    if (stated != (double)rank)
+        sn_field_error(config, "r", "it gives %s the rank %g, but its factors have %" PRId64,
+                       module, stated, rank);
+    if (!is_targeted(config, module))
+        sn_field_error(config, "target_modules", "it lacks %s, for which there are factors",
+                       module);
 }
 
 /* The base */
 
 static const char *find_base(sn_ctx *cx, const char *folder, sn_fields config)
 {
-    if (sn_exists(sn_path(cx, folder, SN_HUB_CONFIG)))
+    if (sn_exists(sn_path(cx, folder, SN_HUB_CONFIG))) {
+        sn_notice(cx,
+                  "note: the adapter in %s is applied to the model beside it; if that one has it "
+                  "merged in already, give the first base with --base",
+                  folder);
         return folder;
+    }
     const char *name = sn_field_text(config, "base_model_name_or_path", "");
     if (*name == '\0')
         return SN_REFUSE(cx, SN_ERR_FILE, "the adapter names no base; give its folder with --base");
@@ -168,11 +240,13 @@ static factors factors_of(sn_ctx *cx, const adapter_reader *reader, const char *
         return (factors){0};
 
     int64_t rank = sn_tensor_dim(a, 0);
+    check_config_fits(reader->config, module, rank);
     sn_placement rows = sn_rows_of_factor(&matrix, rank);
     factors own = {.layer = layer,
                    .a = a,
                    .b = sn_reshape(cx, sn_placement_view(cx, &rows, b), SN_DIMS(-1, rank)),
                    .scale = scale_of(reader->config, module, rank)};
+    /* An export names each fused module here, and leaves zeros in A for a part with no adapter. */
     if (sn_field(sn_field_object(reader->config, "rank_pattern"), module))
         keep_own_block(cx, &own, &matrix);
     return sn_ok(cx) && magnitude(cx, own.a) != 0 ? own : (factors){0};
@@ -244,7 +318,9 @@ static const sn_dict *read_tensors(sn_ctx *cx, const char *folder)
 static sn_blueprint *import_adapter(sn_ctx *cx, const char *folder, sn_fields config,
                                     sn_lm_open_opts opts)
 {
+    config = sn_track_fields(config);
     refuse_other_methods(config);
+    announce_unknown_keys(config, folder);
     adapter_reader reader = {
         .config = config, .tensors = read_tensors(cx, folder), .used = sn_dict_new(cx)};
     sn_blueprint *blueprint = open_base(cx, folder, config, opts);

@@ -79,6 +79,7 @@ TEST_ROWS(a_fused_module_adds_its_scaled_product_to_its_matrix, scalings)
     sn_dict_set_tensor(cx, factors, C_ATTN ".lora_A.weight", a);
     sn_dict_set_tensor(cx, factors, C_ATTN ".lora_B.weight", b);
     sn_safetensors_write(cx, scratch("adapter/" WEIGHTS), factors);
+    change_config("{\"rank_pattern\":{\"c_attn\":4},\"target_modules\":[\"c_attn\",\"c_fc\"]}");
     change_config(row->changes);
 
     sn_lm_export(cx, opened("adapter"), scratch("merged"), NULL);
@@ -94,6 +95,8 @@ static const struct {
     const char *name, *changes;
 } refusals[] = {
     {.name = "peft_type: \"IA3\" is not supported", .changes = "{\"peft_type\":\"IA3\"}"},
+    {.name = "the rank 16, but its factors have", .changes = "{\"r\":16,\"rank_pattern\":{}}"},
+    {.name = "target_modules: it lacks", .changes = "{\"target_modules\":[\"other\"]}"},
     {.name = "use_dora: true is not supported", .changes = "{\"use_dora\":true}"},
     {.name = "modules_to_save", .changes = "{\"modules_to_save\":[\"lm_head\"]}"},
     {.name = "init_lora_weights: \"pissa\"", .changes = "{\"init_lora_weights\":\"pissa\"}"},

@@ -130,7 +130,8 @@ static jinja_list items_of_loop(jinja *j, jinja_scope *scope, const jinja_node *
     return chosen;
 }
 
-/* What the outermost loop over the messages writes in a round is that message's turn. */
+/* What the outermost loop over the messages writes in a round is that message's turn. Of
+ * several such loops, the one that writes the most for it counts. */
 static flow run_round(jinja *j, jinja_scope *scope, const jinja_node *body, jinja_value item,
                       output *out)
 {
@@ -141,8 +142,9 @@ static flow run_round(jinja *j, jinja_scope *scope, const jinja_node *body, jinj
     out->in_turn = true;
     flow next = run(j, scope, body, out);
     out->in_turn = false;
-    if (out->text.count > start)
-        out->turns[message - 1] = (sn_range){.start = start, .end = out->text.count};
+    sn_range *turn = &out->turns[message - 1];
+    if (out->text.count - start > turn->end - turn->start)
+        *turn = (sn_range){.start = start, .end = out->text.count};
     return next;
 }
 

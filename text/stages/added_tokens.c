@@ -118,7 +118,12 @@ static bool follows_word(const sn_stage_state *state, const char *text, int64_t 
     return sn_is_word_character(sn_character_at(text + start, at - start).code);
 }
 
-/* The stage */
+/* The stage. It comes first, and again for the tokens that are matched in normalized text. */
+
+static bool follows_normalizer(int index)
+{
+    return index > 0;
+}
 
 static bool is_kept_plain(const sn_encoder *enc, int index, int64_t at, int64_t length)
 {
@@ -126,7 +131,7 @@ static bool is_kept_plain(const sn_encoder *enc, int index, int64_t at, int64_t 
         return true;
     if (!enc->is_plain)
         return false;
-    if (index > 0) /* where offsets are lost */
+    if (follows_normalizer(index)) /* which loses the offsets */
         return true;
     const bool *is_plain = enc->is_plain + (enc->states[0].offset - enc->part_offset) + at;
     for (int64_t i = 0; i < length; i++)
@@ -208,7 +213,7 @@ int64_t sn_find_added_tokens(sn_encoder *enc, int index, sn_chunk text)
         at = before_space(text.bytes, gap, at);
     pass_gap(enc, index, text.bytes, gap, at, text.ends);
     state->after_word = follows_word(state, text.bytes, at);
-    if (text.ends && index > 0)
+    if (text.ends && follows_normalizer(index))
         state->strips_space = false;
     return at;
 }

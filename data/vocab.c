@@ -1,0 +1,64 @@
+/* From files of text to the folder of a tokenizer that was learnt on them. */
+#include "base/temp_file.h"
+#include "base/utf8.h"
+#include "data/kinds.h"
+#include "data/text_files.h"
+#include "text/learn/learn.h"
+
+#define WHAT "vocabulary"
+
+static void count_file(sn_ctx *cx, sn_word_counts *counts, const char *path, bool any_bytes)
+{
+    sn_scope scope = sn_scope_open(cx);
+    const sn_mapping *file = sn_map_path(cx, path);
+    if (file) {
+        if (!any_bytes && sn_check_data_present(cx, file))
+            sn_check_utf8(cx, file->bytes, file->size);
+        sn_count_words(cx, counts, file->bytes, file->size);
+        sn_error_within(cx, path);
+    }
+    sn_scope_close(cx, scope);
+}
+
+static void write_tokenizer(sn_ctx *cx, sn_temp_file *folder, sn_tokenizer_document doc)
+{
+    const char *path = sn_temp_folder_path(folder);
+    const sn_tensor *text = sn_document_text(cx, doc);
+    if (!text)
+        return;
+    sn_write_whole(cx, sn_path(cx, path, "tokenizer.json"), text->data, sn_bytes_of(text));
+    json_t *settings = sn_json_root(cx, json_object());
+    sn_json_set(cx, settings, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
+    sn_json_set(cx, settings, "eos_token", json_string(SN_LEARNT_END_TOKEN));
+    sn_json_write(cx, sn_path(cx, path, "tokenizer_config.json"), settings);
+    sn_temp_folder_commit(cx, folder, SN_NAMES("tokenizer.json", "tokenizer_config.json"));
+}
+
+int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *data, const char *folder,
+                             const sn_vocab_opts *opts, size_t size)
+{
+    sn_vocab_opts given;
+    if (!SN_READ_OPTS(cx, WHAT, given, opts, size) || !SN_GIVEN(cx, WHAT, data) ||
+        !SN_GIVEN(cx, WHAT, folder) ||
+        !sn_check_range(cx, WHAT, "size", given.size, SN_BYTE_VALUES + 1, SN_MAX_VOCAB))
+        return 0;
+    sn_scope scope = sn_scope_open(cx);
+    if (sn_exists(sn_path(cx, folder, "config.json")))
+        sn_fail(cx, SN_ERR_STATE, "%s holds a model, which needs its own tokenizer", folder);
+    const char *const *paths = sn_text_files(cx, data, given.any_bytes);
+    sn_temp_file *destination = sn_temp_folder_new(cx, folder, given.force);
+    sn_word_counts *counts = sn_word_counts_new(cx);
+    for (; *paths && sn_ok(cx); paths++)
+        count_file(cx, counts, *paths, given.any_bytes);
+    if (sn_ok(cx) && counts->count == 0)
+        sn_fail(cx, SN_ERR_FORMAT, "%s is empty", sn_name_of_files(cx, data));
+
+    sn_tokenizer_document doc = sn_learn_merges(cx, counts, given.size);
+    int64_t learnt = (int64_t)json_object_size(doc.vocab);
+    write_tokenizer(cx, destination, doc);
+    if (sn_ok(cx) && learnt < given.size)
+        sn_notice(cx, "note: the text gives only %s, for every word of it is one by then",
+                  sn_counted(cx, learnt, "token"));
+    sn_scope_close(cx, scope);
+    return sn_ok(cx) ? learnt : 0;
+}
