@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "models/lm.h"
+#include "models/records.h"
 #include "models/sample.h"
 #include "models/transcript.h"
 #include "nn/kv_cache.h"
@@ -322,7 +323,9 @@ static int64_t window_length(sn_ctx *cx, sn_module *model, bool slide)
 
 static void begin_transcripts(sn_ctx *cx, generation *gen)
 {
-    sn_tokenizer *tokenizer = sn_lm_tokenizer(cx, gen->model);
+    if (!sn_lm_has_text(cx, gen->model))
+        sn_fail(cx, SN_ERR_STATE, WHAT ": the model has no tokenizer, so its ids have no text");
+    sn_tokenizer *tokenizer = sn_lm_tokenizer_or_bytes(cx, gen->model);
     for (int64_t row = 0; row < gen->count && sn_ok(cx); row++) {
         sequence *seq = &gen->sequences[row];
         int32_t last_id = seq->ids[seq->length - 1];

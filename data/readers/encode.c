@@ -100,7 +100,8 @@ static void add_chat(sn_ctx *cx, record_encoder *enc, const sn_parsed_record *re
     sn_chat chat = sn_chat_of_record(cx, record, enc->codec);
     enc->has_answer = false;
     sn_encode_chat(cx, enc->codec.tokenizer, chat, add_chat_part, enc);
-    if (enc->has_answer && !enc->answer_has_ended && !enc->codec.as_in_1_0)
+    bool lacks_end = enc->has_answer && !enc->answer_has_ended && !enc->codec.tokenizer->is_bytes;
+    if (lacks_end && !enc->codec.as_in_1_0)
         add_end_token(cx, enc);
     if (enc->has_answer)
         sn_check_nothing_dropped(cx, chat, enc->dropped);

@@ -311,7 +311,10 @@ static void read_pair(shaper *s, shape found)
     else if (s->row->is_of_sheet)
         s->record.kind = SN_RECORD_INCOMPLETE;
     else
-        sn_words_of(s->cx, NULL, missing);
+        sn_fail(s->cx, SN_ERR_FORMAT,
+                "\"%s\" must be a string, but is missing (other fields: %s); --prompt-field and "
+                "--completion-field name others",
+                missing, sn_list_keys(s->cx, s->row->fields));
 }
 
 /* "chosen" is an answer to some other field, or else a whole chat or a whole text. */

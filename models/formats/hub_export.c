@@ -133,7 +133,8 @@ static void write_companions(sn_ctx *cx, const export_job *job)
     json_t *generation = original
                              ? sn_json_parse_to_rewrite(cx, original->data, sn_bytes_of(original))
                              : sn_json_root(cx, json_object());
-    if (update_end_ids(cx, generation, config))
+    bool is_in_config = !original && !job->opts.adapter; /* see write_model() */
+    if (!is_in_config && update_end_ids(cx, generation, config))
         sn_json_write(cx, sn_path(cx, job->folder, SN_GENERATION_CONFIG), generation);
 }
 

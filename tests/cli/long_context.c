@@ -250,7 +250,7 @@ TEST(exact_match_is_the_share_of_records_with_every_scored_token_right)
         expect(numeric_field(result, "records") == 4);
         expect_near(numeric_field(result, "exact_match"), 0.75, 1e-9);
     }
-    expect_text(sennit("eval @run @test.jsonl").out, "exact match 75.0%, over 4 records");
+    expect_text(sennit("eval @run @test.jsonl").out, "exact match 75.0%: 3 of 4 records");
 }
 
 TEST(a_record_whose_answer_is_cut_is_not_counted_as_exact)

@@ -170,12 +170,12 @@ TEST(too_large_a_batch_is_an_error)
     expect_text(run.err, "--batch must be at most");
 }
 
-TEST(a_batch_with_nothing_to_score_leaves_the_weights_and_logs_finite)
+TEST(a_record_with_nothing_to_score_is_left_out_and_the_logs_stay_finite)
 {
     write_text("data.jsonl", "{\"text\":\"\"}\n" PAIR);
     outcome run = sennit(TUNE "--out @run --batch 1 --val-fraction 0 --log-every 1");
     expect_exit(run, 0);
-    expect_text(run.err, "1 of 2 records has nothing to score");
+    expect_text(run.err, "1 left out (1 with nothing to score)");
     expect_text_lacks(timeless_log(scratch("run")), "null");
     expect(isfinite(numeric_field(sennit("eval @run @data.jsonl --json"), "loss")));
 }

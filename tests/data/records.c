@@ -70,6 +70,11 @@ TEST(joined_files_may_have_a_byte_order_mark_on_any_line)
     expect(sn_records_count(records, SN_RECORDS_ALL) == 2);
 }
 
+TEST(a_lone_cr_may_end_a_line)
+{
+    expect(sn_records_count(records_of(PAIR "\r" PAIR, NULL), SN_RECORDS_ALL) == 2);
+}
+
 TEST(once_a_field_is_named_the_usual_ones_are_not_read)
 {
     sn_records_opts renamed = {.text = "body"};
@@ -102,7 +107,6 @@ TEST(a_bad_record_is_located_and_explained)
         {.name = "bad JSON after a blank line",
          .file = PAIR "\n\n{\"text\": }",
          .error = "data.jsonl: line 3: not valid JSON: "},
-        {.name = "CR as the end of a line", .file = PAIR "\r" PAIR, .error = "a lone CR"},
         {.name = "an escaped NUL",
          .file = "{\"text\":\"a\\u0000b\"}",
          .error = "has a NUL character"},
@@ -115,7 +119,7 @@ TEST(a_bad_record_is_located_and_explained)
         {.name = "no field of the given name",
          .file = PAIR,
          .opts.text = "body",
-         .error = "line 1: a record must be an object with the field body"},
+         .error = "line 1: its fields are prompt, completion, but a record needs body"},
         {.name = "only a blank line", .file = "\n", .error = "no record"},
     };
     for (int i = 0; i < SN_LENGTH(cases); i++) {
