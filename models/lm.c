@@ -6,6 +6,7 @@
 #include "models/sizes.h"
 #include "nn/kv_cache.h"
 #include "nn/lora.h"
+#include "nn/token_rows.h"
 
 #define HEAD_DEVIATION 0.02
 #define DEFAULT_SEGMENT 4096
@@ -14,9 +15,13 @@
 static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden)
 {
     hidden = sn_forward(cx, lm->norm, hidden, NULL);
+    const sn_token_rows *trained = sn_token_rows_of(lm->head_table);
+    sn_linear_opts opts = {0};
+    if (trained)
+        opts.addend = sn_spread_logit_deltas(cx, trained, lm->head, hidden);
     if (sn_is_shard(lm->head))
         hidden = sn_enter_split(cx, hidden);
-    return sn_linear(cx, hidden, lm->head, lm->bias, NULL);
+    return sn_linear(cx, hidden, lm->head, lm->bias, &opts);
 }
 
 static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
@@ -161,6 +166,7 @@ static void build_head(sn_ctx *cx, sn_source source, sn_module *model)
     sn_module *holder = NULL;
     if (head->untied || head->bias)
         holder = sn_module_new(cx, model, "head", NULL, NULL);
+    lm->head_table = head->untied ? holder : lm->body.tokens;
     if (head->untied)
         lm->head =
             sn_weight_from(cx, source, holder, SN_DIMS(vocab, width), HEAD_DEVIATION, SN_BY_ROWS);

@@ -10,9 +10,10 @@ typedef struct sn_lm {
     sn_codec codec;
     sn_body body;
     sn_module *norm;
-    sn_tensor *head; /* [vocab, width], or this rank's rows of it */
-    sn_tensor *bias; /* [vocab], or NULL */
-    int64_t segment; /* the positions that it takes at a time, when it streams */
+    sn_tensor *head;       /* [vocab, width], or this rank's rows of it */
+    sn_module *head_table; /* whose weight that is */
+    sn_tensor *bias;       /* [vocab], or NULL */
+    int64_t segment;       /* the positions that it takes at a time, when it streams */
 } sn_lm;
 
 const sn_lm *sn_lm_state(const sn_module *model);          /* NULL for any other module */

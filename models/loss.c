@@ -4,6 +4,7 @@
 #include "autograd/stream.h"
 #include "data/records.h"
 #include "nn/kv_cache.h"
+#include "nn/token_rows.h"
 
 #include <math.h>
 
@@ -50,7 +51,13 @@ static sn_tensor *loss_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *inputs, sn_ten
 {
     sn_tensor *hidden = sn_body_forward(cx, &lm->body, inputs, opts); /* [B, T, width] */
     hidden = sn_forward(cx, lm->norm, hidden, NULL);
-    return sn_summed_head_loss(cx, hidden, lm->head, lm->bias, targets, rows);
+    sn_head_terms head = {.weight = lm->head, .bias = lm->bias};
+    const sn_token_rows *trained = sn_token_rows_of(lm->head_table);
+    if (trained) {
+        head.deltas = sn_logit_deltas(cx, trained, lm->head, hidden);
+        head.delta_classes = trained->ids;
+    }
+    return sn_summed_head_loss(cx, hidden, head, targets, rows);
 }
 
 /* Streaming */

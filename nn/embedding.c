@@ -1,5 +1,6 @@
 /* The embedding layer. */
 #include "nn/layers.h"
+#include "nn/token_rows.h"
 
 #define DEFAULT_DEVIATION 0.02
 
@@ -34,9 +35,20 @@ static sn_tensor *embedding_forward(sn_ctx *cx, void *state, sn_module *self, sn
     (void)state, (void)opts;
     sn_tensor *table = sn_module_param(cx, self, "weight");
     bool valid_ids = ids->dtype == SN_I32 && ids->shape.rank < SN_MAX_RANK;
+    sn_tensor *y;
     if (sn_is_shard(table) && valid_ids)
-        return sharded_embedding(cx, table, ids);
-    return sn_embedding(cx, table, ids); /* which also refuses the other ids */
+        y = sharded_embedding(cx, table, ids);
+    else
+        y = sn_embedding(cx, table, ids); /* which also refuses the other ids */
+    const sn_token_rows *trained = sn_token_rows_of(self);
+    if (y && trained)
+        y = sn_add(cx, y, sn_embedding_deltas(cx, trained, ids));
+    return y;
+}
+
+bool sn_is_embedding(const sn_module *module)
+{
+    return module && module->type.forward == embedding_forward;
 }
 
 sn_module *sn_embedding_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,

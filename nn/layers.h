@@ -48,6 +48,7 @@ sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x,
 
 /* embedding.c and norm.c */
 
+bool sn_is_embedding(const sn_module *module);
 sn_module *sn_embedding_build(sn_ctx *cx, sn_source source, sn_module *parent, const char *name,
                               sn_embedding_layer_opts spec, sn_sharding sharding);
 

@@ -2,12 +2,12 @@
 #include "nn/lora.h"
 
 #include "nn/patterns.h"
+#include "nn/token_rows.h"
 
 #include <math.h>
 #include <string.h>
 
 #define WHAT "LoRA"
-#define ADAPTER "lora" /* the child of a linear layer that holds A and B */
 
 static void set_all_trainable(sn_ctx *cx, sn_module *model, bool trainable)
 {
@@ -34,7 +34,7 @@ static void attach(sn_ctx *cx, sn_source source, sn_module *layer, const sn_lora
         b_opts.split = true;
     }
 
-    sn_module *adapter = sn_module_new(cx, layer, ADAPTER, NULL, NULL);
+    sn_module *adapter = sn_module_new(cx, layer, SN_ADAPTER, NULL, NULL);
     sn_tensor *a = sn_param_from(cx, source, adapter, "a", SN_DIMS(opts->rank, in), a_opts);
     sn_tensor *b = sn_param_from(cx, source, adapter, "b", SN_DIMS(out, opts->rank), b_opts);
     if (!sn_ok(cx))
@@ -42,6 +42,23 @@ static void attach(sn_ctx *cx, sn_source source, sn_module *layer, const sn_lora
     linear->lora_a = a;
     linear->lora_b = b;
     linear->lora_scale = opts->alpha / (double)opts->rank;
+}
+
+/* A tied head is no table of its own. */
+static sn_module *token_table(sn_module *model, const char *name)
+{
+    sn_module *table = sn_find_child(model, name);
+    return table && sn_dict_kind(table->params, "weight") ? table : NULL;
+}
+
+static bool check_tokens(sn_ctx *cx, sn_module *model, sn_tensor *ids)
+{
+    sn_module *embedding = token_table(model, "tokens");
+    if (!SN_CHECK(cx, sn_is_embedding(embedding), SN_ERR_ARGUMENT,
+                  WHAT ": tokens is for a language model"))
+        return false;
+    sn_dims shape = sn_tensor_whole_shape(sn_module_param(cx, embedding, "weight"));
+    return sn_check_token_ids(cx, ids, shape.at[0]);
 }
 
 sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_opts opts)
@@ -59,9 +76,14 @@ sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *layers = sn_linear_layers(cx, model);
     const sn_dict *targets = sn_matching_paths(cx, layers, opts.targets, "linear layer");
+    if (opts.tokens)
+        check_tokens(cx, model, opts.tokens);
     set_all_trainable(cx, model, false);
     for (int64_t i = 0; i < sn_dict_count(targets); i++)
         attach(cx, source, sn_module_child(cx, model, sn_dict_name(targets, i)), &opts);
+    for (const char *const *name = SN_TOKEN_TABLES; opts.tokens && *name; name++)
+        if (token_table(model, *name))
+            sn_token_rows_build(cx, source, token_table(model, *name), opts.tokens);
 
     sn_note_lora(cx, sn_module_config(cx, model), opts);
     sn_scope_close(cx, scope);
@@ -81,15 +103,20 @@ void sn_note_lora(sn_ctx *cx, sn_dict *config, sn_lora_opts opts)
     sn_dict_set_int(cx, config, SN_LORA_PREFIX "rank", opts.rank);
     sn_dict_set_real(cx, config, SN_LORA_PREFIX "alpha", opts.alpha);
     sn_dict_set_text(cx, config, SN_LORA_PREFIX "targets", opts.targets);
+    if (opts.tokens)
+        sn_dict_set_tensor(cx, config, SN_LORA_PREFIX "tokens", sn_clone(cx, opts.tokens));
 }
 
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config)
 {
     if (!sn_dict_kind(config, SN_LORA_PREFIX "rank"))
         return (sn_lora_opts){0};
-    return (sn_lora_opts){.rank = sn_dict_int(cx, config, SN_LORA_PREFIX "rank"),
-                          .alpha = sn_dict_real(cx, config, SN_LORA_PREFIX "alpha"),
-                          .targets = sn_dict_text(cx, config, SN_LORA_PREFIX "targets")};
+    sn_lora_opts opts = {.rank = sn_dict_int(cx, config, SN_LORA_PREFIX "rank"),
+                         .alpha = sn_dict_real(cx, config, SN_LORA_PREFIX "alpha"),
+                         .targets = sn_dict_text(cx, config, SN_LORA_PREFIX "targets")};
+    if (sn_dict_kind(config, SN_LORA_PREFIX "tokens"))
+        opts.tokens = sn_dict_tensor(cx, config, SN_LORA_PREFIX "tokens");
+    return opts;
 }
 
 /* Of a factor that every rank has whole, each finds only a part of the gradient. */
@@ -145,9 +172,14 @@ void sn_note_training(sn_ctx *cx, sn_module *model)
 
 /* Merging */
 
-/* matrix += scale * B A */
-static void add_update(sn_ctx *cx, const sn_linear_layer *linear, sn_tensor *matrix)
+/* Adds what the adapter of a linear layer or of a table has learnt to its matrix, or to a copy. */
+static void add_update(sn_ctx *cx, const sn_module *layer, sn_tensor *matrix)
 {
+    const sn_linear_layer *linear = sn_as_linear(layer);
+    if (!linear) {
+        sn_merge_token_rows(cx, sn_token_rows_of(layer), matrix);
+        return;
+    }
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *a = sn_detach(cx, linear->lora_a);
     sn_tensor *b = sn_detach(cx, linear->lora_b);
@@ -155,47 +187,59 @@ static void add_update(sn_ctx *cx, const sn_linear_layer *linear, sn_tensor *mat
     sn_scope_close(cx, scope);
 }
 
+static bool is_adapted(const sn_module *layer)
+{
+    const sn_linear_layer *linear = sn_as_linear(layer);
+    return linear ? linear->lora_a != NULL : sn_token_rows_of(layer) != NULL;
+}
+
 sn_tensor *sn_merged_param(sn_ctx *cx, sn_module *model, const char *path)
 {
     sn_tensor *param = sn_module_param(cx, model, path);
-    const char *dot = strrchr(path, '.');
-    if (!dot)
+    if (!sn_ends_with(path, ".weight"))
         return param;
-    const char *layer_path = sn_format(cx, "%.*s", (int)(dot - path), path);
-    const sn_linear_layer *linear = sn_as_linear(sn_module_child(cx, model, layer_path));
-    if (!linear || !linear->lora_a || param != linear->weight)
+    const char *layer_path = sn_format(cx, "%.*s", (int)(strrchr(path, '.') - path), path);
+    const sn_module *layer = sn_module_child(cx, model, layer_path);
+    if (!is_adapted(layer))
         return param;
 
-    sn_tensor *merged = sn_clone(cx, sn_detach(cx, param));
+    sn_tensor *merged = sn_copy_as(cx, param, SN_F32);
     if (!merged)
         return NULL;
     merged->shard = param->shard;
-    add_update(cx, linear, merged);
+    add_update(cx, layer, merged);
     return merged;
 }
 
 /* An adapter goes as soon as it is merged, so a failure midway leaves the function as it was. */
+static void detach_adapter(sn_ctx *cx, sn_module *model, sn_module *layer, bool merge)
+{
+    if (!is_adapted(layer))
+        return;
+    if (merge) {
+        note_change(cx, model, "the merge of an earlier adapter");
+        add_update(cx, layer, sn_module_param(cx, layer, "weight"));
+    }
+    if (!sn_ok(cx))
+        return;
+    sn_linear_layer *linear = sn_as_linear(layer);
+    if (linear) {
+        linear->lora_a = NULL;
+        linear->lora_b = NULL;
+    }
+    sn_remove_child(layer, SN_ADAPTER);
+}
+
 static sn_status detach_adapters(sn_ctx *cx, sn_module *model, bool merge)
 {
     if (!SN_GIVEN(cx, "merge", model))
         return sn_error(cx);
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *layers = sn_linear_layers(cx, model);
-    for (int64_t i = 0; i < sn_dict_count(layers); i++) {
-        sn_module *layer = sn_module_child(cx, model, sn_dict_name(layers, i));
-        sn_linear_layer *linear = sn_as_linear(layer);
-        if (!linear || !linear->lora_a)
-            continue;
-        if (merge) {
-            note_change(cx, model, "the merge of an earlier adapter");
-            add_update(cx, linear, linear->weight);
-        }
-        if (!sn_ok(cx))
-            break;
-        linear->lora_a = NULL;
-        linear->lora_b = NULL;
-        sn_remove_child(layer, ADAPTER);
-    }
+    for (int64_t i = 0; i < sn_dict_count(layers); i++)
+        detach_adapter(cx, model, sn_module_child(cx, model, sn_dict_name(layers, i)), merge);
+    for (const char *const *name = SN_TOKEN_TABLES; *name; name++)
+        detach_adapter(cx, model, sn_find_child(model, *name), merge);
     set_all_trainable(cx, model, true);
     if (sn_ok(cx))
         sn_dict_remove_under(model->config, SN_LORA_PREFIX);

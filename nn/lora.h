@@ -7,7 +7,11 @@
 #include "nn/layers.h"
 
 #define SN_LORA_PREFIX "lora." /* of its options in a config, and of its parameters in a layer */
+#define SN_ADAPTER "lora"      /* the child of a layer that holds its adapter */
 #define SN_MAX_LORA_RANK 4096
+
+/* The children of a language model that have a row for each token. */
+#define SN_TOKEN_TABLES SN_NAMES("tokens", "head")
 
 /* The keys of a config that say where its base weights came from. */
 #define SN_ORIGIN_PATH SN_ORIGIN_PREFIX "path" /* the real path of the imported folder */

@@ -37,6 +37,11 @@ static sn_module *find_child(const sn_module *module, const char *name, size_t l
     return NULL;
 }
 
+sn_module *sn_find_child(const sn_module *module, const char *name)
+{
+    return module ? find_child(module, name, strlen(name)) : NULL;
+}
+
 bool sn_check_new_name(sn_ctx *cx, const sn_module *module, const char *name)
 {
     if (!SN_GIVEN(cx, "module", module) || !SN_GIVEN(cx, "module", name))

@@ -55,6 +55,7 @@ bool sn_check_new_name(sn_ctx *cx, const sn_module *module, const char *name);
 /* Adds a parameter whose name has been checked. */
 sn_status sn_set_param(sn_ctx *cx, sn_module *module, const char *name, sn_tensor *param);
 
+sn_module *sn_find_child(const sn_module *module, const char *name); /* or NULL */
 void sn_remove_child(sn_module *module, const char *name);
 
 /* The path from the root to a module's parameter, in the current scope. */

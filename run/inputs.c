@@ -4,6 +4,7 @@
 #include <sennit/checkpoint.h>
 
 #include "base/split.h"
+#include "models/new_tokens.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
 
@@ -127,6 +128,8 @@ void sn_follow_moved_init(sn_ctx *cx, const sn_run *run)
     sn_blame_file(cx);
     if (base && !sn_has_positional_weights(&base->spec->body))
         sn_lengthen(cx, base, run->opts.seq); /* as the run did */
+    if (run->opts.train_tokens)
+        sn_grow_vocab(cx, base, run->blueprint->spec->body.embedding.vocab);
     const char *difference = base ? sn_spec_difference(base->spec, run->blueprint->spec) : NULL;
     if (base && !difference)
         difference = frozen_difference(cx, run, base);

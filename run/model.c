@@ -5,6 +5,7 @@
 #include "ckpt/restore.h"
 #include "models/families/family.h"
 #include "models/formats/hub.h"
+#include "models/new_tokens.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
 #include "text/tokenizer.h"
@@ -88,6 +89,8 @@ static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
         sn_fail(cx, SN_ERR_ARGUMENT, "--tokenizer is for a new model, and --init has its own");
     if (opts->base && !opts->init)
         sn_fail(cx, SN_ERR_ARGUMENT, "--base needs a PEFT adapter, from --init");
+    if (opts->train_tokens && !opts->init)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--train-tokens needs a trained model, from --init");
     if (opts->lora != 0 && !opts->init)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora needs a trained model, from --init");
 }
@@ -100,7 +103,7 @@ static bool continues_adapter(sn_ctx *cx, sn_run *run)
     if (!run->blueprint->is_adapter)
         return false;
     sn_lora_opts own = sn_lora_of_config(cx, run->blueprint->config);
-    if (opts->lora_targets || sn_int_or(opts->lora, own.rank) != own.rank ||
+    if (opts->lora_targets || opts->train_tokens || sn_int_or(opts->lora, own.rank) != own.rank ||
         sn_real_or(opts->lora_alpha, own.alpha) != own.alpha) {
         sn_notice(cx,
                   "note: the adapter of %s, of rank %" PRId64
@@ -153,7 +156,7 @@ static void settle_chat_template(sn_ctx *cx, const sn_run *run)
         return;
     }
     sn_give_chat_template(cx, run->blueprint, run->opts.chat_template);
-    if (!sn_template_uses_date(run->blueprint->codec.chat))
+    if (!sn_template_mentions(run->blueprint->codec.chat, SN_DATE_FUNCTION))
         return;
     time_t now = time(NULL);
     struct tm local;
@@ -162,13 +165,31 @@ static void settle_chat_template(sn_ctx *cx, const sn_run *run)
         sn_dict_set_text(cx, run->blueprint->config, SN_CHAT_DATE, today);
 }
 
+static void settle_tokens(sn_ctx *cx, sn_run *run)
+{
+    const sn_run_opts *opts = &run->opts;
+    if (!sn_ok(cx) || run->resuming)
+        return;
+    sn_codec codec = run->blueprint->codec;
+    if (opts->train_tokens) {
+        run->tokens = sn_retain(sn_provide_tokens(cx, run->blueprint, opts->train_tokens));
+        sn_error_within(cx, "--train-tokens");
+    } else if (opts->lora != 0 && opts->chat_template && sn_rank(cx, SN_GROUP_WORLD) == 0 &&
+               sn_turn_end_id(cx, codec.tokenizer, codec.chat) != SN_NO_TOKEN) {
+        sn_notice(cx, "note: LoRA leaves the tokens' vectors as they are; if this model never "
+                      "learnt those of --chat-template, add --train-tokens chat");
+    }
+}
+
 /* The model has the adapters that it keeps, and no others. */
 static void choose_what_trains(sn_ctx *cx, const sn_run *run, sn_module *model, sn_source adapters)
 {
     const sn_run_opts *opts = &run->opts;
     if (sn_ok(cx) && opts->lora != 0 && !run->keeps_adapters) {
-        sn_lora_opts lora = {
-            .rank = opts->lora, .alpha = opts->lora_alpha, .targets = opts->lora_targets};
+        sn_lora_opts lora = {.rank = opts->lora,
+                             .alpha = opts->lora_alpha,
+                             .targets = opts->lora_targets,
+                             .tokens = run->tokens};
         if (sn_lora_build(cx, adapters, model, lora) == SN_ERR_ARGUMENT)
             sn_error_within(cx, opts->lora_targets ? "--lora-targets" : "--lora");
     }
@@ -211,6 +232,7 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
     run->keeps_adapters = run->resuming || continues_adapter(cx, run);
     settle_tokenizer(cx, run);
     settle_chat_template(cx, run);
+    settle_tokens(cx, run);
     sn_check_spec_for_run(cx, opts, run->blueprint->spec);
     if (!sn_ok(cx))
         return;

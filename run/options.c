@@ -69,6 +69,7 @@ static const option options[] = {
     OPTION("lora", lora, INT, FIXED),
     OPTION("lora-alpha", lora_alpha, REAL, FIXED),
     OPTION("lora-targets", lora_targets, TEXT, FIXED),
+    OPTION("train-tokens", train_tokens, TEXT, FIXED),
 
     CHOICE("format", format, formats, MOVABLE),
     OPTION("text-field", text_field, TEXT, FIXED),

@@ -37,6 +37,7 @@ struct sn_run {
     sn_blueprint *blueprint;
     sn_module *outline;  /* the model as it will train, but with no weights */
     bool keeps_adapters; /* those of the blueprint go on training */
+    sn_tensor *tokens;   /* the ids of --train-tokens, or NULL */
 
     sn_data *train, *val; /* there may be no `val` */
     sn_records *records;  /* those of `train`, which keeps them; or NULL */

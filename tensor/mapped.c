@@ -107,7 +107,7 @@ void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from)
     }
 }
 
-static sn_tensor *float_copy(sn_ctx *cx, sn_tensor *t)
+sn_tensor *sn_float_copy(sn_ctx *cx, sn_tensor *t)
 {
     sn_tensor *copy = sn_empty(cx, SN_F32, sn_tensor_shape(t));
     sn_copy_mapped(cx, copy, t);
@@ -119,9 +119,10 @@ bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole)
     if (!sn_ok(cx) || sn_tensor_count(whole) != sn_whole_count(t))
         return false;
     sn_scope scope = sn_scope_open(cx);
-    const sn_tensor *shaped = sn_view_reshape(cx, float_copy(cx, whole), sn_tensor_whole_shape(t));
+    const sn_tensor *shaped =
+        sn_view_reshape(cx, sn_float_copy(cx, whole), sn_tensor_whole_shape(t));
     const sn_tensor *theirs = sn_packed(cx, sn_matching_shard(cx, shaped, t));
-    const sn_tensor *ours = float_copy(cx, t);
+    const sn_tensor *ours = sn_float_copy(cx, t);
     bool same = sn_ok(cx) && memcmp(ours->data, theirs->data, (size_t)sn_bytes_of(ours)) == 0;
     sn_scope_close(cx, scope);
     return same;

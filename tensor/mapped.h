@@ -19,6 +19,8 @@ bool sn_check_mapped(sn_ctx *cx, const sn_tensor *t); /* sn_check_mapping(), if 
 /* sn_copy() of the same shapes, which holds only a few of the source's pages at a time. */
 void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from);
 
+sn_tensor *sn_float_copy(sn_ctx *cx, sn_tensor *t); /* by sn_copy_mapped() */
+
 /* Have they the same elements in row-major order, as float32 and to the bit? Either may be mapped.
  * If `t` is a shard, it is compared with its own part of `whole`. */
 bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole);

@@ -14,7 +14,7 @@ struct sn_chat_template {
     sn_status status;
     char *problem;
     json_t *variables;
-    bool uses_date;
+    char *source;
 };
 
 static void destroy_chat_template(void *object)
@@ -22,6 +22,7 @@ static void destroy_chat_template(void *object)
     sn_chat_template *template = object;
     sn_release(template->parsed);
     sn_release(template->problem);
+    sn_release(template->source);
     json_decref(template->variables);
 }
 
@@ -31,7 +32,7 @@ sn_chat_template *sn_chat_template_new(sn_ctx *cx, const char *source, json_t *v
     if (!template)
         return NULL;
     template->variables = json_incref(variables);
-    template->uses_date = strstr(source, "strftime_now") != NULL;
+    template->source = sn_keep_text(cx, source);
     template->parsed = sn_retain(sn_template_parse(cx, source));
     template->status = sn_error(cx);
     if (template->status != SN_OK && template->status != SN_ERR_MEMORY) {
@@ -53,9 +54,9 @@ bool sn_check_chat_template(sn_ctx *cx, const sn_chat_template *template)
     return sn_ok(cx);
 }
 
-bool sn_template_uses_date(const sn_chat_template *template)
+bool sn_template_mentions(const sn_chat_template *template, const char *text)
 {
-    return template && template->uses_date;
+    return template && strstr(template->source, text);
 }
 
 bool sn_check_role(sn_ctx *cx, sn_status status, const char *role)
@@ -70,7 +71,7 @@ bool sn_check_role(sn_ctx *cx, sn_status status, const char *role)
 static struct tm time_of(sn_ctx *cx, const sn_chat *chat)
 {
     struct tm when = {0};
-    if (!chat->template->uses_date)
+    if (!sn_template_mentions(chat->template, SN_DATE_FUNCTION))
         return when;
     time_t now = time(NULL);
     if (!chat->date)

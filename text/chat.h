@@ -6,6 +6,8 @@
 
 #include "text/jinja/jinja.h"
 
+#define SN_DATE_FUNCTION "strftime_now" /* by which a template prints the date */
+
 /* An object. */
 typedef struct sn_chat_template sn_chat_template;
 
@@ -16,7 +18,8 @@ sn_chat_template *sn_chat_template_new(sn_ctx *cx, const char *source, json_t *v
 
 bool sn_check_chat_template(sn_ctx *cx, const sn_chat_template *template); /* which may be NULL */
 
-bool sn_template_uses_date(const sn_chat_template *template);
+/* Is this somewhere in its Jinja text? The template may be NULL. */
+bool sn_template_mentions(const sn_chat_template *template, const char *text);
 
 typedef struct sn_chat {
     const sn_chat_template *template;

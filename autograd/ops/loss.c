@@ -240,22 +240,52 @@ sn_tensor *sn_cross_entropy_sized(sn_ctx *cx, sn_tensor *logits, sn_tensor *targ
 
 /* The fused head, which holds the logits of only one block of rows at a time.
  *
- *     logits = x w' + bias
+ *     logits = x w' + bias, and in a few columns + deltas
  *     dx = dlogits w,  dw = dlogits' x,  dbias = the sum of dlogits' rows */
 
 /* All are untracked, and a gradient that is not needed is NULL. */
 typedef struct fused_head {
-    sn_tensor *x;      /* [rows, in] */
-    sn_tensor *weight; /* [classes of this shard, in] */
-    sn_tensor *bias;   /* [classes of this shard] or NULL */
+    sn_tensor *x;                   /* [rows, in] */
+    sn_tensor *weight;              /* [classes of this shard, in] */
+    sn_tensor *bias;                /* [classes of this shard] or NULL */
+    sn_tensor *deltas;              /* [rows, N] or NULL */
+    const sn_tensor *delta_classes; /* i32 [N] */
     sn_tensor *dx;
     sn_tensor *dweight;
     sn_tensor *dbias;
+    sn_tensor *ddeltas;
 } fused_head;
 
 static bool has_grads(const fused_head *head)
 {
-    return head->dx || head->dweight || head->dbias;
+    return head->dx || head->dweight || head->dbias || head->ddeltas;
+}
+
+/* Adds a block's deltas to its logits or, backwards, takes their gradients from those of the
+ * logits.
+ */
+static void exchange_deltas(const loss_state *state, const fused_head *head, int64_t first_row,
+                            sn_tensor *logits, bool backwards)
+{
+    const sn_tensor *deltas = backwards ? head->ddeltas : head->deltas;
+    if (!deltas || !logits)
+        return;
+    const int32_t *classes = head->delta_classes->data;
+    int64_t count = deltas->shape.at[1];
+    int64_t width = logits->shape.at[1];
+    for (int64_t row = 0; row < logits->shape.at[0]; row++) {
+        float *delta = sn_floats(deltas) + (first_row + row) * count;
+        float *logit = sn_floats(logits) + row * width;
+        for (int64_t i = 0; i < count; i++) {
+            int64_t column = classes[i] - state->shard.first;
+            if (column < 0 || column >= width)
+                continue;
+            if (backwards)
+                delta[i] = logit[column];
+            else
+                logit[column] += delta[i];
+        }
+    }
 }
 
 static void score_block(sn_ctx *cx, const loss_state *state, const fused_head *head,
@@ -265,8 +295,10 @@ static void score_block(sn_ctx *cx, const loss_state *state, const fused_head *h
     sn_tensor *x = sn_view_slice(cx, head->x, 0, first_row, rows, 1);
     sn_tensor *logits = sn_linear(cx, x, head->weight, head->bias, NULL);
     sn_tensor *dlogits = has_grads(head) ? logits : NULL;
+    exchange_deltas(state, head, first_row, logits, false);
     score(cx, state, first_row, logits, dlogits);
 
+    exchange_deltas(state, head, first_row, dlogits, true);
     if (head->dx) {
         sn_tensor *dx = sn_view_slice(cx, head->dx, 0, first_row, rows, 1);
         sn_multiply_into(cx, dx, false, dlogits, head->weight);
@@ -293,8 +325,10 @@ static void score_blocks(sn_ctx *cx, const loss_state *state, const fused_head *
 }
 
 static sn_tensor *head_loss(sn_ctx *cx, const char *op, loss_state *state, sn_tensor *x,
-                            sn_tensor *weight, sn_tensor *bias)
+                            sn_head_terms terms)
 {
+    sn_tensor *weight = terms.weight;
+    sn_tensor *bias = terms.bias;
     state->shard = weight->shard;
     if (state->shard.axis != 0)
         return SN_REFUSE(cx, SN_ERR_SHAPE, "%s: the weight can be split only by rows", op);
@@ -304,7 +338,11 @@ static sn_tensor *head_loss(sn_ctx *cx, const char *op, loss_state *state, sn_te
         return NULL;
 
     sn_tensor *dx = sn_needs_grad(cx, x) ? sn_empty(cx, SN_F32, x->shape) : NULL;
+    sn_tensor *ddeltas = sn_needs_grad(cx, terms.deltas) ? sn_zeros(cx, terms.deltas->shape) : NULL;
     fused_head head = {
+        .deltas = sn_view_rows(cx, sn_packed(cx, terms.deltas)),
+        .delta_classes = terms.delta_classes,
+        .ddeltas = sn_view_rows(cx, ddeltas),
         .x = sn_view_rows(cx, x),
         .weight = sn_alias(cx, weight),
         .bias = sn_alias(cx, bias),
@@ -318,8 +356,8 @@ static sn_tensor *head_loss(sn_ctx *cx, const char *op, loss_state *state, sn_te
                 op);
 
     score_blocks(cx, state, &head);
-    sn_tensors grads = SN_TENSORS(dx, head.dweight, head.dbias);
-    return end_loss(cx, op, state, SN_TENSORS(x, weight, bias), grads);
+    sn_tensors grads = SN_TENSORS(dx, head.dweight, head.dbias, ddeltas);
+    return end_loss(cx, op, state, SN_TENSORS(x, weight, bias, terms.deltas), grads);
 }
 
 static void count_rows(const loss_state *state, sn_row_counts *rows)
@@ -338,18 +376,18 @@ static void count_rows(const loss_state *state, sn_row_counts *rows)
 }
 
 /* `rows` may be given only with opts.correct. */
-static sn_tensor *checked_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
+static sn_tensor *checked_head_loss(sn_ctx *cx, sn_tensor *x, sn_head_terms terms,
                                     sn_tensor *targets, sn_loss_opts opts, sn_row_counts *rows)
 {
     const char *op = "head_loss";
-    if (!sn_check_linear(cx, op, x, weight, bias))
+    if (!sn_check_linear(cx, op, x, terms.weight, terms.bias))
         return NULL;
     loss_state state = {.opts = opts};
-    int64_t classes = sn_tensor_whole_shape(weight).at[0];
+    int64_t classes = sn_tensor_whole_shape(terms.weight).at[0];
     sn_scope scope = sn_scope_open(cx);
     if (!begin_loss(cx, op, &state, sn_with_axis(x->shape, -1, classes), targets))
         return sn_scope_keep(cx, scope, NULL);
-    sn_tensor *loss = head_loss(cx, op, &state, x, weight, bias);
+    sn_tensor *loss = head_loss(cx, op, &state, x, terms);
     if (rows && sn_ok(cx))
         count_rows(&state, rows);
     return sn_scope_keep(cx, scope, loss);
@@ -361,13 +399,14 @@ sn_tensor *sn_head_loss_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_te
     sn_loss_opts given;
     if (!SN_READ_OPTS(cx, "head_loss", given, opts, size))
         return NULL;
-    return checked_head_loss(cx, x, weight, bias, targets, given, NULL);
+    return checked_head_loss(cx, x, (sn_head_terms){.weight = weight, .bias = bias}, targets, given,
+                             NULL);
 }
 
-sn_tensor *sn_summed_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
-                               sn_tensor *targets, sn_row_counts *rows)
+sn_tensor *sn_summed_head_loss(sn_ctx *cx, sn_tensor *x, sn_head_terms terms, sn_tensor *targets,
+                               sn_row_counts *rows)
 {
     int64_t correct;
     sn_loss_opts opts = {.correct = &correct, .reduction = SN_REDUCE_SUM};
-    return checked_head_loss(cx, x, weight, bias, targets, opts, rows);
+    return checked_head_loss(cx, x, terms, targets, opts, rows);
 }

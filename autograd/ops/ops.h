@@ -99,9 +99,16 @@ typedef struct sn_row_counts {
     int64_t scored, correct;
 } sn_row_counts;
 
+/* What makes a head's logits. To those of a few classes, each row may add a value of its own. */
+typedef struct sn_head_terms {
+    sn_tensor *weight, *bias;
+    sn_tensor *deltas;        /* [..., N] or NULL */
+    sn_tensor *delta_classes; /* i32 [N], contiguous */
+} sn_head_terms;
+
 /* sn_head_loss() as a sum, for targets [B, T]. It adds to `rows` [B], unless that is NULL. */
-sn_tensor *sn_summed_head_loss(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tensor *bias,
-                               sn_tensor *targets, sn_row_counts *rows);
+sn_tensor *sn_summed_head_loss(sn_ctx *cx, sn_tensor *x, sn_head_terms terms, sn_tensor *targets,
+                               sn_row_counts *rows);
 
 /* How many rows the fused head takes at a time: 256, or more if their logits fit in 1 MiB. */
 static inline int64_t sn_head_rows(int64_t classes)

@@ -90,7 +90,7 @@ typedef struct sn_run_opts {
     /* More of the model */
     int64_t head_size, sliding_window;
     const char *base, *chat_template;
-    const char *tokenizer;
+    const char *tokenizer, *train_tokens;
 
     /* More of the data */
     const char *system;

@@ -18,6 +18,11 @@ typedef struct sn_lora_opts {
     int64_t rank;        /* required */
     double alpha;        /* the adapter is scaled by alpha / rank; default: 2 * rank */
     const char *targets; /* patterns of linear layers; default: all of them */
+
+    /* Of a language model: i32 [N], ids whose rows of the embedding and of the head train too.
+     * Their changes are the parameter "lora.rows" [N, width] of "tokens", and of an untied "head".
+     */
+    sn_tensor *tokens;
 } sn_lora_opts;
 
 /* Freezes the model, and gives each chosen layer the parameters "lora.a" [rank, in] and "lora.b"

@@ -131,6 +131,7 @@ typedef struct sn_hub_layout {
     const sn_hub_family *family;
     const sn_spec *spec;
     const sn_dict *params; /* without those of adapters */
+    bool trains_tokens;    /* its adapters do, so it may have more tokens than their base */
 } sn_hub_layout;
 
 /* Where the parameter at a path lies. One that has no place there is an error. */
@@ -182,8 +183,23 @@ void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *fold
 bool sn_is_adapter_folder(sn_ctx *cx, const char *path);
 sn_blueprint *sn_peft_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
 
+#define SN_PEFT_PREFIX "base_model.model." /* of its tensors */
+
 /* `folder` is NULL for a rank that only lends its shards. */
 void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn_base_model base,
                    sn_dtype dtype, const char *folder);
+
+/* peft_tokens.c */
+
+/* Adds a model's trained token rows, if it has any, to the tensors and the config of an adapter. */
+void sn_peft_put_token_rows(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model,
+                            sn_dtype dtype, sn_dict *tensors, json_t *config);
+
+/* The ids that an adapter trains, or NULL. The base's vocabulary grows to have them. */
+sn_tensor *sn_peft_token_ids(sn_fields config, sn_blueprint *base);
+
+/* Adds their rows to the base's `weights`, and the names of their tensors to `used`. */
+void sn_peft_take_token_rows(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *tensors,
+                             const sn_tensor *ids, sn_dict *weights, sn_dict *used);
 
 #endif

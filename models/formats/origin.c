@@ -1,5 +1,6 @@
 /* Where a model's weights came from, and so which base its adapters name. */
 #include "models/formats/hub.h"
+#include "models/new_tokens.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
 
@@ -67,7 +68,9 @@ static void check_base(sn_ctx *cx, const sn_hub_layout *ours, const char *path)
     if (!sn_ok(cx))
         return;
     sn_scope scope = sn_scope_open(cx);
-    const sn_blueprint *base = sn_blueprint_open(cx, path, (sn_lm_open_opts){0});
+    sn_blueprint *base = sn_blueprint_open(cx, path, (sn_lm_open_opts){0});
+    if (ours->trains_tokens)
+        sn_grow_vocab(cx, base, ours->spec->body.embedding.vocab);
     sn_error_within(cx, "the adapter's base, which --base can change");
     const char *difference = base ? difference_from(cx, ours, base) : NULL;
     if (difference)

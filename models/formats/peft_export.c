@@ -21,7 +21,7 @@ typedef struct peft_adapter {
 static sn_tensor *their_factor(sn_ctx *cx, sn_dict *tensors, const char *module, char factor,
                                sn_dims shape)
 {
-    const char *name = sn_format(cx, "base_model.model.%s.lora_%c.weight", module, factor);
+    const char *name = sn_format(cx, SN_PEFT_PREFIX "%s.lora_%c.weight", module, factor);
     if (!sn_dict_kind(tensors, name))
         sn_dict_set_tensor(cx, tensors, name, sn_zeros(cx, shape));
     return sn_dict_tensor(cx, tensors, name);
@@ -122,6 +122,7 @@ void sn_peft_write(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model, sn
         add_factors(cx, &adapter, module, &matrix, path);
         list_module(cx, &adapter, module, &matrix);
     }
+    sn_peft_put_token_rows(cx, layout, model, dtype, adapter.tensors, adapter.config);
     if (folder)
         write_files(cx, &adapter, folder);
 }

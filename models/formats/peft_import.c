@@ -12,8 +12,6 @@
 #include <math.h>
 #include <string.h>
 
-#define THEIR_PREFIX "base_model.model."
-
 /* adapter_config.json */
 
 static void refuse_other_methods(sn_fields config)
@@ -22,10 +20,9 @@ static void refuse_other_methods(sn_fields config)
     sn_field_choice(config, "peft_type", SN_NAMES("LORA"), 0);
     sn_field_choice(config, "task_type", SN_NAMES("CAUSAL_LM"), 0);
     sn_field_choice(config, "bias", SN_NAMES("none"), 0);
-    sn_refuse_fields(config,
-                     SN_NAMES("use_dora", "use_qalora", "lora_bias", "modules_to_save",
-                              "trainable_token_indices", "layer_replication", "target_parameters",
-                              "alora_invocation_tokens", "arrow_config"));
+    sn_refuse_fields(config, SN_NAMES("use_dora", "use_qalora", "lora_bias", "modules_to_save",
+                                      "layer_replication", "target_parameters",
+                                      "alora_invocation_tokens", "arrow_config"));
     /* The others, such as PiSSA, change the base when PEFT loads them. */
     if (json_is_string(sn_field(config, "init_lora_weights")))
         sn_field_choice(config, "init_lora_weights", SN_NAMES("gaussian", "eva", "orthogonal"), 0);
@@ -53,6 +50,7 @@ static const char *const harmless_keys[] = {
     "rank_pattern",
     "alpha_pattern",
     "target_modules",
+    "trainable_token_indices",
     NULL,
 };
 
@@ -179,14 +177,15 @@ typedef struct adapter_reader {
     sn_fields config;
     sn_hub_layout layout;
     const sn_dict *tensors;
-    sn_dict *used; /* the names of those that have found a layer */
+    sn_dict *used;     /* the names of those that have found a layer */
+    sn_tensor *tokens; /* the ids whose rows it trains, or NULL */
 } adapter_reader;
 
 /* As float32; NULL if the file has none. */
 static sn_tensor *their_factor(sn_ctx *cx, const adapter_reader *reader, const char *module,
                                char factor)
 {
-    const char *name = sn_format(cx, THEIR_PREFIX "%s.lora_%c.weight", module, factor);
+    const char *name = sn_format(cx, SN_PEFT_PREFIX "%s.lora_%c.weight", module, factor);
     if (sn_dict_kind(reader->tensors, name) != SN_KIND_TENSOR)
         return NULL;
     sn_dict_set_int(cx, reader->used, name, 1);
@@ -281,7 +280,7 @@ static void add_adapters(sn_ctx *cx, sn_blueprint *blueprint, const adapter_read
 {
     factors *found = sn_array(cx, sn_dict_count(layers), sizeof *found);
     sn_buffer *targets = sn_buffer_new(cx);
-    sn_lora_opts lora = {0};
+    sn_lora_opts lora = {.tokens = reader->tokens};
     int64_t count = 0;
     for (int64_t i = 0; i < sn_dict_count(layers) && sn_ok(cx); i++) {
         factors own = factors_of(cx, reader, sn_dict_name(layers, i));
@@ -295,6 +294,9 @@ static void add_adapters(sn_ctx *cx, sn_blueprint *blueprint, const adapter_read
             lora.alpha = own.scale * (double)lora.rank;
         }
     }
+    if (reader->tokens)
+        sn_peft_take_token_rows(cx, &reader->layout, reader->tensors, reader->tokens,
+                                blueprint->weights, reader->used);
     refuse_unused(cx, reader);
     if (!SN_CHECK(cx, count > 0, SN_ERR_FORMAT, SN_PEFT_WEIGHTS " has no LoRA factors") ||
         !SN_CHECK(cx, lora.alpha > 0, SN_ERR_FORMAT, SN_PEFT_CONFIG ": lora_alpha must be above 0"))
@@ -324,6 +326,7 @@ static sn_blueprint *import_adapter(sn_ctx *cx, const char *folder, sn_fields co
     adapter_reader reader = {
         .config = config, .tensors = read_tensors(cx, folder), .used = sn_dict_new(cx)};
     sn_blueprint *blueprint = open_base(cx, folder, config, opts);
+    reader.tokens = sn_peft_token_ids(config, blueprint);
     sn_module *outline = sn_lm_outline(cx, blueprint);
     if (!outline)
         return NULL;

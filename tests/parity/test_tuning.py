@@ -3,6 +3,8 @@
 import json
 import random
 
+import torch
+from peft import AutoPeftModelForCausalLM
 from support import Case, sennit
 from test_hub import download
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -44,3 +46,37 @@ class Tuning(Case):
             ids = model.generate(**prompt, max_new_tokens=16, do_sample=False)
             added = ids[0, prompt["input_ids"].shape[1] :]
             self.assertEqual(tokenizer.decode(added), answer + "<|im_end|>")
+
+    def test_peft_and_sennit_agree_on_an_adapter_with_new_tokens(self):
+        template = self.folder / "chat.jinja"
+        template.write_text(
+            "{% for m in messages %}<|turn|>{{ m.content }}<|done|>{% endfor %}"
+            "{% if add_generation_prompt %}<|turn|>{% endif %}"
+        )
+        data = self.folder / "pairs.jsonl"
+        pairs = list(orders())
+        lines = [json.dumps({"prompt": asked, "completion": said}) for asked, said in pairs[10:]]
+        data.write_text("\n".join(lines))
+        for name in ["openai-community/gpt2", "EleutherAI/pythia-160m"]:
+            with self.subTest(name):
+                run, out = (self.folder / name / part for part in ["run", "out"])
+                run.parent.mkdir(parents=True)
+                flags = ["--chat", "--chat-template", template, "--lora", 8, "--lr", 1e-3]
+                flags += ["--train-tokens", "<|turn|>,<|done|>", "--steps", 40]
+                sennit("train", data, "--init", download(name), *flags, "--out", run)
+                sennit("export", run, out, "--adapter")
+
+                model = AutoPeftModelForCausalLM.from_pretrained(out, dtype=torch.float32)
+                tokenizer = AutoTokenizer.from_pretrained(out)
+                question = pairs[0][0]
+                prompt = tokenizer(f"<|turn|>{question}<|done|><|turn|>", return_tensors="pt")
+                ids = model.generate(**prompt, max_new_tokens=12, do_sample=False)
+                theirs = tokenizer.decode(ids[0, prompt["input_ids"].shape[1] :])
+                asking = ["--chat", "--prompt", question, "--greedy", "--tokens", 12]
+                ours = sennit("generate", run, *asking)["text"]
+                self.assertTrue(theirs.startswith(ours + "<|done|>"), (ours, theirs))
+
+                saved = out.with_name("saved")
+                model.save_pretrained(saved, save_embedding_layers=False)
+                tokenizer.save_pretrained(saved)
+                self.assertEqual(sennit("generate", saved, *asking)["text"], ours)
