@@ -1,17 +1,20 @@
 /* The checkpoint format: safetensors whose metadata holds typed values and checksums. */
 #include "base/gzip.h"
 #include "base/model_files.h"
+#include "ckpt/base.h"
 #include "ckpt/safetensors.h"
 #include "ckpt/values.h"
 
 #include <string.h>
 
-#define FORMAT_VERSION 1
+/* A file is of format 2 only if it has a base or a quantised tensor. */
+#define FORMAT_VERSION 2
 
 #define HEADER_CRC_KEY "sennit.header_crc32"
 #define TENSOR_CRCS_KEY "sennit.tensor_crc32"
 #define VERSION_KEY "sennit.version"
-#define FRAMEWORK_KEY "format" /* which Hugging Face's readers look for */
+#define DTYPE_PREFIX "sennit.dtype." /* before the name of a quantised tensor, in format 2 */
+#define FRAMEWORK_KEY "format"       /* which Hugging Face's readers look for */
 
 /* The header's checksum is its first value, so its digits have a fixed place. */
 #define HEADER_START "{\"" SN_METADATA_KEY "\":{\"" HEADER_CRC_KEY "\":\""
@@ -73,11 +76,17 @@ static sn_dict *metadata_of(sn_ctx *cx, const sn_dict *content)
 {
     sn_dict *metadata = sn_dict_new(cx);
     sn_dict_set_text(cx, metadata, HEADER_CRC_KEY, BLANK_CRC);
-    sn_dict_set_text(cx, metadata, VERSION_KEY, sn_format(cx, "%d", FORMAT_VERSION));
+    sn_dict_set_text(cx, metadata, VERSION_KEY, "1");
     sn_dict_set_text(cx, metadata, FRAMEWORK_KEY, "pt");
     sn_dict_set_text(cx, metadata, TENSOR_CRCS_KEY, tensor_crcs(cx, content));
     for (int64_t i = 0; i < sn_dict_count(content); i++) {
         const char *name = sn_dict_name(content, i);
+        sn_dtype dtype = sn_tensor_dtype(sn_dict_tensor_at(content, i));
+        if (sn_is_quantised(dtype))
+            sn_dict_set_text(cx, metadata, sn_format(cx, DTYPE_PREFIX "%s", name),
+                             sn_dtype_name(dtype));
+        if (sn_is_quantised(dtype) || strcmp(name, SN_BASE_KEY) == 0)
+            sn_dict_set_text(cx, metadata, VERSION_KEY, "2");
         if (is_reserved(name))
             sn_fail(cx, SN_ERR_ARGUMENT, "the name \"%s\" is reserved", name);
         if (sn_dict_kind(content, name) != SN_KIND_TENSOR)
@@ -166,7 +175,84 @@ static sn_dict *values_of(sn_ctx *cx, const sn_dict *metadata)
     return values;
 }
 
-static sn_dict *read_checkpoint(sn_ctx *cx, const char *path, bool with_tensors)
+/* Format 2 */
+
+/* Gives the tensors that were stored as bytes their quantised dtypes, and drops the notes of those.
+ */
+static void restore_dtypes(sn_ctx *cx, sn_mapping *file, sn_dict *tensors, sn_dict *metadata)
+{
+    const sn_dict *dtypes = sn_dict_under(cx, metadata, DTYPE_PREFIX);
+    for (int64_t i = 0; i < sn_dict_count(dtypes) && sn_ok(cx); i++) {
+        const char *name = sn_dict_name(dtypes, i);
+        const sn_tensor *bytes =
+            sn_dict_kind(tensors, name) ? sn_dict_tensor(cx, tensors, name) : NULL;
+        sn_dtype dtype = SN_F32;
+        sn_dtype_named(sn_dict_text(cx, dtypes, name), &dtype);
+        int64_t row_bytes = sn_tensor_dim(bytes, -1);
+        int64_t block_bytes = (int64_t)sn_dtype_size(dtype);
+        if (!bytes || bytes->dtype != SN_U8 || !sn_is_quantised(dtype) || row_bytes == 0 ||
+            row_bytes % block_bytes != 0) {
+            sn_fail(cx, SN_ERR_FORMAT, "%s is not of the dtype that is noted for it", name);
+            return;
+        }
+        sn_dims shape =
+            sn_with_axis(bytes->shape, -1, row_bytes / block_bytes * sn_block_length(dtype));
+        int64_t offset = (const char *)bytes->data - file->bytes;
+        sn_dict_set_tensor(cx, tensors, name, sn_mapped(cx, file, offset, dtype, shape));
+    }
+    sn_dict_remove_under(metadata, DTYPE_PREFIX);
+}
+
+static const char *name_of_base(sn_ctx *cx, const char *crcs)
+{
+    return sn_format(cx, "base-%08" PRIx32 ".safetensors",
+                     sn_crc32(0, crcs, (int64_t)strlen(crcs)));
+}
+
+const char *sn_base_file_name(sn_ctx *cx, const sn_dict *tensors)
+{
+    return name_of_base(cx, tensor_crcs(cx, tensors));
+}
+
+typedef enum reading {
+    HEADER_ONLY,
+    WITH_TENSORS,
+    AS_BASE,
+} reading;
+
+static sn_dict *read_checkpoint(sn_ctx *cx, const char *path, reading how);
+
+bool sn_is_sound_base(sn_ctx *cx, const char *path)
+{
+    if (!sn_ok(cx))
+        return false;
+    sn_scope scope = sn_scope_open(cx);
+    bool is_sound = read_checkpoint(cx, path, AS_BASE) != NULL;
+    sn_scope_close(cx, scope);
+    if (sn_error(cx) != SN_ERR_MEMORY)
+        sn_error_clear(cx);
+    return is_sound;
+}
+
+/* A fault of the base is no SN_ERR_FORMAT, for which a run would give up the checkpoint itself. */
+static void join_base(sn_ctx *cx, const char *path, const char *name, sn_dict *content)
+{
+    if (!SN_CHECK(cx, name && sn_matches_any(SN_NAMES(SN_BASE_PATTERN), name) && !strchr(name, '/'),
+                  SN_ERR_FORMAT, "it names no base that Sennit writes"))
+        return;
+    const char *base = sn_path(cx, sn_folder_of(cx, sn_real_path(cx, path)), name);
+    if (!SN_CHECK(cx, sn_exists(base), SN_ERR_FILE,
+                  "its frozen weights are in %s, which is missing; keep that file beside the "
+                  "checkpoint, or make one file of the two with `sennit export`",
+                  base))
+        return;
+    const sn_dict *frozen = read_checkpoint(cx, base, AS_BASE);
+    sn_error_within(cx, "its base");
+    sn_error_reclassify(cx, SN_ERR_FORMAT, SN_ERR_FILE);
+    sn_dict_merge(cx, content, "", frozen);
+}
+
+static sn_dict *read_checkpoint(sn_ctx *cx, const char *path, reading how)
 {
     if (!SN_GIVEN(cx, "checkpoint", path))
         return NULL;
@@ -177,29 +263,42 @@ static sn_dict *read_checkpoint(sn_ctx *cx, const char *path, bool with_tensors)
     sn_dict *tensors = sn_dict_new(cx);
     sn_dict *metadata = sn_dict_new(cx);
     int64_t header_size = sn_safetensors_parse(cx, file, tensors, metadata);
-    bool named_as_one = strstr(sn_base_name(path), ".ckpt") != NULL;
+    bool named_as_one = how == AS_BASE || strstr(sn_base_name(path), ".ckpt") != NULL;
     if (sn_error(cx) == SN_ERR_FORMAT && !named_as_one)
         sn_error_advise(cx, "give a .ckpt file, or the folder of a run or a model");
 
-    check_version(cx, version_of(cx, metadata));
+    int64_t version = version_of(cx, metadata);
+    check_version(cx, version);
     if (sn_ok(cx) && !is_header_sound(cx, file, header_size, metadata))
         sn_fail(cx, SN_ERR_FORMAT, "it is damaged: the header does not match its checksum");
-    if (with_tensors)
+    if (how != HEADER_ONLY)
         check_tensor_crcs(cx, tensors, metadata);
+    if (how == AS_BASE && sn_ok(cx) &&
+        strcmp(sn_base_name(path), name_of_base(cx, sn_dict_text(cx, metadata, TENSOR_CRCS_KEY))) !=
+            0)
+        sn_fail(cx, SN_ERR_FORMAT,
+                "it has changed: it holds other weights than its name stands for");
+    if (version >= 2)
+        restore_dtypes(cx, file, tensors, metadata);
 
     sn_dict *content = values_of(cx, metadata);
-    if (with_tensors)
+    if (how != HEADER_ONLY)
         sn_merge_aligned(cx, content, tensors);
+    if (version >= 2 && sn_dict_kind(content, SN_BASE_KEY)) {
+        if (how == WITH_TENSORS)
+            join_base(cx, path, sn_dict_text(cx, content, SN_BASE_KEY), content);
+        sn_dict_remove_under(content, SN_BASE_KEY);
+    }
     sn_error_within(cx, path);
     return sn_scope_keep(cx, scope, content);
 }
 
 sn_dict *sn_checkpoint_read(sn_ctx *cx, const char *path)
 {
-    return read_checkpoint(cx, path, true);
+    return read_checkpoint(cx, path, WITH_TENSORS);
 }
 
 sn_dict *sn_checkpoint_peek(sn_ctx *cx, const char *path)
 {
-    return read_checkpoint(cx, path, false);
+    return read_checkpoint(cx, path, HEADER_ONLY);
 }

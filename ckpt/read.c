@@ -32,7 +32,7 @@ static bool parse_sizes(const json_t *list, sn_dims *sizes)
 
 static bool parse_dtype(const char *name, sn_dtype *dtype)
 {
-    for (sn_dtype known = 0; sn_dtype_name(known); known++) {
+    for (sn_dtype known = 0; !sn_is_quantised(known); known++) {
         if (strcmp(sn_safetensors_dtype(known), name) == 0) {
             *dtype = known;
             return true;

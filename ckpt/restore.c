@@ -27,6 +27,17 @@ const char *sn_describe_entry(sn_ctx *cx, const sn_dict *dict, const char *name)
     return sn_format(cx, "%s%s", kind, SN_SHOW(sn_tensor_whole_shape(tensor)));
 }
 
+void sn_dict_copy_entry(sn_ctx *cx, sn_dict *to, const sn_dict *from, const char *name)
+{
+    switch (sn_dict_kind(from, name)) {
+    case SN_KIND_ABSENT: break;
+    case SN_KIND_TEXT: sn_dict_set_text(cx, to, name, sn_dict_text(cx, from, name)); break;
+    case SN_KIND_INT: sn_dict_set_int(cx, to, name, sn_dict_int(cx, from, name)); break;
+    case SN_KIND_REAL: sn_dict_set_real(cx, to, name, sn_dict_real(cx, from, name)); break;
+    case SN_KIND_TENSOR: sn_dict_set_tensor(cx, to, name, sn_dict_tensor(cx, from, name)); break;
+    }
+}
+
 static void check_same(sn_ctx *cx, const char *name, const char *live, const char *saved)
 {
     size_t common = 0;
@@ -61,14 +72,31 @@ bool sn_check_saved(sn_ctx *cx, const sn_dict *live, const sn_dict *saved, const
     return sn_ok(cx);
 }
 
-void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
+static void check_read_only(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
 {
     for (int64_t i = 0; i < sn_dict_count(live); i++) {
         sn_tensor *target = sn_dict_tensor_at(live, i);
-        if (!target)
+        const char *name = sn_dict_name(live, i);
+        if (!target || !target->storage->read_only)
+            continue;
+        if (!sn_same_values(cx, target, sn_dict_tensor(cx, saved, name), SN_F32))
+            sn_fail(cx, SN_ERR_STATE,
+                    "%s is held frozen, and has other values than those that were saved", name);
+    }
+}
+
+void sn_restore_tensors(sn_ctx *cx, const sn_dict *live, const sn_dict *saved)
+{
+    check_read_only(cx, live, saved);
+    for (int64_t i = 0; i < sn_dict_count(live); i++) {
+        sn_tensor *target = sn_dict_tensor_at(live, i);
+        if (!target || target->storage->read_only)
             continue;
         const char *name = sn_dict_name(live, i);
-        sn_tensor *source = sn_matching_shard(cx, sn_dict_tensor(cx, saved, name), target);
+        sn_tensor *whole = sn_dict_tensor(cx, saved, name);
+        if (target->shard.axis > 0 && sn_is_quantised(sn_tensor_dtype(whole)))
+            whole = sn_float_copy(cx, whole); /* the shard may begin within a block */
+        sn_tensor *source = sn_matching_shard(cx, whole, target);
         if (source && !source->storage->mapped)
             sn_assign(cx, target, source);
         else if (sn_begin_write(cx, name, target))

@@ -11,7 +11,7 @@
 #define SN_LENGTH_BYTES 8
 #define SN_METADATA_KEY "__metadata__"
 
-/* The format's name for a dtype. */
+/* The format's name for a dtype. The rows of a quantised tensor are stored as bytes. */
 const char *sn_safetensors_dtype(sn_dtype dtype);
 
 /* The names of a dictionary's tensors, sorted by their bytes and ending with NULL. */

@@ -19,7 +19,7 @@ const char *sn_safetensors_dtype(sn_dtype dtype)
         [SN_U64] = "U64",   [SN_U32] = "U32", [SN_U16] = "U16", [SN_U8] = "U8",
         [SN_BOOL] = "BOOL",
     };
-    return names[dtype];
+    return sn_is_quantised(dtype) ? names[SN_U8] : names[dtype];
 }
 
 const char **sn_tensor_names(sn_ctx *cx, const sn_dict *dict)
@@ -47,7 +47,7 @@ static const char **file_order(sn_ctx *cx, const sn_dict *tensors)
     for (size_t width = WIDEST_DTYPE; width > 0; width /= 2) {
         for (const char **name = sorted; *name; name++) {
             sn_dtype dtype = sn_tensor_dtype(sn_dict_tensor(cx, tensors, *name));
-            if (sn_dtype_size(dtype) == width)
+            if (sn_dtype_size(sn_is_quantised(dtype) ? SN_U8 : dtype) == width)
                 ordered[count++] = *name;
         }
     }
@@ -83,10 +83,14 @@ static void describe_tensors(sn_ctx *cx, json_t *header, const sn_dict *tensors)
     int64_t begin = 0;
     for (const char **name = file_order(cx, tensors); *name && check_name(cx, *name); name++) {
         const sn_tensor *tensor = sn_dict_tensor(cx, tensors, *name);
-        int64_t end = begin + sn_whole_count(tensor) * (int64_t)sn_dtype_size(tensor->dtype);
+        int64_t end = begin + sn_dtype_bytes(tensor->dtype, sn_whole_count(tensor));
+        sn_dims shape = sn_tensor_whole_shape(tensor);
+        if (sn_is_quantised(tensor->dtype))
+            shape =
+                sn_with_axis(shape, -1, sn_dtype_bytes(tensor->dtype, shape.at[shape.rank - 1]));
         json_t *entry = sn_json_set(cx, header, *name, json_object());
         sn_json_set(cx, entry, "dtype", json_string(sn_safetensors_dtype(tensor->dtype)));
-        set_sizes(cx, entry, "shape", sn_tensor_whole_shape(tensor));
+        set_sizes(cx, entry, "shape", shape);
         set_sizes(cx, entry, "data_offsets", SN_DIMS(begin, end));
         begin = end;
     }
@@ -149,6 +153,11 @@ static sn_dict *metadata_of(sn_ctx *cx, const sn_dict *content)
     sn_dict *metadata = sn_dict_new(cx);
     for (int64_t i = 0; i < sn_dict_count(content); i++) {
         const char *name = sn_dict_name(content, i);
+        sn_dtype dtype = sn_tensor_dtype(sn_dict_tensor_at(content, i));
+        if (sn_is_quantised(dtype))
+            sn_fail(cx, SN_ERR_UNSUPPORTED,
+                    "\"%s\" is %s, which safetensors does not have; cast it", name,
+                    sn_dtype_name(dtype));
         if (sn_dict_kind(content, name) == SN_KIND_TENSOR)
             continue;
         const char *text = sn_dict_text(cx, content, name);

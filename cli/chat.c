@@ -11,6 +11,7 @@
 typedef struct chat_options {
     const char *system, *base, *chat_template;
     sampling_options sampling;
+    sn_weights weights;
 } chat_options;
 
 #define OPTIONS chat_options
@@ -20,6 +21,7 @@ static const flag flags[] = {
     FLAG("tokens", sampling.tokens, POSITIVE, "N", "the most tokens of an answer; default 1024"),
     GROUP("model"),
     BASE_FLAG(base),
+    READ_WEIGHTS_FLAG,
     TEMPLATE_FLAG(chat_template),
     GROUP("sampling, by default as the model's generation_config.json says"),
     SAMPLING_FLAGS,
@@ -145,7 +147,9 @@ static int run(sn_ctx *cx, args *call)
 {
     const chat_options *options = call->options;
     check_sampling_flags(cx, call, &options->sampling);
-    sn_lm_open_opts how = {.base = options->base, .chat_template = options->chat_template};
+    sn_lm_open_opts how = {.base = options->base,
+                           .weights = options->weights,
+                           .chat_template = options->chat_template};
     sn_module *model = open_model(cx, call, how, 0);
     if (!model)
         return EXIT_FAILED;

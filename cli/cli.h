@@ -49,6 +49,8 @@ typedef struct flag {
     {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
 #define SEGMENT_FLAG FLAG("segment", segment, POSITIVE, "N", "positions of a prompt, or of a long window without softmax attention, to take at a time; default 4096")
 #define BASE_FLAG(field) FLAG("base", field, PATH, "MODEL", "the model under a PEFT adapter; default: the one that it names")
+#define WEIGHTS_FLAG(field, text) FLAG("weights", field, CHOICE, "f32|bf16|f16|q8_0|q4_0|stored", text)
+#define READ_WEIGHTS_FLAG WEIGHTS_FLAG(weights, "the format of its matrices in memory; default: as they are stored")
 #define TEMPLATE_FLAG(field) FLAG("chat-template", field, PATH, "FILE", "a Jinja chat template, in place of the model's")
 #define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
 /* NOLINTBEGIN(bugprone-macro-parentheses): `within` names a member, for offsetof() */

@@ -14,6 +14,7 @@ typedef struct eval_options {
     sn_lm_data_opts data;
     const char *base, *chat_template, *mistakes;
     int64_t batch, segment;
+    sn_weights weights;
     bool profile, quiet;
 } eval_options;
 
@@ -31,6 +32,7 @@ static const flag flags[] = {
     FLAG("quiet", quiet, SWITCH, NULL, "show no progress"),
     GROUP("model"),
     BASE_FLAG(base),
+    READ_WEIGHTS_FLAG,
     TEMPLATE_FLAG(chat_template),
     DATA_FLAGS(data),
     {0},
@@ -145,8 +147,10 @@ static void check_mistakes_flag(sn_ctx *cx, args *call, sn_data *data, const cha
 static int run(sn_ctx *cx, args *call)
 {
     const eval_options *options = call->options;
-    sn_lm_open_opts how = {
-        .seq = options->data.seq, .base = options->base, .chat_template = options->chat_template};
+    sn_lm_open_opts how = {.seq = options->data.seq,
+                           .base = options->base,
+                           .weights = options->weights,
+                           .chat_template = options->chat_template};
     sn_module *model = open_model(cx, call, how, options->segment);
     if (!model)
         return EXIT_FAILED;

@@ -12,6 +12,7 @@ typedef struct generate_options {
     int64_t seq, segment, batch;
     sn_lm_data_opts data;
     sampling_options sampling;
+    sn_weights weights;
     bool slide, ignore_end, model_settings, profile;
 } generate_options;
 
@@ -32,6 +33,7 @@ static const flag flags[] = {
     DATA_FLAGS(data),
     GROUP("model"),
     BASE_FLAG(base),
+    READ_WEIGHTS_FLAG,
     TEMPLATE_FLAG(chat_template),
     GROUP("sampling"),
     SAMPLING_FLAGS,
@@ -329,8 +331,10 @@ static int run(sn_ctx *cx, args *call)
     if (!sn_ok(cx))
         return EXIT_USAGE;
     sn_tensor *ids = options->ids ? parse_ids(cx, call, options->ids) : NULL;
-    sn_lm_open_opts how = {
-        .seq = options->seq, .base = options->base, .chat_template = options->chat_template};
+    sn_lm_open_opts how = {.seq = options->seq,
+                           .base = options->base,
+                           .weights = options->weights,
+                           .chat_template = options->chat_template};
     sn_module *model = open_model(cx, call, how, options->segment);
     if (!model)
         return EXIT_FAILED;

@@ -4,6 +4,8 @@
 sn_module *open_model(sn_ctx *cx, args *call, sn_lm_open_opts opts, int64_t segment)
 {
     const char *flag_text = sn_format(cx, "--seq %" PRId64, opts.seq);
+    if (opts.weights == SN_WEIGHTS_DEFAULT)
+        opts.weights = SN_WEIGHTS_STORED;
     sn_module *model = sn_lm_open(cx, call->operands[0], &opts);
     if (opts.seq != 0 && sn_error(cx) == SN_ERR_RANGE) {
         sn_error_within(cx, flag_text);

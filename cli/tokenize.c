@@ -30,7 +30,8 @@ static sn_tokenizer *open_tokenizer(sn_ctx *cx, const char *path, const char *ba
                          sn_exists(sn_path(cx, path, "vocab.json"));
     if (has_own_files && !base)
         return sn_tokenizer_open(cx, path);
-    sn_module *model = sn_lm_open(cx, path, &(sn_lm_open_opts){.base = base});
+    sn_module *model =
+        sn_lm_open(cx, path, &(sn_lm_open_opts){.base = base, .weights = SN_WEIGHTS_STORED});
     if (!model)
         return NULL;
     sn_tokenizer *tokenizer = model_tokenizer(cx, model, for_text);

@@ -22,6 +22,7 @@ static void destroy_blueprint(void *object)
     sn_release(blueprint->codec.tokenizer);
     sn_release(blueprint->codec.chat);
     sn_release(blueprint->weights);
+    sn_release(blueprint->held);
 }
 
 static void parse_template(sn_ctx *cx, sn_blueprint *blueprint)

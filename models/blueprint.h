@@ -18,6 +18,7 @@ typedef struct sn_blueprint {
     sn_dict *config; /* as a checkpoint stores it, with the options of any adapters */
     sn_codec codec;
     sn_dict *weights; /* for sn_stored_source(), or NULL if they are to be fresh */
+    sn_dict *held;    /* see sn_source; or NULL */
     bool is_adapter;  /* it was read from a PEFT folder */
 } sn_blueprint;
 

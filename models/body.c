@@ -2,6 +2,7 @@
 #include "models/body.h"
 
 #include "nn/kv_cache.h"
+#include "tensor/mapped.h"
 
 #include <math.h>
 
@@ -165,6 +166,8 @@ sn_tensor *sn_body_states(sn_ctx *cx, const sn_body *body, sn_tensor *x,
 {
     if (!sn_check_body_input(cx, body, x))
         return NULL;
+    if (body->tokens && !sn_check_mapped(cx, sn_module_param(cx, body->tokens, "weight")))
+        return NULL;
     sn_cache *cache = opts ? opts->cache : NULL;
     bool decodes = cache && !cache->segment;
     if (decodes && !begin_decoding(cx, body, x, opts))
@@ -173,10 +176,12 @@ sn_tensor *sn_body_states(sn_ctx *cx, const sn_body *body, sn_tensor *x,
     bool replaces_embedding = body->tokens && !takes_as_ids(body, x);
     if (!replaces_embedding)
         x = embed(cx, body, x, cache);
+    cx->decoding = decodes;
     if (states)
         x = run_keeping_states(cx, body, x, opts, states);
     else
         x = sn_forward(cx, body->blocks, x, opts);
+    cx->decoding = false;
     if (decodes)
         sn_cache_end(cx, cache);
     return x;

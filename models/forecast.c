@@ -157,9 +157,10 @@ typedef struct pass {
     const sn_lm *lm;
     sn_forecast_opts opts;
     sn_memory_mode mode;
-    int64_t segments; /* 1, unless it streams */
-    double tokens;    /* that are held at a time */
-    int64_t lowest;   /* of the layers that the backward pass reaches */
+    int64_t segments;   /* 1, unless it streams */
+    double float_bytes; /* that its weights would take in float32 */
+    double tokens;      /* that are held at a time */
+    int64_t lowest;     /* of the layers that the backward pass reaches */
     double weight_bytes, gradient_bytes;
 } pass;
 
@@ -242,7 +243,7 @@ static void forecast_memory(sn_ctx *cx, const pass *p, sn_dict *costs)
 static double forecast_flops(const sn_ctx *cx, const pass *p)
 {
     const sn_body_spec *body = &p->lm->spec->body;
-    double backward_passes = 1 + p->gradient_bytes / p->weight_bytes;
+    double backward_passes = 1 + p->gradient_bytes / p->float_bytes;
     if (p->mode != SN_MEMORY_STORE)
         backward_passes += 1;
     double forward_passes = p->segments > 1 ? 2 : 1;
@@ -273,6 +274,8 @@ sn_dict *sn_lm_forecast_sized(sn_ctx *cx, sn_module *model, const sn_forecast_op
     p.tokens = (double)p.opts.batch * (double)held;
     p.lowest = lowest_reached_layer(cx, &p.lm->body);
     p.weight_bytes = bytes_of_params(cx, model, false);
+    p.float_bytes =
+        (double)sn_module_size(cx, model) * sizeof(float) / (double)sn_ranks(cx, SN_GROUP_TENSOR);
     p.gradient_bytes = bytes_of_params(cx, model, true);
 
     sn_dict *costs = sn_dict_new(cx);

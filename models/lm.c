@@ -10,9 +10,10 @@
 
 #define HEAD_DEVIATION 0.02
 #define DEFAULT_SEGMENT 4096
+#define SMALLEST_DTYPE SN_Q4_0
 
 /* hidden: [..., width] */
-static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden)
+static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden, const sn_cache *cache)
 {
     hidden = sn_forward(cx, lm->norm, hidden, NULL);
     const sn_token_rows *trained = sn_token_rows_of(lm->head_table);
@@ -21,7 +22,10 @@ static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden)
         opts.addend = sn_spread_logit_deltas(cx, trained, lm->head, hidden);
     if (sn_is_shard(lm->head))
         hidden = sn_enter_split(cx, hidden);
-    return sn_linear(cx, hidden, lm->head, lm->bias, &opts);
+    cx->decoding = cache && !cache->segment;
+    sn_tensor *logits = sn_linear(cx, hidden, lm->head, lm->bias, &opts);
+    cx->decoding = false;
+    return logits;
 }
 
 static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
@@ -29,7 +33,7 @@ static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor
 {
     (void)self;
     const sn_lm *lm = state;
-    return logits_of(cx, lm, sn_body_forward(cx, &lm->body, x, opts));
+    return logits_of(cx, lm, sn_body_forward(cx, &lm->body, x, opts), opts->cache);
 }
 
 const sn_lm *sn_lm_state(const sn_module *model)
@@ -71,7 +75,7 @@ sn_tensor *sn_lm_next_logits(sn_ctx *cx, sn_module *model, sn_tensor *ids,
     } else {
         last = sn_select(cx, hidden, 1, -1);
     }
-    sn_tensor *logits = logits_of(cx, lm, last);
+    sn_tensor *logits = logits_of(cx, lm, last, opts->cache);
     if (logits && sn_is_shard(lm->head)) {
         logits->shard = lm->head->shard;
         logits->shard.axis = 1;
@@ -179,8 +183,7 @@ static void build_head(sn_ctx *cx, sn_source source, sn_module *model)
 
 static sn_module *build(sn_ctx *cx, sn_source source, const sn_blueprint *blueprint)
 {
-    if (!sn_check_room(cx, blueprint->spec))
-        return NULL;
+    source.held = blueprint->held;
     sn_scope scope = sn_scope_open(cx);
     sn_module *model = new_root(cx, blueprint);
     if (!model)
@@ -200,12 +203,15 @@ static sn_module *build(sn_ctx *cx, sn_source source, const sn_blueprint *bluepr
 
 sn_module *sn_lm_outline(sn_ctx *cx, const sn_blueprint *blueprint)
 {
-    return blueprint ? build(cx, sn_outline_source(), blueprint) : NULL;
+    if (!blueprint || !sn_check_room(cx, blueprint->spec, SMALLEST_DTYPE))
+        return NULL;
+    return build(cx, sn_outline_source(), blueprint);
 }
 
 sn_module *sn_lm_build(sn_ctx *cx, const sn_blueprint *blueprint)
 {
-    if (!blueprint)
+    if (!blueprint ||
+        !sn_check_room(cx, blueprint->spec, blueprint->held ? SMALLEST_DTYPE : SN_F32))
         return NULL;
     sn_source source =
         blueprint->weights ? sn_stored_source(blueprint->weights) : sn_fresh_source();

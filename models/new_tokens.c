@@ -30,7 +30,9 @@ static sn_tensor *mean_row(sn_ctx *cx, sn_tensor *table)
 static sn_tensor *with_more_rows(sn_ctx *cx, sn_tensor *table, int64_t vocab)
 {
     int64_t old = table->shape.at[0];
-    sn_tensor *grown = sn_empty(cx, table->dtype, sn_with_axis(table->shape, 0, vocab));
+    bool can_encode = !sn_is_quantised(table->dtype) || sn_encoder_of(table->dtype);
+    sn_tensor *grown =
+        sn_empty(cx, can_encode ? table->dtype : SN_F32, sn_with_axis(table->shape, 0, vocab));
     sn_copy_mapped(cx, sn_view_slice(cx, grown, 0, 0, old, 1), table);
     sn_tensor *mean = mean_row(cx, table);
     for (int64_t row = old; row < vocab; row++)

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "ckpt/restore.h"
 #include "models/formats/hub.h"
+#include "models/held.h"
 
 #include <errno.h>
 #include <string.h>
@@ -130,6 +131,7 @@ sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts 
     if (!SN_READ_OPTS(cx, "load", given, opts, size) || !SN_GIVEN(cx, "load", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    const sn_blueprint *blueprint = sn_blueprint_open(cx, path, given);
+    sn_blueprint *blueprint = sn_blueprint_open(cx, path, given);
+    sn_hold_base(cx, blueprint, given.weights);
     return sn_scope_keep(cx, scope, sn_lm_build(cx, blueprint));
 }

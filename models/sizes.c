@@ -60,14 +60,14 @@ static double body_weights(const sn_ctx *cx, const sn_body_spec *body)
     return weights;
 }
 
-bool sn_check_room(sn_ctx *cx, const sn_spec *spec)
+bool sn_check_room(sn_ctx *cx, const sn_spec *spec, sn_dtype dtype)
 {
     if (!sn_ok(cx))
         return false;
     double weights = body_weights(cx, &spec->body) + body_weights(cx, &spec->decoder);
     if (spec->head.untied)
         weights += token_weights(cx, &spec->body);
-    double bytes = weights * sizeof(float);
+    double bytes = weights * (double)sn_dtype_size(dtype) / (double)sn_block_length(dtype);
     double room = (double)sn_imin(cx->pool.limit, sn_usable_memory(1));
     return SN_CHECK(cx, bytes <= room, SN_ERR_MEMORY,
                     "the model's weights take %.0f MiB, but there is memory for %.0f MiB; make it "

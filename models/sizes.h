@@ -19,6 +19,6 @@ sn_widths sn_widths_of(const sn_ctx *cx, const sn_layer_spec *layer);
 double sn_matrix_weights(const sn_layer_spec *layer, sn_widths widths);
 
 /* Refuses a model whose weights could not fit in memory. */
-bool sn_check_room(sn_ctx *cx, const sn_spec *spec);
+bool sn_check_room(sn_ctx *cx, const sn_spec *spec, sn_dtype dtype);
 
 #endif

@@ -79,18 +79,6 @@ static bool same_branch(sn_branch_spec a, sn_branch_spec b)
            a.norms_output == b.norms_output;
 }
 
-static bool same_scaling(sn_rope_scaling a, sn_rope_scaling b)
-{
-    return a.factor == b.factor && a.original_seq == b.original_seq &&
-           a.slow_turns == b.slow_turns && a.fast_turns == b.fast_turns;
-}
-
-static bool same_rotary(sn_rope a, sn_rope b)
-{
-    return a.channels == b.channels && a.base == b.base && a.halves == b.halves &&
-           same_scaling(a.scaling, b.scaling);
-}
-
 static const char *attention_difference(const sn_attention_spec *a, const sn_attention_spec *b)
 {
     if (a->kind != b->kind || a->window != b->window || a->slots != b->slots)
@@ -103,7 +91,7 @@ static const char *attention_difference(const sn_attention_spec *a, const sn_att
         return "its norms of queries and keys";
     if (a->bias != b->bias || a->out_bias != b->out_bias)
         return "its attention's biases";
-    if (!same_rotary(a->rotary, b->rotary))
+    if (!sn_same_rope(a->rotary, b->rotary))
         return "its rotary positions";
     if (a->seq != b->seq || a->scale != b->scale || a->causal != b->causal ||
         !same_branch(a->branch, b->branch))

@@ -56,7 +56,7 @@ static sn_module *build(sn_ctx *cx, sn_module *parent, const char *name, sn_stac
 {
     static const sn_module_class type = {.forward = transformer_forward};
     const sn_spec *spec = sn_spec_of_stacks(cx, stacks);
-    if (!spec || !sn_check_room(cx, spec))
+    if (!spec || !sn_check_room(cx, spec, SN_F32))
         return NULL;
     sn_module *model = sn_module_new(cx, parent, name, &type, NULL);
     add_body(cx, model, &spec->body);

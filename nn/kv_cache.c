@@ -3,6 +3,8 @@
 
 #include "nn/kv_cache.h"
 
+#include <math.h>
+
 void sn_cache_forget(sn_cache *cache, int64_t row)
 {
     cache->lengths[row] = 0;
@@ -32,8 +34,10 @@ void sn_cache_rewind(sn_cache *cache, int64_t row, int64_t length)
 static void destroy_cache(void *object)
 {
     sn_cache *cache = object;
-    for (int64_t row = 0; row < cache->rows; row++)
+    for (int64_t row = 0; row < cache->rows; row++) {
         sn_cache_forget(cache, row);
+        sn_release(cache->turns[row].table);
+    }
     sn_release(cache->kv);
 }
 
@@ -41,12 +45,13 @@ sn_cache *sn_cache_new(sn_ctx *cx, int64_t rows)
 {
     if (!sn_check_range(cx, "cache", "rows", rows, 1, INT32_MAX))
         return NULL;
-    size_t counter_bytes = 2 * (size_t)rows * sizeof(int64_t);
-    sn_cache *cache = sn_alloc(cx, sizeof *cache + counter_bytes, destroy_cache);
+    size_t row_bytes = 2 * sizeof(int64_t) + sizeof(sn_turns);
+    sn_cache *cache = sn_alloc(cx, sizeof *cache + (size_t)rows * row_bytes, destroy_cache);
     if (!cache)
         return NULL;
     int64_t *counters = (int64_t *)(cache + 1);
     *cache = (sn_cache){.rows = rows, .lengths = counters, .adding = counters + rows};
+    cache->turns = (sn_turns *)(cache->adding + rows);
     return cache;
 }
 
@@ -191,6 +196,57 @@ static sn_tensor *softmax_row(sn_ctx *cx, sn_kv *kv, sn_qkv x, sn_rope rope,
     return sn_attention(cx, queries, keys, values, opts);
 }
 
+/* NULL if nothing turns. */
+static const float *turns_at(sn_ctx *cx, sn_turns *latest, sn_rope rope, int64_t position)
+{
+    if (rope.channels == 0)
+        return NULL;
+    if (!latest->table || latest->position != position || !sn_same_rope(latest->rope, rope)) {
+        SN_HOLD(latest->table, sn_rope_table(cx, rope, position));
+        latest->rope = rope;
+        latest->position = position;
+    }
+    return sn_floats(latest->table);
+}
+
+/* x: [rows, heads, 1, d], contiguous */
+static float *heads_of_row(const sn_tensor *x, int64_t row)
+{
+    return sn_floats(x) + row * x->shape.at[1] * x->shape.at[3];
+}
+
+/* The usual case of decoding, in one kernel and with no views. */
+static void softmax_of_one_position(sn_ctx *cx, sn_cache *cache, sn_kv *kv, int64_t row, sn_qkv x,
+                                    sn_rope rope, const sn_attention_opts *opts, sn_tensor *y)
+{
+    const float *turns = turns_at(cx, &cache->turns[row], rope, kv->dropped + kv->count);
+    make_room(cx, kv, sn_with_axis(x.k->shape, 0, 1), opts->sliding_window);
+    if (!sn_ok(cx))
+        return;
+    kv->count++;
+    int64_t width = x.q->shape.at[3];
+    int64_t seen = sn_imin(kv->count, sn_int_or(opts->sliding_window, kv->count));
+    int64_t unseen_floats = (kv->count - seen) * width;
+    sn_single_query_args args = {
+        .heads = x.q->shape.at[1],
+        .key_heads = x.k->shape.at[1],
+        .width = width,
+        .count = seen,
+        .scale = (float)sn_real_or(opts->scale, 1 / sqrt((double)width)),
+        .q = heads_of_row(x.q, row),
+        .k = heads_of_row(x.k, row),
+        .v = heads_of_row(x.v, row),
+        .y = heads_of_row(y, row),
+        .keys = sn_floats(kv->keys) + unseen_floats,
+        .values = sn_floats(kv->values) + unseen_floats,
+        .cache_head = kv->keys->stride[1],
+        .turns = turns,
+        .channels = rope.channels,
+        .halves = rope.halves,
+    };
+    cx->kernels->single_query(cx, &args);
+}
+
 sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rope rope,
                              const sn_attention_opts *opts)
 {
@@ -199,6 +255,10 @@ sn_tensor *sn_cached_softmax(sn_ctx *cx, sn_cache *cache, sn_qkv x, sn_rope rope
     for (int64_t row = 0; entries && row < cache->rows; row++) {
         if (cache->adding[row] == 0)
             continue;
+        if (x.q->shape.at[SN_TIME_AXIS] == 1) {
+            softmax_of_one_position(cx, cache, &entries[row], row, x, rope, opts, y);
+            continue;
+        }
         sn_scope scope = sn_scope_open(cx);
         sn_qkv own = {.q = row_of(cx, cache, x.q, row),
                       .k = row_of(cx, cache, x.k, row),

@@ -15,6 +15,13 @@ typedef struct sn_kv {
     sn_linformer_state state; /* the causal Linformer, whose state does not grow */
 } sn_kv;
 
+/* RoPE's table for one position, which most layers of a model share. */
+typedef struct sn_turns {
+    sn_rope rope;
+    int64_t position;
+    sn_tensor *table; /* [2, channels], or NULL */
+} sn_turns;
+
 struct sn_cache {
     int64_t rows;
     int64_t *lengths; /* [rows]: the positions seen before this call */
@@ -22,6 +29,7 @@ struct sn_cache {
     const void *model;
     sn_kv *kv; /* [layers, rows] */
     int64_t capacity;
+    sn_turns *turns;    /* [rows]: the latest of each */
     int64_t next_layer; /* layers take their entries in the order in which they run */
     bool busy;          /* a call has begun and not ended, or it failed */
 

@@ -3,6 +3,7 @@
 
 #include "nn/patterns.h"
 #include "nn/token_rows.h"
+#include "tensor/mapped.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,7 +14,8 @@ static void set_all_trainable(sn_ctx *cx, sn_module *model, bool trainable)
 {
     const sn_dict *params = sn_module_params(cx, model);
     for (int64_t i = 0; i < sn_dict_count(params); i++)
-        sn_require_grad(cx, sn_dict_tensor_at(params, i), trainable);
+        if (!sn_is_held(sn_dict_tensor_at(params, i)))
+            sn_require_grad(cx, sn_dict_tensor_at(params, i), trainable);
 }
 
 /* The factor on the side where W is sharded is sharded likewise, and every rank has the other. */
@@ -211,6 +213,26 @@ sn_tensor *sn_merged_param(sn_ctx *cx, sn_module *model, const char *path)
     return merged;
 }
 
+/* Each held parameter becomes float32 and writable. It stays the same tensor, for layers borrow it.
+ */
+static void thaw_held(sn_ctx *cx, sn_module *model)
+{
+    const sn_dict *params = sn_module_params(cx, model);
+    for (int64_t i = 0; i < sn_dict_count(params); i++) {
+        sn_tensor *param = sn_dict_tensor_at(params, i);
+        if (!sn_is_held(param))
+            continue;
+        sn_scope scope = sn_scope_open(cx);
+        const sn_tensor *copy = sn_float_copy(cx, param);
+        if (sn_ok(cx)) {
+            SN_HOLD(param->storage, copy->storage);
+            param->data = copy->data;
+            param->dtype = SN_F32;
+        }
+        sn_scope_close(cx, scope);
+    }
+}
+
 /* An adapter goes as soon as it is merged, so a failure midway leaves the function as it was. */
 static void detach_adapter(sn_ctx *cx, sn_module *model, sn_module *layer, bool merge)
 {
@@ -235,6 +257,8 @@ static sn_status detach_adapters(sn_ctx *cx, sn_module *model, bool merge)
     if (!SN_GIVEN(cx, "merge", model))
         return sn_error(cx);
     sn_scope scope = sn_scope_open(cx);
+    if (merge)
+        thaw_held(cx, model);
     const sn_dict *layers = sn_linear_layers(cx, model);
     for (int64_t i = 0; i < sn_dict_count(layers); i++)
         detach_adapter(cx, model, sn_module_child(cx, model, sn_dict_name(layers, i)), merge);

@@ -58,6 +58,12 @@ sn_status sn_set_param(sn_ctx *cx, sn_module *module, const char *name, sn_tenso
 sn_module *sn_find_child(const sn_module *module, const char *name); /* or NULL */
 void sn_remove_child(sn_module *module, const char *name);
 
+/* Is this parameter held: frozen for good, read-only, and of any dtype? */
+static inline bool sn_is_held(const sn_tensor *param)
+{
+    return param && param->storage->read_only;
+}
+
 /* The path from the root to a module's parameter, in the current scope. */
 const char *sn_param_path(sn_ctx *cx, const sn_module *module, const char *name);
 

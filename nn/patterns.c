@@ -1,6 +1,8 @@
 /* Matching paths against patterns, and freezing the parameters that match. */
 #include "nn/patterns.h"
 
+#include "nn/module.h"
+
 #include <sennit/autograd.h>
 #include <sennit/tuning.h>
 
@@ -49,7 +51,8 @@ sn_status sn_module_freeze(sn_ctx *cx, sn_module *module, const char *patterns)
     if (SN_GIVEN(cx, "freeze", patterns)) {
         const sn_dict *frozen = sn_matching_paths(cx, params, patterns, "parameter");
         for (int64_t i = 0; i < sn_dict_count(frozen); i++)
-            sn_require_grad(cx, sn_dict_tensor_at(frozen, i), false);
+            if (!sn_is_held(sn_dict_tensor_at(frozen, i)))
+                sn_require_grad(cx, sn_dict_tensor_at(frozen, i), false);
     }
     sn_scope_close(cx, scope);
     return sn_error(cx);

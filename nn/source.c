@@ -8,8 +8,8 @@
 static sn_tensor *allocate(sn_ctx *cx, const sn_param_request *request)
 {
     if (request->opts.split)
-        return sn_empty_shard(cx, request->shape, request->opts.split_axis);
-    return sn_empty(cx, SN_F32, request->shape);
+        return sn_empty_shard(cx, request->dtype, request->shape, request->opts.split_axis);
+    return sn_empty(cx, request->dtype, request->shape);
 }
 
 static sn_tensor *provide_fresh(sn_ctx *cx, void *state, const sn_param_request *request)
@@ -48,8 +48,10 @@ static sn_tensor *provide_outline(sn_ctx *cx, void *state, const sn_param_reques
         shape.at[shard.axis] = end - shard.first;
     }
     sn_tensor *outline = sn_view_expand(cx, sn_scalar(cx, 0), shape);
-    if (outline)
+    if (outline) {
         outline->shard = shard;
+        outline->dtype = request->dtype;
+    }
     return outline;
 }
 
@@ -68,17 +70,52 @@ static void copy_groups(sn_ctx *cx, sn_tensor *param, sn_tensor *stored)
     sn_copy_mapped(cx, sn_view_reshape(cx, param, sn_tensor_shape(own)), own);
 }
 
+/* This rank's part of a stored tensor, if the parameter can be that as it lies; or NULL. */
+static sn_tensor *in_place(sn_ctx *cx, const sn_param_request *request, sn_tensor *stored)
+{
+    if (!request->is_held || stored->dtype != request->dtype ||
+        stored->shape.rank != request->shape.rank || !sn_is_aligned(stored))
+        return NULL;
+    const sn_tensor *outline = provide_outline(cx, NULL, request);
+    sn_tensor *own = sn_matching_shard(cx, stored, outline);
+    if (!own || !sn_is_contiguous(own))
+        return NULL;
+    own->shard = outline->shard;
+    return own;
+}
+
+static void check_fits_f16(sn_ctx *cx, const char *path, const sn_tensor *param)
+{
+    const uint16_t exponent = 0x7c00;
+    const uint16_t *values = param->data;
+    int64_t count = sn_tensor_count(param);
+    bool overflows = false;
+    for (int64_t i = 0; i < count; i++)
+        overflows |= (values[i] & exponent) == exponent;
+    if (overflows)
+        sn_fail(cx, SN_ERR_NUMERIC, "%s is not finite in f16; use --weights bf16", path);
+}
+
 static sn_tensor *provide_stored(sn_ctx *cx, void *state, const sn_param_request *request)
 {
     const char *path = sn_param_path(cx, request->module, request->name);
     sn_tensor *stored = sn_dict_tensor(cx, state, path);
-    sn_tensor *param = allocate(cx, request);
-    if (!param || !sn_check_mapped(cx, stored))
+    if (!sn_check_mapped(cx, stored))
         return NULL;
-    if (stored->shape.rank > param->shape.rank)
+    sn_tensor *param = in_place(cx, request, stored);
+    if (param)
+        return param;
+    param = allocate(cx, request);
+    if (!param)
+        return NULL;
+    if (param->shard.axis == 1 && sn_is_quantised(stored->dtype) && param->dtype != stored->dtype)
+        stored = sn_float_copy(cx, stored); /* the shard may begin within a block */
+    if (sn_tensor_shape(stored).rank > param->shape.rank)
         copy_groups(cx, param, stored);
     else
         sn_copy_mapped(cx, param, sn_matching_shard(cx, stored, param));
+    if (sn_ok(cx) && param->dtype == SN_F16)
+        check_fits_f16(cx, path, param);
     return param;
 }
 
@@ -94,8 +131,15 @@ sn_tensor *sn_param_from(sn_ctx *cx, sn_source source, sn_module *module, const 
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     sn_param_request request = {.module = module, .name = name, .shape = shape, .opts = opts};
+    const char *path = source.held ? sn_param_path(cx, module, name) : "";
+    request.is_held = sn_dict_kind(source.held, path) != SN_KIND_ABSENT;
+    if (request.is_held)
+        request.dtype = (sn_dtype)sn_dict_int(cx, source.held, path);
     sn_tensor *param = source.provide(cx, source.state, &request);
-    sn_require_grad(cx, param, true);
+    if (param && request.is_held)
+        param->storage->read_only = true;
+    else
+        sn_require_grad(cx, param, true);
     sn_set_param(cx, module, name, param);
     sn_scope_close(cx, scope);
     return sn_ok(cx) ? param : NULL;

@@ -95,8 +95,8 @@ double sn_log_bytes(sn_ctx *cx, const sn_run *run)
 
 static double tensor_bytes(const char *name, const sn_tensor *tensor)
 {
-    double element = (double)sn_dtype_size(sn_tensor_dtype(tensor));
-    return element * (double)sn_whole_count(tensor) + TENSOR_ENTRY_BYTES + (double)strlen(name);
+    double elements = (double)sn_dtype_bytes(sn_tensor_dtype(tensor), sn_whole_count(tensor));
+    return elements + TENSOR_ENTRY_BYTES + (double)strlen(name);
 }
 
 /* The tensors of its size that the optimizer stores for a parameter that trains. */
@@ -119,7 +119,7 @@ static double weights_and_optimizer_bytes(sn_ctx *cx, const sn_run *run)
     for (int64_t i = 0; i < sn_dict_count(params); i++) {
         const char *path = sn_dict_name(params, i);
         const sn_tensor *param = sn_dict_tensor_at(params, i);
-        double copies = 1;
+        double copies = sn_is_held(param) ? 0 : 1;
         if (sn_is_tracked(param))
             copies += optimizer_buffers(&run->opts, sn_dict_kind(matrices, path) != SN_KIND_ABSENT);
         bytes += copies * tensor_bytes(path, param);
@@ -166,6 +166,18 @@ static double one_checkpoint_bytes(sn_ctx *cx, const sn_run *run)
 
 /* All of them */
 
+/* The held weights, which the folder has once. */
+static double base_bytes(sn_ctx *cx, const sn_run *run)
+{
+    const sn_dict *params = sn_module_params(cx, run->outline);
+    double bytes = 0;
+    for (int64_t i = 0; i < sn_dict_count(params); i++)
+        if (sn_is_held(sn_dict_tensor_at(params, i)))
+            bytes += tensor_bytes(sn_dict_name(params, i), sn_dict_tensor_at(params, i)) +
+                     TENSOR_ENTRY_BYTES;
+    return bytes > 0 ? bytes + BLOCK_BYTES : 0;
+}
+
 double sn_checkpoint_bytes(sn_ctx *cx, const sn_run *run, int64_t keep)
 {
     double steps = (double)run->opts.steps;
@@ -183,5 +195,6 @@ double sn_checkpoint_bytes(sn_ctx *cx, const sn_run *run, int64_t keep)
     double progress = 1 - span / 2;
     double listed = fmin(best, progress * validations) + fmin(periodic, progress * saves);
     double list_bytes = KEPT_FILE_BYTES * (listed + SPARE_CHECKPOINTS);
-    return (files + DIVERGED_CHECKPOINTS) * (one_checkpoint_bytes(cx, run) + list_bytes);
+    double each = one_checkpoint_bytes(cx, run) + list_bytes;
+    return (files + DIVERGED_CHECKPOINTS) * each + base_bytes(cx, run);
 }

@@ -4,6 +4,7 @@
 #include <sennit/checkpoint.h>
 
 #include "base/split.h"
+#include "models/held.h"
 #include "models/new_tokens.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
@@ -111,7 +112,8 @@ static const char *frozen_difference(sn_ctx *cx, const sn_run *run, const sn_blu
         if (sn_is_tracked(sn_dict_tensor_at(params, i)))
             continue;
         sn_tensor *own = sn_dict_tensor(cx, run->blueprint->weights, path);
-        if (!sn_same_values(cx, own, sn_dict_tensor(cx, base->weights, path)))
+        if (!sn_equals_original(cx, run->blueprint->config, own,
+                                sn_dict_tensor(cx, base->weights, path)))
             return sn_format(cx, "the values of %s", path);
     }
     return NULL;

@@ -5,6 +5,7 @@
 #include "ckpt/restore.h"
 #include "models/families/family.h"
 #include "models/formats/hub.h"
+#include "models/held.h"
 #include "models/new_tokens.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
@@ -91,6 +92,8 @@ static void check_tuning_options(sn_ctx *cx, const sn_run_opts *opts)
         sn_fail(cx, SN_ERR_ARGUMENT, "--base needs a PEFT adapter, from --init");
     if (opts->train_tokens && !opts->init)
         sn_fail(cx, SN_ERR_ARGUMENT, "--train-tokens needs a trained model, from --init");
+    if (opts->weights != SN_WEIGHTS_DEFAULT && !opts->init)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--weights needs a trained model, from --init");
     if (opts->lora != 0 && !opts->init)
         sn_fail(cx, SN_ERR_ARGUMENT, "--lora needs a trained model, from --init");
 }
@@ -214,6 +217,47 @@ static void lengthen_init(sn_ctx *cx, const sn_run *run)
     sn_error_reclassify(cx, SN_ERR_RANGE, SN_ERR_ARGUMENT);
 }
 
+sn_module *sn_outline_run_model(sn_ctx *cx, const sn_run *run)
+{
+    sn_module *outline = sn_lm_outline(cx, run->blueprint);
+    if (run->resuming || run->opts.config || run->opts.init)
+        sn_blame_file(cx);
+    if (!run->keeps_adapters)
+        sn_lora_remove(cx, outline);
+    choose_what_trains(cx, run, outline, sn_outline_source());
+    return outline;
+}
+
+static bool has_adapters_to_merge(sn_ctx *cx, const sn_run *run)
+{
+    return !run->keeps_adapters && sn_lora_of_config(cx, run->blueprint->config).rank != 0;
+}
+
+const char *sn_obstacle_to_holding(sn_ctx *cx, const sn_run *run)
+{
+    const sn_run_opts *opts = &run->opts;
+    if (opts->lora == 0 && !opts->freeze)
+        return "--weights is for frozen matrices; add --lora 8 or --freeze";
+    if (has_adapters_to_merge(cx, run)) /* rounding would take most of a merged update away */
+        return sn_format(cx,
+                         "--weights cannot merge the adapter of %s; merge it with `sennit export`, "
+                         "and give that to --init",
+                         opts->init);
+    return NULL;
+}
+
+static void hold_frozen_weights(sn_ctx *cx, sn_run *run)
+{
+    if (!sn_ok(cx) || run->opts.weights == SN_WEIGHTS_DEFAULT)
+        return;
+    const char *obstacle = sn_obstacle_to_holding(cx, run);
+    if (obstacle)
+        sn_fail(cx, SN_ERR_ARGUMENT, "%s", obstacle);
+    sn_weights weights = run->resuming ? SN_WEIGHTS_STORED : run->opts.weights;
+    sn_hold_frozen(cx, run->blueprint, run->outline, weights);
+    SN_HOLD(run->outline, sn_outline_run_model(cx, run));
+}
+
 void sn_plan_run_model(sn_ctx *cx, sn_run *run)
 {
     const sn_run_opts *opts = &run->opts;
@@ -237,19 +281,15 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
     if (!sn_ok(cx))
         return;
 
-    run->outline = sn_retain(sn_lm_outline(cx, run->blueprint));
-    if (from_file)
-        sn_blame_file(cx);
-    if (!run->keeps_adapters)
-        sn_lora_remove(cx, run->outline);
-    choose_what_trains(cx, run, run->outline, sn_outline_source());
+    run->outline = sn_retain(sn_outline_run_model(cx, run));
     sn_check_what_trains(cx, opts, run->outline);
+    hold_frozen_weights(cx, run);
 }
 
 sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run)
 {
     sn_module *model = sn_lm_build(cx, run->blueprint);
-    if (!run->keeps_adapters)
+    if (has_adapters_to_merge(cx, run))
         sn_lora_merge(cx, model);
     choose_what_trains(cx, run, model, sn_fresh_source());
     return model;

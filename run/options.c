@@ -3,6 +3,7 @@
 
 #include "ckpt/members.h"
 #include "ckpt/restore.h"
+#include "models/held.h"
 #include "models/settings.h"
 #include "nn/lora.h"
 
@@ -70,6 +71,7 @@ static const option options[] = {
     OPTION("lora-alpha", lora_alpha, REAL, FIXED),
     OPTION("lora-targets", lora_targets, TEXT, FIXED),
     OPTION("train-tokens", train_tokens, TEXT, FIXED),
+    CHOICE("weights", weights, sn_weights_names, FIXED),
 
     CHOICE("format", format, formats, MOVABLE),
     OPTION("text-field", text_field, TEXT, FIXED),
@@ -232,6 +234,7 @@ static void check_ranges(sn_ctx *cx, const sn_run_opts *opts)
     sn_check_range(cx, "run", "optimizer", opts->optimizer, 0, SN_OPTIMIZER_SGD);
     sn_check_range(cx, "run", "schedule", opts->schedule, 0, SN_SCHEDULE_CONSTANT);
     sn_check_range(cx, "run", "format", opts->format, 0, SN_FORMAT_TSV);
+    sn_check_range(cx, "run", "weights", opts->weights, 0, SN_WEIGHTS_STORED);
 }
 
 static void refuse_together(sn_ctx *cx, const char *one, const char *other)

@@ -3,6 +3,8 @@
 
 #include "base/hash.h"
 #include "base/quota.h"
+#include "ckpt/base.h"
+#include "models/held.h"
 #include "models/lm.h"
 
 #include <math.h>
@@ -89,7 +91,8 @@ static double checkpoint_bytes_in(sn_ctx *cx, const char *folder)
     double bytes = 0;
     for (const char *const *name = sn_list_folder(cx, folder); *name; name++) {
         struct stat info;
-        if (sn_ends_with(*name, ".ckpt") && stat(sn_path(cx, folder, *name), &info) == 0)
+        if (sn_matches_any(SN_NAMES("*.ckpt", SN_BASE_PATTERN), *name) &&
+            stat(sn_path(cx, folder, *name), &info) == 0)
             bytes += (double)info.st_size / (double)info.st_nlink;
     }
     return bytes;
@@ -179,7 +182,42 @@ static bool projections_outweigh_the_rest(sn_ctx *cx, const sn_run *run)
            2 * elements > sn_module_size(cx, run->outline);
 }
 
-/* Tries what changes least first: micro-batches, then the activations, then shorter inputs. */
+static bool could_hold_weights(sn_ctx *cx, const sn_run *run)
+{
+    return run->opts.init && !run->resuming && !sn_obstacle_to_holding(cx, run);
+}
+
+/* The widest format of the frozen matrices with which a step fits row by row; or the default. */
+static sn_weights weights_that_fit(sn_ctx *cx, const sn_run *run, sn_memory_mode mode, double room)
+{
+    static const sn_weights formats[] = {SN_WEIGHTS_BF16, SN_WEIGHTS_Q8_0, SN_WEIGHTS_Q4_0};
+    for (int i = 0; i < SN_LENGTH(formats) && could_hold_weights(cx, run); i++) {
+        sn_blueprint blueprint = *run->blueprint;
+        blueprint.config = sn_dict_under(cx, blueprint.config, "");
+        blueprint.held = NULL;
+        sn_hold_frozen(cx, &blueprint, run->outline, formats[i]);
+        sn_run trial = *run;
+        trial.blueprint = &blueprint;
+        trial.outline = sn_outline_run_model(cx, &trial);
+        sn_release(blueprint.held);
+        if (sn_ok(cx) && bytes_in_mode(cx, &trial, mode) <= room)
+            return formats[i];
+    }
+    return SN_WEIGHTS_DEFAULT;
+}
+
+static const char *weights_advice(sn_ctx *cx, const sn_run *run, sn_weights weights,
+                                  sn_memory_mode mode)
+{
+    const char *activations = "";
+    if (mode != run->opts.activations)
+        activations = sn_format(cx, " --activations %s", sn_memory_mode_names[mode]);
+    return sn_format(cx, "it would fit with --weights %s --accumulate %" PRId64 "%s",
+                     sn_weights_names[weights], run->opts.batch, activations);
+}
+
+/* Tries what changes least first: micro-batches, then the activations, then smaller weights, then
+ * shorter inputs. */
 static const char *memory_advice(sn_ctx *cx, const sn_run *run)
 {
     const sn_run_opts *opts = &run->opts;
@@ -192,6 +230,11 @@ static const char *memory_advice(sn_ctx *cx, const sn_run *run)
     bool fits = fit_by_accumulating(cx, run, &shape, room);
     if (!fits) {
         mode = leanest_mode(cx, run);
+        sn_weights weights = SN_WEIGHTS_DEFAULT;
+        if (bytes_in_mode(cx, run, mode) > room)
+            weights = weights_that_fit(cx, run, mode, room);
+        if (weights != SN_WEIGHTS_DEFAULT)
+            return weights_advice(cx, run, weights, mode);
         sn_module_set_memory_mode(cx, run->outline, mode);
         fits = fit_by_shortening(cx, run, &shape, room);
         sn_module_set_memory_mode(cx, run->outline, opts->activations);
@@ -223,6 +266,8 @@ static const char *disk_advice(sn_ctx *cx, const sn_run *run)
         keep /= 2;
     if (disk_bytes(cx, run, keep) <= room)
         return sn_format(cx, "it would fit with --keep %" PRId64, keep);
+    if (run->opts.weights == SN_WEIGHTS_DEFAULT && could_hold_weights(cx, run))
+        return "with --weights stored, the frozen weights are saved only once";
     if (sn_checkpoint_bytes(cx, run, 0) < room)
         return "it would fit with a larger --log-every and --val-every";
     return "free some, or give an --out on another disk";

@@ -100,6 +100,10 @@ void sn_check_what_trains(sn_ctx *cx, const sn_run_opts *opts, sn_module *model)
 
 void sn_plan_run_model(sn_ctx *cx, sn_run *run); /* sets the blueprint and the outline */
 sn_module *sn_build_run_model(sn_ctx *cx, const sn_run *run);
+sn_module *sn_outline_run_model(sn_ctx *cx, const sn_run *run); /* of the blueprint as it is now */
+
+/* Why the run could not have --weights, or NULL. */
+const char *sn_obstacle_to_holding(sn_ctx *cx, const sn_run *run);
 
 /* data.c, which opens files through corpus.h */
 

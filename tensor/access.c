@@ -77,7 +77,7 @@ int64_t sn_extent(const sn_tensor *t)
     int64_t last = 0;
     for (int64_t i = 0; i < t->shape.rank; i++)
         last += t->stride[i] * (t->shape.at[i] - 1);
-    return (last + 1) * (int64_t)sn_dtype_size(t->dtype);
+    return sn_dtype_bytes(t->dtype, last + 1);
 }
 
 static uintptr_t end_of(const sn_tensor *t)

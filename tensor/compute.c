@@ -112,15 +112,31 @@ static sn_matrix matrix_of(const sn_tensor *t)
     return (sn_matrix){.data = t->data, .row = t->stride[ndim - 2], .column = t->stride[ndim - 1]};
 }
 
+/* All zeros unless it is a matrix that is contiguous along one axis. */
+static sn_weight_matrix weight_matrix_of(const sn_tensor *b)
+{
+    bool transposed = b->stride[0] == 1 && (b->stride[1] != 1 || b->shape.at[1] == 1);
+    if (b->shape.rank != 2 || (!transposed && b->stride[1] != 1))
+        return (sn_weight_matrix){0};
+    return (sn_weight_matrix){.data = b->data,
+                              .dtype = b->dtype,
+                              .row_bytes = sn_dtype_bytes(b->dtype, b->stride[transposed ? 1 : 0]),
+                              .transposed = transposed};
+}
+
 sn_gemm_args sn_gemm_of(const sn_tensor *a, const sn_tensor *b)
 {
     if (!a || !b)
         return (sn_gemm_args){0};
-    return (sn_gemm_args){.m = sn_tensor_dim(a, -2),
-                          .n = sn_tensor_dim(b, -1),
-                          .k = sn_tensor_dim(a, -1),
-                          .a = matrix_of(a),
-                          .b = matrix_of(b)};
+    sn_gemm_args args = {.m = sn_tensor_dim(a, -2),
+                         .n = sn_tensor_dim(b, -1),
+                         .k = sn_tensor_dim(a, -1),
+                         .a = matrix_of(a)};
+    if (a->shape.rank == 2)
+        args.weights = weight_matrix_of(b);
+    if (b->dtype == SN_F32)
+        args.b = matrix_of(b);
+    return args;
 }
 
 void sn_multiply_into(sn_ctx *cx, sn_tensor *c, bool add, const sn_tensor *a, const sn_tensor *b)

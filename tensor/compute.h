@@ -29,7 +29,8 @@ sn_tensor *sn_norm_over(sn_ctx *cx, sn_tensor *x, sn_axes axes);
 /* Undoes a broadcast from `shape` by summing. */
 sn_tensor *sn_sum_to(sn_ctx *cx, sn_tensor *x, sn_dims shape);
 
-/* The product a b over the last two axes, whose sizes fit; the caller says where it goes. */
+/* The product a b over the last two axes, whose sizes fit; the caller says where it goes. A b
+ * that is not f32 is a contiguous matrix, or the transpose of one. */
 sn_gemm_args sn_gemm_of(const sn_tensor *a, const sn_tensor *b);
 
 /* c = a b or c += a b, for matrices. c has contiguous room for the result, or is NULL. */

@@ -10,11 +10,13 @@ static const struct {
     const char *name;
     size_t size;
     bool real;
+    int block_bits; /* a block has two to this power of elements */
+    sn_encoder_fn *encode;
 } dtypes[] = {
     [SN_F64] = {.name = "f64", .size = 8, .real = true},
     [SN_F32] = {.name = "f32", .size = 4, .real = true},
-    [SN_F16] = {.name = "f16", .size = 2, .real = true},
-    [SN_BF16] = {.name = "bf16", .size = 2, .real = true},
+    [SN_F16] = {.name = "f16", .size = 2, .real = true, .encode = sn_encode_f16},
+    [SN_BF16] = {.name = "bf16", .size = 2, .real = true, .encode = sn_encode_bf16},
     [SN_I64] = {.name = "i64", .size = 8},
     [SN_I32] = {.name = "i32", .size = 4},
     [SN_I16] = {.name = "i16", .size = 2},
@@ -24,6 +26,20 @@ static const struct {
     [SN_U16] = {.name = "u16", .size = 2},
     [SN_U8] = {.name = "u8", .size = 1},
     [SN_BOOL] = {.name = "bool", .size = 1},
+    [SN_Q8_0] = {.name = "q8_0",
+                 .size = sizeof(sn_q8_0),
+                 .real = true,
+                 .block_bits = 5,
+                 .encode = sn_encode_q8_0},
+    [SN_Q4_0] = {.name = "q4_0",
+                 .size = sizeof(sn_q4_0),
+                 .real = true,
+                 .block_bits = 5,
+                 .encode = sn_encode_q4_0},
+    [SN_Q5_0] = {.name = "q5_0", .size = sizeof(sn_q5_0), .real = true, .block_bits = 5},
+    [SN_Q4_K] = {.name = "q4_k", .size = sizeof(sn_q4_k), .real = true, .block_bits = 8},
+    [SN_Q5_K] = {.name = "q5_k", .size = sizeof(sn_q5_k), .real = true, .block_bits = 8},
+    [SN_Q6_K] = {.name = "q6_k", .size = sizeof(sn_q6_k), .real = true, .block_bits = 8},
 };
 
 const char *sn_dtype_name(sn_dtype dtype)
@@ -39,6 +55,32 @@ size_t sn_dtype_size(sn_dtype dtype)
 bool sn_is_real(sn_dtype dtype)
 {
     return dtypes[dtype].real;
+}
+
+int64_t sn_block_length(sn_dtype dtype)
+{
+    return (int64_t)1 << dtypes[dtype].block_bits;
+}
+
+int64_t sn_dtype_bytes(sn_dtype dtype, int64_t count)
+{
+    return (count >> dtypes[dtype].block_bits) * (int64_t)dtypes[dtype].size;
+}
+
+sn_encoder_fn *sn_encoder_of(sn_dtype dtype)
+{
+    return dtypes[dtype].encode;
+}
+
+bool sn_dtype_named(const char *name, sn_dtype *dtype)
+{
+    for (int i = 0; i < SN_LENGTH(dtypes); i++) {
+        if (strcmp(dtypes[i].name, name) == 0) {
+            *dtype = (sn_dtype)i;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* f16 and bf16 are one format with two parameters: a sign, an exponent, and `digits` bits of
@@ -116,8 +158,8 @@ double sn_load(sn_dtype dtype, const void *array, int64_t index)
     case SN_U16: return ((const uint16_t *)array)[index];
     case SN_U8: return ((const uint8_t *)array)[index];
     case SN_BOOL: return ((const uint8_t *)array)[index] != 0;
+    default: return NAN;
     }
-    return NAN;
 }
 
 static int64_t to_signed(double value, int64_t min, int64_t max)
@@ -156,5 +198,6 @@ void sn_store(sn_dtype dtype, void *array, int64_t index, double value)
     case SN_U16: ((uint16_t *)array)[index] = (uint16_t)to_unsigned(value, UINT16_MAX); break;
     case SN_U8: ((uint8_t *)array)[index] = (uint8_t)to_unsigned(value, UINT8_MAX); break;
     case SN_BOOL: ((uint8_t *)array)[index] = value != 0; break;
+    default: break;
     }
 }

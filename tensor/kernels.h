@@ -45,10 +45,20 @@ typedef struct sn_matrix {
     int64_t row, column; /* strides */
 } sn_matrix;
 
+/* A matrix with contiguous rows, of any dtype for which sn_is_weight_dtype() holds. */
+typedef struct sn_weight_matrix {
+    const char *data;
+    sn_dtype dtype;
+    int64_t row_bytes; /* from one row to the next */
+    bool transposed;   /* the product takes its rows for columns */
+} sn_weight_matrix;
+
 /* c = a b + bias + base, for each index of `batch`. a is [m, k], b is [k, n] and c is [m, n]. */
 typedef struct sn_gemm_args {
     int64_t m, n, k;
     sn_matrix a, b;
+    sn_weight_matrix
+        weights; /* b again, if it is one such matrix; in place of b unless it is f32 */
     float *c;
     const float *bias; /* [n] or NULL */
     const float *base; /* laid out like c, which it may be, or NULL */
@@ -159,6 +169,25 @@ typedef struct sn_rotary_args {
     sn_heads x, y;
 } sn_rotary_args;
 
+/* Fills [count, 2, channels] with the cosines and the signed sines by which each channel turns, for
+ * the positions from `start` on. Only the arguments' description of RoPE is read. */
+void sn_rotary_table(const sn_rotary_args *args, int64_t start, int64_t count, float *table);
+
+/* One new position of one row. The kernel turns its key, appends that and its value to a cache, and
+ * attends to all `count` positions there. */
+typedef struct sn_single_query_args {
+    int64_t heads, key_heads, width;
+    int64_t count; /* with the new one */
+    float scale;
+    const float *q, *k, *v; /* [heads or key heads, width] */
+    float *y;               /* [heads, width] */
+    float *keys, *values;   /* [key heads, count, width] */
+    int64_t cache_head;     /* their stride from one head to the next */
+    const float *turns;     /* sn_rotary_table() of the position, unless `channels` is 0 */
+    int64_t channels;
+    bool halves;
+} sn_single_query_args;
+
 /* What gated slots need beside the window's q, k and v. */
 typedef struct sn_gated_args {
     sn_heads q, k; /* before rotation */
@@ -230,6 +259,10 @@ typedef struct sn_kernels {
 
     void (*gemm)(sn_ctx *cx, const sn_gemm_args *args);
 
+    /* Elements of a row of weights as float32, on the calling thread. `first` is a multiple of
+     * SN_UNIT, and so is `count` if the dtype is quantised. */
+    void (*decode)(sn_dtype dtype, const void *row, int64_t first, int64_t count, float *to);
+
     void (*sum)(sn_ctx *cx, const sn_sum_args *args);
     void (*max)(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
     void (*min)(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
@@ -252,6 +285,7 @@ typedef struct sn_kernels {
     void (*rotary)(sn_ctx *cx, const sn_rotary_args *args);
     void (*attention)(sn_ctx *cx, const sn_attention_args *args);
     void (*attention_backward)(sn_ctx *cx, const sn_attention_args *args);
+    void (*single_query)(sn_ctx *cx, const sn_single_query_args *args);
     void (*linformer)(sn_ctx *cx, const sn_attention_args *args);
     void (*linformer_backward)(sn_ctx *cx, const sn_attention_args *args);
 

@@ -25,9 +25,14 @@ sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtyp
     return t;
 }
 
+bool sn_is_aligned(const sn_tensor *t)
+{
+    return sn_is_quantised(t->dtype) || (uintptr_t)t->data % sn_dtype_size(t->dtype) == 0;
+}
+
 sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t)
 {
-    if (!t || (uintptr_t)t->data % sn_dtype_size(t->dtype) == 0)
+    if (!t || sn_is_aligned(t))
         return t;
     sn_tensor *copy = sn_tensor_new(cx, SN_U8, SN_DIMS(sn_extent(t)), t->data);
     if (copy) {
@@ -97,6 +102,8 @@ void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from)
     int64_t rows = from->shape.at[axis];
     int64_t row_bytes = sn_imax(sn_extent(from) / rows, 1);
     int64_t piece_rows = sn_ceil_div(PIECE_BYTES, row_bytes);
+    if (axis == to->shape.rank - 1)
+        piece_rows = sn_round_up(piece_rows, SN_SUPERBLOCK);
     sn_scope scope = sn_scope_open(cx);
     for (int64_t first = 0; first < rows; first += piece_rows) {
         int64_t count = sn_imin(piece_rows, rows - first);
@@ -114,16 +121,48 @@ sn_tensor *sn_float_copy(sn_ctx *cx, sn_tensor *t)
     return copy;
 }
 
-bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole)
+/* Compares some rows. `shard` is the tensor that `ours` are rows of. */
+static bool same_piece(sn_ctx *cx, sn_tensor *ours, sn_tensor *theirs, const sn_tensor *shard,
+                       sn_dtype rounding)
+{
+    sn_scope scope = sn_scope_open(cx);
+    theirs = sn_float_copy(cx, theirs);
+    if (rounding != SN_F32)
+        theirs = sn_copy_as(cx, sn_copy_as(cx, theirs, rounding), SN_F32);
+    if (shard->shard.axis > 0)
+        theirs = sn_packed(cx, sn_matching_shard(cx, theirs, shard));
+    ours = sn_float_copy(cx, ours);
+    bool same = sn_ok(cx) && memcmp(ours->data, theirs->data, (size_t)sn_bytes_of(ours)) == 0;
+    sn_scope_close(cx, scope);
+    return same;
+}
+
+static bool same_rows(sn_ctx *cx, sn_tensor *t, sn_tensor *whole, sn_dtype rounding)
+{
+    int64_t rows = t->shape.at[0];
+    int64_t offset = t->shard.axis == 0 ? t->shard.first : 0;
+    int64_t row_bytes = sn_product(t->shape, 1, t->shape.rank) * (int64_t)sizeof(float);
+    int64_t piece_rows = sn_ceil_div(PIECE_BYTES, sn_imax(row_bytes, 1));
+    for (int64_t first = 0; first < rows; first += piece_rows) {
+        int64_t count = sn_imin(piece_rows, rows - first);
+        sn_tensor *ours = sn_view_slice(cx, t, 0, first, count, 1);
+        if (!same_piece(cx, ours, sn_view_slice(cx, whole, 0, offset + first, count, 1), t,
+                        rounding))
+            return false;
+    }
+    return true;
+}
+
+bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole, sn_dtype rounding)
 {
     if (!sn_ok(cx) || sn_tensor_count(whole) != sn_whole_count(t))
         return false;
     sn_scope scope = sn_scope_open(cx);
-    const sn_tensor *shaped =
-        sn_view_reshape(cx, sn_float_copy(cx, whole), sn_tensor_whole_shape(t));
-    const sn_tensor *theirs = sn_packed(cx, sn_matching_shard(cx, shaped, t));
-    const sn_tensor *ours = sn_float_copy(cx, t);
-    bool same = sn_ok(cx) && memcmp(ours->data, theirs->data, (size_t)sn_bytes_of(ours)) == 0;
+    sn_dims shape = sn_tensor_whole_shape(t);
+    if (!sn_same_dims(whole->shape, shape))
+        whole = sn_view_reshape(cx, sn_float_copy(cx, whole), shape);
+    bool same =
+        shape.rank == 0 ? same_piece(cx, t, whole, t, rounding) : same_rows(cx, t, whole, rounding);
     sn_scope_close(cx, scope);
     return same;
 }

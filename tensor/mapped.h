@@ -9,6 +9,8 @@
  * They may not be aligned for the dtype; then only the calls of this header may read them. */
 sn_tensor *sn_mapped(sn_ctx *cx, sn_mapping *file, int64_t offset, sn_dtype dtype, sn_dims shape);
 
+bool sn_is_aligned(const sn_tensor *t);
+
 /* t, or if it is not aligned a copy with the same strides. */
 sn_tensor *sn_aligned(sn_ctx *cx, sn_tensor *t);
 
@@ -22,8 +24,9 @@ void sn_copy_mapped(sn_ctx *cx, sn_tensor *to, sn_tensor *from);
 sn_tensor *sn_float_copy(sn_ctx *cx, sn_tensor *t); /* by sn_copy_mapped() */
 
 /* Have they the same elements in row-major order, as float32 and to the bit? Either may be mapped.
- * If `t` is a shard, it is compared with its own part of `whole`. */
-bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole);
+ * `whole` is first rounded to a dtype. If `t` is a shard, it is compared with its own part of that.
+ */
+bool sn_same_values(sn_ctx *cx, sn_tensor *t, sn_tensor *whole, sn_dtype rounding);
 
 /* Continues a CRC-32 over t's elements, in row-major order. */
 uint32_t sn_checksum(sn_ctx *cx, uint32_t so_far, sn_tensor *t);

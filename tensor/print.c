@@ -43,7 +43,9 @@ sn_status sn_tensor_print(sn_ctx *cx, sn_tensor *t, FILE *stream)
         return sn_error(cx);
     sn_scope scope = sn_scope_open(cx);
     sn_buffer *out = sn_buffer_new(cx);
-    print_from(cx, out, t, 0, 0);
+    const sn_tensor *values = sn_is_quantised(t->dtype) ? sn_copy_as(cx, t, SN_F32) : t;
+    if (values)
+        print_from(cx, out, values, 0, 0);
     if (sn_ok(cx) &&
         fprintf(stream, "%s %s\n%s\n", sn_dtype_name(t->dtype), SN_SHOW(t->shape), out->text) < 0)
         sn_fail(cx, SN_ERR_FILE, "print: %s", strerror(errno));

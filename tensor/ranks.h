@@ -44,7 +44,7 @@ static inline int64_t sn_whole_count(const sn_tensor *t)
 }
 
 /* Room for this rank's shard of a tensor of that shape; in a single process, for all of it. */
-sn_tensor *sn_empty_shard(sn_ctx *cx, sn_dims whole, int64_t axis);
+sn_tensor *sn_empty_shard(sn_ctx *cx, sn_dtype dtype, sn_dims whole, int64_t axis);
 
 /* The view of `whole` that corresponds to t. */
 sn_tensor *sn_matching_shard(sn_ctx *cx, const sn_tensor *whole, const sn_tensor *t);

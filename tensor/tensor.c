@@ -47,17 +47,25 @@ static sn_tensor *tensor_over(sn_ctx *cx, sn_storage *storage, void *data, sn_dt
     return t;
 }
 
-static bool check_layout(sn_ctx *cx, const char *op, sn_dtype dtype, sn_dims shape)
+bool sn_check_layout(sn_ctx *cx, const char *op, sn_dtype dtype, sn_dims shape)
 {
-    return SN_CHECK(cx, sn_dtype_name(dtype), SN_ERR_ARGUMENT, "%s: %d is no dtype", op, dtype) &&
-           sn_check_shape(cx, op, shape);
+    if (!SN_CHECK(cx, sn_dtype_name(dtype), SN_ERR_ARGUMENT, "%s: %d is no dtype", op, dtype) ||
+        !sn_check_shape(cx, op, shape))
+        return false;
+    if (!sn_is_quantised(dtype))
+        return true;
+    int64_t block = sn_block_length(dtype);
+    return SN_CHECK(cx, shape.rank > 0 && shape.at[shape.rank - 1] % block == 0, SN_ERR_SHAPE,
+                    "%s: the rows of %s are not whole blocks of %s, which have %" PRId64
+                    " elements",
+                    op, SN_SHOW(shape), sn_dtype_name(dtype), block);
 }
 
 sn_tensor *sn_empty(sn_ctx *cx, sn_dtype dtype, sn_dims shape)
 {
-    if (!check_layout(cx, "new tensor", dtype, shape))
+    if (!sn_check_layout(cx, "new tensor", dtype, shape))
         return NULL;
-    size_t bytes = (size_t)sn_product(shape, 0, shape.rank) * sn_dtype_size(dtype);
+    size_t bytes = (size_t)sn_dtype_bytes(dtype, sn_product(shape, 0, shape.rank));
     sn_storage *storage = sn_object_new(cx, sizeof *storage + bytes, NULL);
     if (!storage)
         return NULL;
@@ -82,6 +90,8 @@ sn_tensor *sn_tensor_new(sn_ctx *cx, sn_dtype dtype, sn_dims shape, const void *
     sn_tensor *t = sn_empty(cx, dtype, shape);
     if (t && data)
         memcpy(t->data, data, (size_t)sn_bytes_of(t));
+    else if (t && sn_is_quantised(dtype))
+        memset(t->data, 0, (size_t)sn_bytes_of(t));
     else
         sn_fill(cx, t, 0);
     return sn_ok(cx) ? t : NULL;
@@ -107,6 +117,8 @@ sn_tensor *sn_scalar(sn_ctx *cx, double value)
 sn_tensor *sn_arange(sn_ctx *cx, sn_dtype dtype, int64_t count)
 {
     sn_tensor *t = sn_empty(cx, dtype, SN_DIMS(count));
+    if (t && sn_is_quantised(dtype))
+        return SN_REFUSE(cx, SN_ERR_ARGUMENT, "arange: %s is quantised", sn_dtype_name(dtype));
     for (int64_t i = 0; t && i < count; i++)
         sn_store(dtype, t->data, i, (double)i);
     return t;
@@ -115,7 +127,7 @@ sn_tensor *sn_arange(sn_ctx *cx, sn_dtype dtype, int64_t count)
 static bool check_wrapped(sn_ctx *cx, sn_dtype dtype, sn_dims shape, const void *data,
                           const int64_t *strides)
 {
-    if (!check_layout(cx, "wrap", dtype, shape))
+    if (!sn_check_layout(cx, "wrap", dtype, shape))
         return false;
     for (int64_t i = 0; strides && i < shape.rank; i++)
         sn_check_range(cx, "wrap", "a stride", strides[i], 0,
@@ -123,6 +135,9 @@ static bool check_wrapped(sn_ctx *cx, sn_dtype dtype, sn_dims shape, const void 
     bool empty = sn_product(shape, 0, shape.rank) == 0;
     if (!empty && !SN_GIVEN(cx, "wrap", data))
         return false;
+    if (sn_is_quantised(dtype))
+        return SN_CHECK(cx, !strides, SN_ERR_ARGUMENT, "wrap: %s has no strides",
+                        sn_dtype_name(dtype));
     return SN_CHECK(cx, (uintptr_t)data % sn_dtype_size(dtype) == 0, SN_ERR_ARGUMENT,
                     "wrap: data is not aligned for %s", sn_dtype_name(dtype));
 }

@@ -7,6 +7,7 @@
 
 #include "base/context.h"
 #include "base/dims.h"
+#include "tensor/dtype.h"
 
 #define SN_MAX_ELEMENTS ((int64_t)1 << 48)
 
@@ -65,10 +66,16 @@ bool sn_broadcast_with(sn_ctx *cx, const char *op, sn_dims *shape, sn_dims other
      SN_CHECK(cx, (t)->dtype == (type), SN_ERR_SHAPE, "%s: %s is %s, but must be %s", op, #t, \
               sn_dtype_name((t)->dtype), sn_dtype_name(type)))
 #define SN_FLOAT(cx, op, t) SN_TYPED(cx, op, t, SN_F32)
+#define SN_VIEWABLE(cx, op, t)                                \
+    (SN_GIVEN(cx, op, t) &&                                   \
+     SN_CHECK(cx, !sn_is_quantised((t)->dtype), SN_ERR_SHAPE, \
+              "%s: %s is %s; cast it to f32 first", op, #t, sn_dtype_name((t)->dtype)))
 #define SN_SHAPED(cx, op, t, type, dims)                                                        \
     (SN_TYPED(cx, op, t, type) &&                                                               \
      SN_CHECK(cx, sn_same_dims((t)->shape, dims), SN_ERR_SHAPE, "%s: %s is %s, but must be %s", \
               op, #t, SN_SHOW((t)->shape), SN_SHOW(dims)))
+
+bool sn_check_layout(sn_ctx *cx, const char *op, sn_dtype dtype, sn_dims shape);
 
 /* Making. Results belong to the current scope and are not tracked. */
 
@@ -83,7 +90,8 @@ sn_tensor *sn_packed(sn_ctx *cx, sn_tensor *t);
 void sn_fill_uniform(sn_ctx *cx, sn_tensor *t, uint64_t key, double low, double high);
 void sn_fill_normal(sn_ctx *cx, sn_tensor *t, uint64_t key, double deviation);
 
-/* Views, whose arguments the caller has checked. */
+/* Views, whose arguments the caller has checked. Those of a quantised tensor must leave its blocks
+ * whole; but a product may read it transposed. */
 
 sn_tensor *sn_view_reshape(sn_ctx *cx, const sn_tensor *t, sn_dims shape); /* copies if it must */
 sn_tensor *sn_view_permute(sn_ctx *cx, const sn_tensor *t, sn_dims order);
@@ -107,7 +115,7 @@ bool sn_begin_write(sn_ctx *cx, const char *op, sn_tensor *t);
 
 static inline int64_t sn_bytes_of(const sn_tensor *t)
 {
-    return sn_tensor_count(t) * (int64_t)sn_dtype_size(sn_tensor_dtype(t));
+    return sn_dtype_bytes(sn_tensor_dtype(t), sn_tensor_count(t));
 }
 
 static inline float *sn_floats(const sn_tensor *t)

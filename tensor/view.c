@@ -95,7 +95,7 @@ sn_tensor *sn_view_slice(sn_ctx *cx, const sn_tensor *t, int64_t axis, int64_t s
         return NULL;
     view->shape.at[axis] = count;
     if (sn_tensor_count(view) > 0)
-        view->data = (char *)t->data + start * t->stride[axis] * (int64_t)sn_dtype_size(t->dtype);
+        view->data = (char *)t->data + sn_dtype_bytes(t->dtype, start * t->stride[axis]);
     if (count > 1)
         view->stride[axis] *= step;
     return view;

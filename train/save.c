@@ -39,10 +39,11 @@ static sn_dict *checkpoint_of(sn_ctx *cx, const sn_trainer *t)
 static void write_to_paths(sn_ctx *cx, sn_trainer *t, const sn_list *paths)
 {
     sn_scope scope = sn_scope_open(cx);
-    const sn_dict *checkpoint = checkpoint_of(cx, t);
+    sn_dict *checkpoint = checkpoint_of(cx, t);
     sn_check_state_is_finite(cx, t);
     for (int64_t i = 0; i < paths->count; i++)
         sn_check_locks_around(cx, t, paths->at[i].name);
+    checkpoint = sn_store_base_apart(cx, t, checkpoint, paths);
     for (int64_t i = 0; i < paths->count; i++)
         sn_before_replacing(cx, t, paths->at[i].name);
 

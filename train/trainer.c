@@ -16,6 +16,7 @@ static void destroy_trainer(void *object)
     sn_release(t->opts.notes);
     sn_release((char *)t->opts.resume);
     sn_release(t->resumed_from);
+    sn_release(t->base_name);
     sn_release(t->preloaded);
     sn_release(t->params);
     sn_release(t->metrics);

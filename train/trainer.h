@@ -67,6 +67,11 @@ struct sn_trainer {
     sn_dict *preloaded; /* see sn_trainer_preload(); NULL once the fit has begun */
     sn_file_stamp preloaded_stamp;
 
+    /* The file of the model's held weights, once it has been named */
+    char *base_name;
+    int64_t base_count; /* of those weights */
+    sn_file_stamp base_stamp;
+
     int64_t step;
     int64_t first_step; /* at which this fit began */
     sn_dict *metrics;   /* of this step */
@@ -245,6 +250,12 @@ int64_t sn_peek_step(sn_ctx *cx, const char *path); /* SN_NO_STEP if the file do
 /* The newest undamaged checkpoint in a folder from before a step; of this run, unless `t` is NULL.
  */
 sn_found sn_newest_checkpoint(sn_ctx *cx, const char *folder, const sn_trainer *t, int64_t before);
+
+/* base.c */
+
+/* Stores a checkpoint's held weights beside each of the paths, unless they are there, and returns
+ * the rest of it. Every rank takes part. */
+sn_dict *sn_store_base_apart(sn_ctx *cx, sn_trainer *t, sn_dict *checkpoint, const sn_list *paths);
 
 /* save.c */
 

@@ -69,9 +69,25 @@ sn_tensor *sn_gather(sn_ctx *cx, sn_tensor *x, int64_t axis, sn_tensor *index)
     return pick(cx, "gather", x, axis, index, shape, false);
 }
 
+/* The rows of a table that is not f32, and so has no gradient. */
+static sn_tensor *decode_rows(sn_ctx *cx, const sn_tensor *table, sn_tensor *ids, sn_dims shape)
+{
+    sn_scope scope = sn_scope_open(cx);
+    ids = sn_checked_index(cx, "embedding", "the vocabulary", ids, table->shape.at[0], NULL);
+    sn_tensor *y = sn_empty(cx, SN_F32, shape);
+    int64_t width = table->shape.at[1];
+    int64_t row_bytes = sn_dtype_bytes(table->dtype, width);
+    for (int64_t i = 0; y && i < sn_tensor_count(ids); i++) {
+        const char *row = (const char *)table->data + ((const int32_t *)ids->data)[i] * row_bytes;
+        cx->kernels->decode(table->dtype, row, 0, width, sn_floats(y) + i * width);
+    }
+    return sn_scope_keep(cx, scope, y);
+}
+
 sn_tensor *sn_embedding(sn_ctx *cx, sn_tensor *table, sn_tensor *ids)
 {
-    if (!SN_FLOAT(cx, "embedding", table) || !SN_TYPED(cx, "embedding", ids, SN_I32))
+    if (!SN_GIVEN(cx, "embedding", table) || !sn_check_weight(cx, "embedding", table) ||
+        !SN_TYPED(cx, "embedding", ids, SN_I32))
         return NULL;
     if (table->shape.rank != 2)
         return SN_REFUSE(cx, SN_ERR_SHAPE, "embedding: table is %s, but must be [V,D]",
@@ -79,7 +95,8 @@ sn_tensor *sn_embedding(sn_ctx *cx, sn_tensor *table, sn_tensor *ids)
     if (!sn_check_range(cx, "embedding", "the rank of ids", ids->shape.rank, 0, SN_MAX_RANK - 1))
         return NULL;
     sn_dims shape = sn_append_axis(ids->shape, table->shape.at[1]);
-    sn_tensor *y = pick(cx, "embedding", table, 0, ids, shape, true);
+    sn_tensor *y = table->dtype == SN_F32 ? pick(cx, "embedding", table, 0, ids, shape, true)
+                                          : decode_rows(cx, table, ids, shape);
     if (y && cx->hooks && cx->hooks->after_embedding)
         return cx->hooks->after_embedding(cx, cx->hooks->state, ids, y);
     return y;

@@ -15,7 +15,7 @@ static bool check_parts(sn_ctx *cx, const char *op, sn_tensors parts, int64_t fr
     const sn_tensor *first = parts.at[0];
     for (int64_t i = 0; i < parts.count; i++) {
         const sn_tensor *part = parts.at[i];
-        if (!SN_TYPED(cx, op, part, first->dtype))
+        if (!SN_TYPED(cx, op, part, first->dtype) || !SN_VIEWABLE(cx, op, part))
             return false;
         sn_dims shape = part->shape;
         if (free_axis != NO_AXIS)

@@ -62,10 +62,21 @@ static void linear_backward(sn_ctx *cx, sn_node *node)
         sn_multiply_into(cx, dx, add, dz_rows, sn_node_saved(node, SAVED_WEIGHT));
 }
 
+bool sn_check_weight(sn_ctx *cx, const char *op, const sn_tensor *weight)
+{
+    if (!SN_GIVEN(cx, op, weight))
+        return false;
+    if (weight->dtype == SN_F32 || !sn_is_weight_dtype(weight->dtype))
+        return SN_FLOAT(cx, op, weight);
+    return SN_CHECK(cx, sn_is_contiguous(weight), SN_ERR_SHAPE,
+                    "%s: a weight in %s must be contiguous; clone it", op,
+                    sn_dtype_name(weight->dtype));
+}
+
 bool sn_check_linear(sn_ctx *cx, const char *op, const sn_tensor *x, const sn_tensor *weight,
                      const sn_tensor *bias)
 {
-    if (!SN_FLOAT(cx, op, x) || !SN_FLOAT(cx, op, weight))
+    if (!SN_FLOAT(cx, op, x) || !sn_check_weight(cx, op, weight))
         return false;
     if (!SN_CHECK(cx, x->shape.rank > 0 && weight->shape.rank == 2, SN_ERR_SHAPE,
                   "%s: x is %s and weight is %s, but they must be [...,in] and [out,in]", op,

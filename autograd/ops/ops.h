@@ -51,6 +51,7 @@ sn_tensor *sn_checked_index(sn_ctx *cx, const char *op, const char *noun, sn_ten
                             int64_t limit, const int32_t *ignore);
 
 /* Checks x [..., in], weight [out, in] and a bias [out], which may be NULL. */
+bool sn_check_weight(sn_ctx *cx, const char *op, const sn_tensor *weight); /* its dtype */
 bool sn_check_linear(sn_ctx *cx, const char *op, const sn_tensor *x, const sn_tensor *weight,
                      const sn_tensor *bias);
 
@@ -125,6 +126,9 @@ typedef struct sn_rope {
     sn_rope_scaling scaling;
     bool halves;
 } sn_rope;
+
+bool sn_same_rope(sn_rope a, sn_rope b);
+sn_tensor *sn_rope_table(sn_ctx *cx, sn_rope rope, int64_t position); /* see sn_rotary_table() */
 
 /* sn_rotary() for arguments that have been checked. It is x itself if nothing turns. */
 sn_tensor *sn_apply_rope(sn_ctx *cx, sn_tensor *x, sn_rope rope, int64_t offset);

@@ -38,7 +38,7 @@ sn_tensor *sn_pad(sn_ctx *cx, sn_tensor *x, int64_t axis, int64_t before, int64_
 {
     static const sn_op op = {
         .name = "pad", .backward = pad_backward, .attrs_size = sizeof(padding)};
-    if (!SN_GIVEN(cx, op.name, x) || !sn_check_axis(cx, op.name, x->shape, &axis) ||
+    if (!SN_VIEWABLE(cx, op.name, x) || !sn_check_axis(cx, op.name, x->shape, &axis) ||
         !sn_check_range(cx, op.name, "before", before, -SN_MAX_ELEMENTS, SN_MAX_ELEMENTS) ||
         !sn_check_range(cx, op.name, "after", after, -SN_MAX_ELEMENTS, SN_MAX_ELEMENTS))
         return NULL;
@@ -77,7 +77,7 @@ static void flip_backward(sn_ctx *cx, sn_node *node)
 sn_tensor *sn_flip(sn_ctx *cx, sn_tensor *x, int64_t axis)
 {
     static const sn_op op = {.name = "flip", .backward = flip_backward, .attrs_size = sizeof axis};
-    if (!SN_GIVEN(cx, op.name, x) || !sn_check_axis(cx, op.name, x->shape, &axis))
+    if (!SN_VIEWABLE(cx, op.name, x) || !sn_check_axis(cx, op.name, x->shape, &axis))
         return NULL;
     return sn_record(cx, &op, flipped(cx, x, axis), SN_TENSORS(x), SN_NO_TENSORS, &axis);
 }

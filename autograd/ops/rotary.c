@@ -26,6 +26,32 @@ static void rotary_backward(sn_ctx *cx, sn_node *node)
     sn_node_give(cx, node, 0, rotate(cx, sn_node_grad(node, 0), args));
 }
 
+static sn_rotary_args args_of(sn_rope rope)
+{
+    return (sn_rotary_args){.channels = rope.channels,
+                            .base = sn_real_or(rope.base, DEFAULT_BASE),
+                            .scaling = rope.scaling,
+                            .halves = rope.halves};
+}
+
+bool sn_same_rope(sn_rope a, sn_rope b)
+{
+    return a.channels == b.channels && a.base == b.base && a.halves == b.halves &&
+           a.scaling.factor == b.scaling.factor &&
+           a.scaling.original_seq == b.scaling.original_seq &&
+           a.scaling.slow_turns == b.scaling.slow_turns &&
+           a.scaling.fast_turns == b.scaling.fast_turns;
+}
+
+sn_tensor *sn_rope_table(sn_ctx *cx, sn_rope rope, int64_t position)
+{
+    sn_rotary_args args = args_of(rope);
+    sn_tensor *table = sn_empty(cx, SN_F32, SN_DIMS(2, rope.channels));
+    if (table)
+        sn_rotary_table(&args, position, 1, table->data);
+    return table;
+}
+
 sn_tensor *sn_apply_rope(sn_ctx *cx, sn_tensor *x, sn_rope rope, int64_t offset)
 {
     static const sn_op op = {
@@ -36,17 +62,12 @@ sn_tensor *sn_apply_rope(sn_ctx *cx, sn_tensor *x, sn_rope rope, int64_t offset)
         return NULL;
     int64_t time_axis = x->shape.rank - 2;
     int64_t head_axis = time_axis - 1;
-    sn_rotary_args args = {
-        .batch = sn_product(x->shape, 0, head_axis),
-        .heads = head_axis >= 0 ? x->shape.at[head_axis] : 1,
-        .length = x->shape.at[time_axis],
-        .width = sn_tensor_dim(x, -1),
-        .channels = rope.channels,
-        .offset = offset,
-        .base = sn_real_or(rope.base, DEFAULT_BASE),
-        .scaling = rope.scaling,
-        .halves = rope.halves,
-    };
+    sn_rotary_args args = args_of(rope);
+    args.batch = sn_product(x->shape, 0, head_axis);
+    args.heads = head_axis >= 0 ? x->shape.at[head_axis] : 1;
+    args.length = x->shape.at[time_axis];
+    args.width = sn_tensor_dim(x, -1);
+    args.offset = offset;
     sn_tensor *y = rotate(cx, x, args);
     return sn_record(cx, &op, y, SN_TENSORS(x), SN_NO_TENSORS, &args);
 }

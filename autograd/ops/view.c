@@ -29,7 +29,7 @@ sn_tensor *sn_reshape(sn_ctx *cx, sn_tensor *x, sn_dims shape)
     sn_dims resolved = shape;
     if (infers)
         resolved.at[inferred_axis] = 1;
-    if (!SN_GIVEN(cx, op.name, x) || !sn_check_shape(cx, op.name, resolved))
+    if (!SN_VIEWABLE(cx, op.name, x) || !sn_check_shape(cx, op.name, resolved))
         return NULL;
 
     int64_t count = sn_tensor_count(x);
@@ -74,7 +74,7 @@ sn_tensor *sn_permute(sn_ctx *cx, sn_tensor *x, sn_dims order)
 {
     static const sn_op op = {
         .name = "permute", .backward = permute_backward, .attrs_size = sizeof(sn_dims)};
-    if (!SN_GIVEN(cx, op.name, x))
+    if (!SN_VIEWABLE(cx, op.name, x))
         return NULL;
     sn_dims axes = order;
     if (!is_permutation(cx, x->shape, &axes))
@@ -129,7 +129,7 @@ sn_tensor *sn_slice(sn_ctx *cx, sn_tensor *x, int64_t axis, int64_t start, int64
 {
     static const sn_op op = {
         .name = "slice", .backward = slice_backward, .attrs_size = sizeof(slice_range)};
-    if (!SN_GIVEN(cx, op.name, x) || !sn_check_axis(cx, op.name, x->shape, &axis) ||
+    if (!SN_VIEWABLE(cx, op.name, x) || !sn_check_axis(cx, op.name, x->shape, &axis) ||
         !sn_check_range(cx, op.name, "step", step, 1, INT64_MAX))
         return NULL;
     start = clamp_bound(start, x->shape.at[axis]);
@@ -189,7 +189,7 @@ void sn_pass_back(sn_ctx *cx, sn_node *node)
 sn_tensor *sn_expand(sn_ctx *cx, sn_tensor *x, sn_dims shape)
 {
     static const sn_op op = {.name = "expand", .backward = sn_pass_back};
-    if (!SN_GIVEN(cx, op.name, x) || !sn_check_shape(cx, op.name, shape))
+    if (!SN_VIEWABLE(cx, op.name, x) || !sn_check_shape(cx, op.name, shape))
         return NULL;
     if (!sn_broadcasts_to(x->shape, shape))
         return SN_REFUSE(cx, SN_ERR_SHAPE, "expand: %s does not broadcast to %s", SN_SHOW(x->shape),

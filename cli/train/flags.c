@@ -40,6 +40,7 @@ const flag train_flags[] = {
     FLAG("lora", run.lora, POSITIVE, "RANK", "freeze the model, and train adapters of this rank"),
     FLAG("lora-alpha", run.lora_alpha, REAL, "A", "they are scaled by A / RANK; default: 2 RANK"),
     FLAG("lora-targets", run.lora_targets, TEXT, "PATTERNS", "such as attn.q,attn.v; default: all linear layers"),
+    WEIGHTS_FLAG(run.weights, "hold the frozen matrices in this format, and save them only once"),
     FLAG("train-tokens", run.train_tokens, TEXT, "LIST", "tokens to add or to train beside LoRA; `chat` is the template's"),
 
     DATA_FLAGS(run),

@@ -87,6 +87,19 @@ SN_API sn_module *sn_lm_open_xformers(sn_ctx *cx, const char *path);
 /* A model with fresh weights, from what sn_module_config() of another holds. */
 SN_API sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config);
 
+/* How a stored model's matrices are held. All but the default make a frozen model, to run or to
+ * give adapters to. Its weights are read-only, and stay in their mapped file if that has the
+ * format. */
+typedef enum sn_weights {
+    SN_WEIGHTS_DEFAULT, /* float32 copies, which can train */
+    SN_WEIGHTS_F32,
+    SN_WEIGHTS_BF16,
+    SN_WEIGHTS_F16,
+    SN_WEIGHTS_Q8_0, /* with these two, a matrix whose rows are no multiple of 32 gets 16 bits */
+    SN_WEIGHTS_Q4_0,
+    SN_WEIGHTS_STORED, /* each as its file has it */
+} sn_weights;
+
 typedef struct sn_lm_open_opts {
     double dropout; /* everywhere, in place of the model's own; see SN_ZERO */
 
@@ -99,6 +112,8 @@ typedef struct sn_lm_open_opts {
     /* The model under a PEFT adapter. Default: the one that its config names, by a path or in the
      * Hugging Face cache. */
     const char *base;
+
+    sn_weights weights;
 } sn_lm_open_opts;
 
 /* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), in a Hugging Face folder

@@ -91,6 +91,7 @@ typedef struct sn_run_opts {
     int64_t head_size, sliding_window;
     const char *base, *chat_template;
     const char *tokenizer, *train_tokens;
+    sn_weights weights;
 
     /* More of the data */
     const char *system;

@@ -11,7 +11,8 @@ SN_BEGIN_DECLS
 
 typedef struct sn_tensor sn_tensor;
 
-/* Ops compute in f32 and index with i32. The other types can be viewed, cast and stored. */
+/* Ops compute in f32 and index with i32. The other types can be viewed, cast and stored. A frozen
+ * weight of sn_linear(), sn_embedding() or sn_head_loss() may also be f16, bf16 or quantised. */
 typedef enum sn_dtype {
     SN_F32,
     SN_I32,
@@ -26,10 +27,19 @@ typedef enum sn_dtype {
     SN_U16,
     SN_U8,
     SN_BOOL,
+
+    /* Quantised as in GGUF files, in blocks along the last axis. They have no views, and only the
+     * first two can be cast to. */
+    SN_Q8_0, /* 32 elements in 34 bytes */
+    SN_Q4_0, /* 32 in 18 */
+    SN_Q5_0, /* 32 in 22 */
+    SN_Q4_K, /* 256 in 144 */
+    SN_Q5_K, /* 256 in 176 */
+    SN_Q6_K, /* 256 in 210 */
 } sn_dtype;
 
 SN_API const char *sn_dtype_name(sn_dtype dtype); /* "f32"; NULL if there is no such type */
-SN_API size_t sn_dtype_size(sn_dtype dtype);
+SN_API size_t sn_dtype_size(sn_dtype dtype);      /* of an element, or of a block */
 
 #define SN_MAX_RANK 8
 

@@ -35,7 +35,8 @@ static inline sn_status sn_lora_add(sn_ctx *cx, sn_module *model, const sn_lora_
     return sn_lora_add_sized(cx, model, opts, sizeof *opts);
 }
 
-/* Adds the adapters into their matrices and removes them, if there are any, and thaws the model. */
+/* Adds the adapters into their matrices and removes them, if there are any, and thaws the model.
+ * Weights that were held in another format become float32. */
 SN_API sn_status sn_lora_merge(sn_ctx *cx, sn_module *model);
 
 SN_END_DECLS

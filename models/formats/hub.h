@@ -131,7 +131,7 @@ typedef struct sn_hub_layout {
     const sn_hub_family *family;
     const sn_spec *spec;
     const sn_dict *params; /* without those of adapters */
-    bool trains_tokens;    /* its adapters do, so it may have more tokens than their base */
+    const sn_dict *config; /* the model's, in an export */
 } sn_hub_layout;
 
 /* Where the parameter at a path lies. One that has no place there is an error. */

@@ -65,7 +65,7 @@ static const char *plan_export(sn_ctx *cx, export_job *job)
         return "its architecture is Sennit's own";
     job->layout = (sn_hub_layout){
         .family = family, .spec = lm->spec, .params = sn_base_params(cx, job->model)};
-    job->layout.trains_tokens = sn_lora_of_config(cx, job->model->config).tokens != NULL;
+    job->layout.config = job->model->config;
     job->config = make_config(cx, job, &settings);
     return loss_in_config(cx, job->config, lm->spec);
 }

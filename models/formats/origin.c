@@ -1,5 +1,6 @@
 /* Where a model's weights came from, and so which base its adapters name. */
 #include "models/formats/hub.h"
+#include "models/held.h"
 #include "models/new_tokens.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
@@ -57,7 +58,7 @@ static const char *difference_from(sn_ctx *cx, const sn_hub_layout *ours, const 
             return path;
         sn_tensor *stored = sn_dict_tensor(cx, base->weights, path);
         sn_tensor *param = sn_dict_tensor_at(ours->params, i);
-        if (!sn_same_values(cx, param, stored))
+        if (!sn_equals_original(cx, ours->config, param, stored))
             return path;
     }
     return NULL;
@@ -69,7 +70,7 @@ static void check_base(sn_ctx *cx, const sn_hub_layout *ours, const char *path)
         return;
     sn_scope scope = sn_scope_open(cx);
     sn_blueprint *base = sn_blueprint_open(cx, path, (sn_lm_open_opts){0});
-    if (ours->trains_tokens)
+    if (sn_lora_of_config(cx, ours->config).tokens)
         sn_grow_vocab(cx, base, ours->spec->body.embedding.vocab);
     sn_error_within(cx, "the adapter's base, which --base can change");
     const char *difference = base ? difference_from(cx, ours, base) : NULL;

@@ -1,4 +1,4 @@
-/* The kernels for AVX2 with FMA. */
+/* The kernels for AVX2 with FMA. Every processor that has those has F16C too. */
 #include <immintrin.h>
 
 #define LANES 8
@@ -48,6 +48,33 @@ INLINE void vzip(vec a, vec b, vec *low, vec *high)
     vec back = _mm256_unpackhi_ps(a, b);
     *low = _mm256_permute2f128_ps(front, back, 0x20);
     *high = _mm256_permute2f128_ps(front, back, 0x31);
+}
+
+INLINE ivec vload_i8(const void *from)
+{
+    return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+}
+
+INLINE ivec vload_u8(const void *from)
+{
+    return (ivec)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
+}
+
+INLINE ivec vload_u16(const void *from)
+{
+    return (ivec)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+}
+
+INLINE vec vload_f16(const void *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+INLINE vec splat_f16(const void *from)
+{
+    int16_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return _mm256_cvtph_ps(_mm_set1_epi16(bits));
 }
 
 #include "tensor/cpu/kernels/table.h"

@@ -49,6 +49,33 @@ INLINE void vzip(vec a, vec b, vec *low, vec *high)
     *high = _mm512_permutex2var_ps(a, (__m512i)(alternate + 8), b);
 }
 
+INLINE ivec vload_i8(const void *from)
+{
+    return (ivec)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+
+INLINE ivec vload_u8(const void *from)
+{
+    return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
+
+INLINE ivec vload_u16(const void *from)
+{
+    return (ivec)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+}
+
+INLINE vec vload_f16(const void *from)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+INLINE vec splat_f16(const void *from)
+{
+    int16_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return _mm512_cvtph_ps(_mm256_set1_epi16(bits));
+}
+
 #include "tensor/cpu/kernels/table.h"
 
 const sn_kernels sn_kernels_avx512 = KERNEL_TABLE("avx512");

@@ -26,6 +26,8 @@ typedef struct sn_tiling {
 typedef struct sn_tile {
     int64_t m, n, k;
     sn_matrix a, b;
+    sn_weight_matrix weights; /* the whole of them, in place of b unless they are f32 */
+    int64_t first_column;
     float *c, *activated;
     const float *bias, *base;
     int64_t stride;

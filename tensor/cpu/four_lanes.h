@@ -45,4 +45,48 @@ INLINE void vzip(vec a, vec b, vec *low, vec *high)
     *high = (vec){a[2], b[2], a[3], b[3]};
 }
 
+INLINE ivec vload_i8(const void *from)
+{
+    int8_t narrow __attribute__((vector_size(LANES)));
+    memcpy(&narrow, from, sizeof narrow);
+    return __builtin_convertvector(narrow, ivec);
+}
+
+INLINE ivec vload_u8(const void *from)
+{
+    uint8_t narrow __attribute__((vector_size(LANES)));
+    memcpy(&narrow, from, sizeof narrow);
+    return __builtin_convertvector(narrow, ivec);
+}
+
+INLINE ivec vload_u16(const void *from)
+{
+    uint16_t narrow __attribute__((vector_size(2 * LANES)));
+    memcpy(&narrow, from, sizeof narrow);
+    return __builtin_convertvector(narrow, ivec);
+}
+
+/* An f16 has a sign, 5 bits of exponent with a bias of 15, and 10 bits of fraction. */
+INLINE vec from_f16(ivec bits)
+{
+    ivec magnitude = bits & 0x7fff;
+    ivec normal = (magnitude << (FLOAT_DIGITS - 10)) + ((FLOAT_BIAS - 15) << FLOAT_DIGITS);
+    normal |= (magnitude >= 0x7c00) & (0xff << FLOAT_DIGITS); /* infinity or NaN */
+    vec denormal = __builtin_convertvector(magnitude, vec) * 0x1p-24f;
+    vec size = vselect(magnitude < 0x400, denormal, (vec)normal);
+    return vsigned(size, (vec)((uvec)bits << 16));
+}
+
+INLINE vec vload_f16(const void *from)
+{
+    return from_f16(vload_u16(from));
+}
+
+INLINE vec splat_f16(const void *from)
+{
+    uint16_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return from_f16((ivec){0} + bits);
+}
+
 #endif

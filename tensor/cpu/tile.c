@@ -22,7 +22,8 @@ sn_tile sn_tile_at(const sn_tiling *tiling, int64_t index)
         .n = sn_imin(tiling->columns, gemm->n - column),
         .k = gemm->k,
         .a = sn_submatrix(gemm->a, row, 0),
-        .b = sn_submatrix(gemm->b, 0, column),
+        .weights = gemm->weights,
+        .first_column = column,
         .c = gemm->c + offset,
         .activated = gemm->activation ? gemm->activated + offset : NULL,
         .bias = gemm->bias ? gemm->bias + column : NULL,
@@ -30,6 +31,8 @@ sn_tile sn_tile_at(const sn_tiling *tiling, int64_t index)
         .stride = gemm->n,
         .activation = gemm->activation,
     };
+    if (gemm->weights.dtype == SN_F32)
+        tile.b = sn_submatrix(gemm->b, 0, column);
     for (int64_t axis = gemm->batch.rank - 1; axis >= 0; axis--) {
         int64_t position = batch % gemm->batch.at[axis];
         tile.a.data += position * gemm->a_batch[axis];

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+_Static_assert(SN_TASK_ELEMENTS % SN_SUPERBLOCK == 0, "a task begins with a block");
+
 #define OPERANDS (1 + SN_MAP_INPUTS)
 #define BATCH 512 /* elements of a strided run that are packed at a time */
 
@@ -22,6 +24,7 @@ typedef struct walk {
     int64_t stride[SN_MAX_RANK][OPERANDS];
 
     void (*visit)(const struct walk *w, const run *r);
+    const sn_kernels *kernels; /* for a copy */
     sn_map_fn *fn;
     sn_constants constants;
 } walk;
@@ -65,7 +68,7 @@ static void walk_elements(const void *job, int64_t begin, int64_t end, float *sc
         run r = {.length = sn_imin(end - begin, w->shape.at[0] - begin % w->shape.at[0])};
         for (int64_t i = 0; i < w->operands; i++) {
             const sn_tensor *t = w->tensor[i];
-            r.data[i] = (char *)t->data + offset[i] * (int64_t)sn_dtype_size(t->dtype);
+            r.data[i] = (char *)t->data + sn_dtype_bytes(t->dtype, offset[i]);
             r.step[i] = w->stride[0][i];
         }
         w->visit(w, &r);
@@ -125,12 +128,47 @@ void sn_map_into(sn_ctx *cx, sn_map_fn *fn, sn_tensor *y, sn_tensors x, sn_const
     start(cx, &w);
 }
 
-/* A conversion is no arithmetic, and keeps denormal numbers. */
-static void convert(sn_dtype to, sn_dtype from, const run *r)
+static void convert_singly(sn_dtype to, char *y, int64_t y_step, sn_dtype from, const char *x,
+                           int64_t x_step, int64_t count)
 {
+    for (int64_t i = 0; i < count; i++)
+        sn_store(to, y, i * y_step, sn_load(from, x, i * x_step));
+}
+
+/* Goes by way of float32, with a whole batch at a time on each side that is contiguous. A run of a
+ * quantised tensor always is, and begins with a block. */
+static void convert_in_batches(const walk *w, const run *r)
+{
+    sn_dtype to = w->tensor[0]->dtype;
+    sn_dtype from = w->tensor[1]->dtype;
+    float buffer[BATCH];
+    for (int64_t done = 0; done < r->length; done += BATCH) {
+        int64_t count = sn_imin(BATCH, r->length - done);
+        char *y = r->data[0] + sn_dtype_bytes(to, done * r->step[0]);
+        const char *x = r->data[1] + sn_dtype_bytes(from, done * r->step[1]);
+        bool is_in_place = to == SN_F32 && r->step[0] == 1;
+        float *floats = is_in_place ? (float *)(void *)y : buffer;
+        if (sn_is_weight_dtype(from) && r->step[1] == 1)
+            w->kernels->decode(from, x, 0, count, floats);
+        else
+            convert_singly(SN_F32, (char *)floats, 1, from, x, r->step[1], count);
+        if (sn_encoder_of(to) && r->step[0] == 1)
+            sn_encoder_of(to)(floats, count, y);
+        else if (!is_in_place)
+            convert_singly(to, y, r->step[0], SN_F32, (char *)floats, 1, count);
+    }
+}
+
+/* A conversion is no arithmetic, and keeps denormal numbers. */
+static void convert(const walk *w, const run *r)
+{
+    sn_dtype to = w->tensor[0]->dtype;
+    sn_dtype from = w->tensor[1]->dtype;
     sn_fpu_set(SN_EXACT_FPU_MODE);
-    for (int64_t i = 0; i < r->length; i++)
-        sn_store(to, r->data[0], i * r->step[0], sn_load(from, r->data[1], i * r->step[1]));
+    if (sn_is_weight_dtype(from) || sn_is_quantised(to))
+        convert_in_batches(w, r);
+    else
+        convert_singly(to, r->data[0], r->step[0], from, r->data[1], r->step[1], r->length);
     sn_fpu_set(SN_KERNEL_FPU_MODE);
 }
 
@@ -146,9 +184,9 @@ static void copy_run(const walk *w, const run *r)
     sn_dtype from = w->tensor[1]->dtype;
     int64_t size = (int64_t)sn_dtype_size(to);
     if (to != from)
-        convert(to, from, r);
+        convert(w, r);
     else if (r->step[0] == 1 && r->step[1] == 1)
-        memcpy(r->data[0], r->data[1], (size_t)(r->length * size));
+        memcpy(r->data[0], r->data[1], (size_t)sn_dtype_bytes(to, r->length));
     else if (r->step[0] == 1 && r->step[1] == 0 && is_zero(r->data[1], size))
         memset(r->data[0], 0, (size_t)(r->length * size));
     else if (size == sizeof(float)) /* a constant size makes each element one move */
@@ -159,7 +197,12 @@ static void copy_run(const walk *w, const run *r)
 
 void sn_copy(sn_ctx *cx, sn_tensor *y, const sn_tensor *x)
 {
-    start(cx, &(walk){.operands = 2, .tensor = {y, x}, .visit = copy_run});
+    if (!sn_ok(cx))
+        return;
+    if (sn_is_quantised(y->dtype) && y->dtype != x->dtype && !sn_encoder_of(y->dtype))
+        sn_fail(cx, SN_ERR_UNSUPPORTED, "%s can be read, but not made; use q8_0 or q4_0",
+                sn_dtype_name(y->dtype));
+    start(cx, &(walk){.operands = 2, .tensor = {y, x}, .visit = copy_run, .kernels = cx->kernels});
 }
 
 void sn_fill(sn_ctx *cx, sn_tensor *y, double value)

@@ -4,6 +4,7 @@
 #ifndef SN_KERNELS_GEMM_H
 #define SN_KERNELS_GEMM_H
 
+#include "tensor/cpu/kernels/few_rows.h"
 #include "tensor/cpu/kernels/product.h"
 
 /* A packed block of b, DEPTH x BREADTH, stays in the second-level cache. */
@@ -24,8 +25,61 @@
 #define MAX_PIECES 16
 #define MIN_K_TO_HALVE 256
 
+/* Weights that are not f32 are decoded a few rows at a time, on their way into the panels. */
+#define WINDOW_ROW (DEPTH + 2 * SN_UNIT)
+#define WINDOW_FLOATS (PANEL * WINDOW_ROW)
+_Static_assert(BREADTH <= DEPTH, "a window holds a block of b in either direction");
+
+/* Decodes up to PANEL rows and DEPTH columns, and prefetches as many of the next rows. */
+static sn_matrix decode_window(sn_weight_matrix weights, int64_t first_row, int64_t rows,
+                               int64_t first_column, int64_t columns, float *window)
+{
+    int64_t skipped = first_column % SN_UNIT;
+    int64_t start = first_column - skipped;
+    int64_t count = skipped + columns;
+    if (sn_is_quantised(weights.dtype))
+        count = sn_round_up(count, SN_UNIT);
+    int64_t first_byte = sn_dtype_bytes(weights.dtype, start);
+    int64_t end_byte = sn_dtype_bytes(weights.dtype, start + count) + SN_ALIGNMENT;
+    for (int64_t r = 0; r < rows; r++) {
+        const char *row = weights.data + (first_row + r) * weights.row_bytes;
+        for (int64_t line = first_byte; line < end_byte; line += SN_ALIGNMENT)
+            __builtin_prefetch(row + PANEL * weights.row_bytes + line, FOR_READING,
+                               INTO_SECOND_LEVEL);
+        decode(weights.dtype, row, start, count, window + r * WINDOW_ROW);
+    }
+    return (sn_matrix){.data = window + skipped, .row = WINDOW_ROW, .column = 1};
+}
+
+/* Packs k rows of a tile's b, from row `done` on, into panels. window: [WINDOW_FLOATS] */
+static void pack_b(const sn_tile *tile, int64_t done, int64_t k, float *panels, float *window)
+{
+    sn_weight_matrix weights = tile->weights;
+    if (weights.dtype != SN_F32 && !weights.transposed) {
+        for (int64_t i = 0; i < k; i += PANEL) {
+            int64_t rows = sn_imin(PANEL, k - i);
+            sn_matrix b =
+                decode_window(weights, done + i, rows, tile->first_column, tile->n, window);
+            for (int64_t j = 0; j < tile->n; j += PANEL)
+                pack(panels + j * k + i * PANEL, PANEL, sn_submatrix(b, 0, j), rows,
+                     sn_imin(PANEL, tile->n - j));
+        }
+        return;
+    }
+    for (int64_t j = 0; j < tile->n; j += PANEL) {
+        int64_t columns = sn_imin(PANEL, tile->n - j);
+        sn_matrix b;
+        if (weights.dtype == SN_F32)
+            b = sn_submatrix(tile->b, done, j);
+        else
+            b = sn_transposed(
+                decode_window(weights, tile->first_column + j, columns, done, k, window));
+        pack(panels + j * k, PANEL, b, k, columns);
+    }
+}
+
 /* One tile, at most BREADTH wide, on this thread. `next`, if set, is the tile to prefetch.
- * scratch: [DEPTH, STRIP] for a, then [DEPTH, BREADTH] for b */
+ * scratch: [DEPTH, STRIP] for a, then [DEPTH, BREADTH] for b, then a window if it needs one */
 static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scratch)
 {
     int64_t blocks = sn_imax(sn_ceil_div(tile->k, DEPTH), 1);
@@ -36,19 +90,18 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
     for (int64_t block = 0; block < blocks; block++) {
         int64_t done = block * depth;
         int64_t k = sn_imin(depth, tile->k - done);
-        for (int64_t j = 0; j < tile->n; j += PANEL)
-            pack(packed_b + j * k, PANEL, sn_submatrix(tile->b, done, j), k,
-                 sn_imin(PANEL, tile->n - j));
+        pack_b(tile, done, k, packed_b, packed_b + depth * sn_round_up(tile->n, PANEL));
 
         const float *base = block > 0 ? tile->c : tile->base;
         int64_t across = sn_ceil_div(tile->n, PANEL);
         int64_t down = sn_ceil_div(tile->m, PANEL_ROWS);
         int64_t next_k = sn_imin(depth, tile->k - done - k);
         lookahead ahead[2] = {{0}, {0}};
-        if (far && next_k > 0)
+        bool b_is_far = far && tile->weights.dtype == SN_F32;
+        if (b_is_far && next_k > 0)
             ahead[AHEAD_B] =
                 look_at(sn_submatrix(tile->b, done + k, 0), next_k, tile->n, across * down);
-        else if (far && next)
+        else if (b_is_far && next)
             ahead[AHEAD_B] = look_at(next->b, depth, next->n, across * down);
         for (int64_t i = 0; i < tile->m; i += STRIP) {
             product p = {
@@ -148,6 +201,8 @@ static void run_tiles(sn_ctx *cx, const sn_gemm_args *args)
     sn_tiling tiling = cut_for_threads(args, cx->threads);
     int64_t grain = sn_grain(tiling.rows * tiling.columns * args->k / WORK_PER_ELEMENT);
     int64_t scratch = sn_imin(args->k, DEPTH) * (tiling.columns + STRIP) + 1; /* even if k is 0 */
+    if (args->weights.dtype != SN_F32)
+        scratch += WINDOW_FLOATS;
     sn_parallel(cx, gemm_tiles, &tiling, sn_tile_count(&tiling), grain, scratch);
 }
 
@@ -214,7 +269,11 @@ static void gemm(sn_ctx *cx, const sn_gemm_args *args)
     int64_t results = sn_product(args->batch, 0, args->batch.rank) * args->m * args->n;
     sn_profile_flops(cx, 2 * (double)results * (double)args->k);
     int64_t pieces = pieces_of_k(args);
-    if ((PREFERS_BLAS || args->m == 1) && sn_blas_accepts(args))
+    if (takes_few_rows(cx, args))
+        run_few_rows(cx, args);
+    else if (args->weights.dtype != SN_F32)
+        run_tiles(cx, args);
+    else if ((PREFERS_BLAS || args->m == 1) && sn_blas_accepts(args))
         sn_blas_gemm(cx, args);
     else if (pieces > 1)
         run_pieces(cx, args, pieces);

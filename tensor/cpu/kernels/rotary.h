@@ -8,49 +8,6 @@
  * position 0, so a position gets the same bits whatever the offset of the call. */
 #define ROTARY_BLOCK 32
 
-/* The angle by which a pair turns from one position to the next. */
-static double rotary_frequency(const sn_rotary_args *args, int64_t pair)
-{
-    int64_t pairs = args->channels / 2;
-    double frequency = pow(args->base, -(double)pair / (double)pairs);
-    sn_rope_scaling scaling = args->scaling;
-    if (scaling.factor == 0)
-        return frequency;
-    double kept = 0;
-    if (scaling.original_seq > 0) {
-        double turns = frequency * (double)scaling.original_seq / (2 * M_PI);
-        double share = (turns - scaling.slow_turns) / (scaling.fast_turns - scaling.slow_turns);
-        kept = fmin(fmax(share, 0), 1);
-    }
-    return frequency * (kept + (1 - kept) / scaling.factor);
-}
-
-/* Fills [ROTARY_BLOCK, 2, channels] with cosines and sines, turning on from the block's start. */
-static void rotary_table(const sn_rotary_args *args, int64_t start, int64_t count, float *table)
-{
-    int64_t pairs = args->channels / 2;
-    for (int64_t pair = 0; pair < pairs; pair++) {
-        double step = rotary_frequency(args, pair) * (args->inverse ? -1 : 1);
-        double cosine = cos(step * (double)start);
-        double sine = sin(step * (double)start);
-        double step_cosine = cos(step);
-        double step_sine = sin(step);
-        int64_t first = args->halves ? pair : 2 * pair;
-        int64_t second = args->halves ? first + pairs : first + 1;
-        for (int64_t t = 0; t < count; t++) {
-            float *cosines = table + 2 * t * args->channels;
-            float *sines = cosines + args->channels;
-            cosines[first] = (float)cosine;
-            cosines[second] = (float)cosine;
-            sines[first] = (float)-sine;
-            sines[second] = (float)sine;
-            double next_cosine = cosine * step_cosine - sine * step_sine;
-            sine = sine * step_cosine + cosine * step_sine;
-            cosine = next_cosine;
-        }
-    }
-}
-
 INLINE vec swap_neighbours(vec x)
 {
     typedef uint64_t pairs __attribute__((vector_size(sizeof(vec))));
@@ -71,6 +28,21 @@ INLINE void turn(float *y, const float *x, const float *cosines, const float *si
     }
 }
 
+/* turns: [2, channels], one position of a table. The other channels are copied. */
+INLINE void turn_head(float *y, const float *x, const float *turns, int64_t width, int64_t channels,
+                      bool halves)
+{
+    int64_t half = channels / 2;
+    if (halves) {
+        turn(y, x, turns, turns + channels, 0, half, half);
+        turn(y, x, turns, turns + channels, half, channels, -half);
+    } else if (channels > 0) {
+        turn(y, x, turns, turns + channels, 0, channels, 0);
+    }
+    for (int64_t j = channels; j < width; j += LANES)
+        vstore_n(y + j, vload_n(x + j, width - j), width - j);
+}
+
 INLINE float *head_row(sn_heads x, int64_t batch, int64_t head, int64_t row)
 {
     return x.data + batch * x.batch + head * x.head + row * x.row;
@@ -79,22 +51,13 @@ INLINE float *head_row(sn_heads x, int64_t batch, int64_t head, int64_t row)
 static void rotary_sample(const sn_rotary_args args, int64_t batch, int64_t start,
                           const float *table)
 {
-    int64_t half = args.channels / 2;
     int64_t end = sn_imin(start + ROTARY_BLOCK, args.offset + args.length);
     for (int64_t t = sn_imax(start, args.offset); t < end; t++)
         for (int64_t head = 0; head < args.heads; head++) {
-            const float *cosines = table + 2 * (t - start) * args.channels;
-            const float *sines = cosines + args.channels;
             const float *x = head_row(args.x, batch, head, t - args.offset);
             float *y = head_row(args.y, batch, head, t - args.offset);
-            if (args.halves) {
-                turn(y, x, cosines, sines, 0, half, half);
-                turn(y, x, cosines, sines, half, args.channels, -half);
-            } else {
-                turn(y, x, cosines, sines, 0, args.channels, 0);
-            }
-            for (int64_t j = args.channels; j < args.width; j += LANES)
-                vstore_n(y + j, vload_n(x + j, args.width - j), args.width - j);
+            const float *turns = table + 2 * (t - start) * args.channels;
+            turn_head(y, x, turns, args.width, args.channels, args.halves);
         }
 }
 
@@ -110,8 +73,8 @@ static void rotary_items(const void *job, int64_t begin, int64_t end, float *tab
     for (int64_t item = begin; item < end; item++) {
         int64_t start = (args->offset / ROTARY_BLOCK + item / args->batch) * ROTARY_BLOCK;
         if (item == begin || item % args->batch == 0)
-            rotary_table(args, start, sn_imin(ROTARY_BLOCK, args->offset + args->length - start),
-                         table);
+            sn_rotary_table(args, start, sn_imin(ROTARY_BLOCK, args->offset + args->length - start),
+                            table);
         rotary_sample(*args, item % args->batch, start, table);
     }
 }

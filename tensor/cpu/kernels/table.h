@@ -8,6 +8,7 @@
 #include "tensor/cpu/kernels/map.h"
 #include "tensor/cpu/kernels/norm.h"
 #include "tensor/cpu/kernels/recurrent.h"
+#include "tensor/cpu/kernels/single_query.h"
 #include "tensor/cpu/kernels/softmax.h"
 #include "tensor/cpu/kernels/update.h"
 
@@ -43,7 +44,7 @@
     .mse = PAIR_LOSS(map_mse), .huber = PAIR_LOSS(map_huber),                              \
     .binary_cross_entropy = PAIR_LOSS(map_bce),                                            \
     .min = sn_cpu_min, .causal_mask = sn_cpu_causal_mask,                                  \
-    .gemm = gemm,                                                                          \
+    .gemm = gemm, .decode = decode, .single_query = single_query,                          \
     .sum = sum, .max = sn_cpu_max, .cumsum = sn_cpu_cumsum,                                \
     .gather = sn_cpu_gather, .scatter_add = sn_cpu_scatter_add,                            \
     .softmax = softmax, .softmax_backward = softmax_backward,                              \

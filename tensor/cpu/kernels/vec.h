@@ -33,6 +33,13 @@ INLINE vec vload_some(const float *from, int64_t count); /* 0 < count < LANES; t
 INLINE void vstore_some(float *to, vec a, int64_t count);
 INLINE void vzip(vec a, vec b, vec *low, vec *high); /* a0 b0 a1 b1 ..., over two vectors */
 
+/* LANES narrow values, each widened to a lane. They need not be aligned. */
+INLINE ivec vload_i8(const void *from);
+INLINE ivec vload_u8(const void *from);
+INLINE ivec vload_u16(const void *from);
+INLINE vec vload_f16(const void *from);
+INLINE vec splat_f16(const void *from); /* one value, in every lane */
+
 INLINE vec splat(float value)
 {
     return value - (vec){0};
