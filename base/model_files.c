@@ -30,6 +30,16 @@ const char *const *sn_exported_names(bool adapter)
     return adapter ? adapter_names : model_names;
 }
 
+bool sn_is_gguf_name(const char *path)
+{
+    return sn_has_extension(path, ".gguf") && !sn_is_gzip_name(path);
+}
+
+const char *sn_modelfile_path(sn_ctx *cx, const char *gguf_path)
+{
+    return sn_format(cx, "%.*s.Modelfile", (int)(strlen(gguf_path) - strlen(".gguf")), gguf_path);
+}
+
 static bool is_lfs_pointer(const sn_mapping *file)
 {
     size_t length = strlen(LFS_POINTER_START);

@@ -22,6 +22,9 @@
  * in its folder. The first is the manifest, without which the folder does not load. */
 const char *const *sn_exported_names(bool adapter);
 
+bool sn_is_gguf_name(const char *path); /* it ends in ".gguf", in any letter case */
+const char *sn_modelfile_path(sn_ctx *cx, const char *gguf_path); /* of Ollama's file beside it */
+
 /* sn_map_path(), which refuses an empty file and a Git LFS pointer as what they are. */
 sn_mapping *sn_map_model_file(sn_ctx *cx, const char *path);
 

@@ -1,4 +1,4 @@
-/* `sennit export`: a model as a Hugging Face folder, or its weights alone. */
+/* `sennit export`: a model as a Hugging Face folder or a GGUF file, or its weights alone. */
 #include "base/model_files.h"
 #include "base/temp_file.h"
 #include "cli/cli.h"
@@ -11,13 +11,15 @@ typedef struct export_options {
     const char *base;
 } export_options;
 
-static const sn_dtype dtypes[] = {SN_F32 /* by default */, SN_F32, SN_F16, SN_BF16};
+static const sn_dtype dtypes[] = {
+    SN_F32 /* by default */, SN_F32, SN_F16, SN_BF16, SN_Q8_0, SN_Q4_0};
 
 #define OPTIONS export_options
 static const flag flags[] = {
     GROUP("output"),
-    FLAG("dtype", dtype, CHOICE, "f32|f16|bf16", "default f32"),
-    FLAG("adapter", adapter, SWITCH, NULL, "write the LoRA adapter alone, for PEFT"),
+    FLAG("dtype", dtype, CHOICE, "f32|f16|bf16|q8_0|q4_0",
+         "default f32; the last two are for GGUF"),
+    FLAG("adapter", adapter, SWITCH, NULL, "write the LoRA adapter alone, for PEFT or llama.cpp"),
     FLAG("base", base, PATH, "MODEL",
          "the model under a PEFT adapter that is read or written; default: the known one"),
     FLAG("force", force, SWITCH, NULL, "replace the model in a destination that is not empty"),
@@ -143,6 +145,11 @@ static int run(sn_ctx *cx, args *call)
         misuse(cx, call, "--dtype is for a folder; a checkpoint is in f32");
     if (weights_alone && how.adapter)
         misuse(cx, call, "--adapter is for a folder; a checkpoint holds the whole model");
+    bool is_gguf = sn_is_gguf_name(destination);
+    if (!is_gguf && (how.dtype == SN_Q8_0 || how.dtype == SN_Q4_0))
+        misuse(cx, call, "--dtype %s is for a file that ends in .gguf", sn_dtype_name(how.dtype));
+    if (is_gguf && reads_adapter)
+        how.base = NULL; /* it is for reading alone */
     if (options->base && !how.adapter && !reads_adapter)
         misuse(cx, call, "--base needs --adapter, or a PEFT adapter's folder as MODEL");
 
@@ -151,6 +158,8 @@ static int run(sn_ctx *cx, args *call)
     if (weights_alone) {
         refuse_input(cx, destination, source);
         refuse_training_state(cx, destination);
+    } else if (is_gguf) {
+        refuse_input(cx, destination, source);
     } else {
         check_folder(cx, call, source);
     }
@@ -158,9 +167,10 @@ static int run(sn_ctx *cx, args *call)
         check_destination(cx, destination, how.force);
     sn_agree(cx); /* before rank 0 writes there */
 
-    sn_module *model =
-        sn_lm_open(cx, source, &(sn_lm_open_opts){.base = reads_adapter ? options->base : NULL});
-    if (model && !checkpoint)
+    sn_lm_open_opts opening = {.base = reads_adapter ? options->base : NULL,
+                               .weights = weights_alone ? SN_WEIGHTS_DEFAULT : SN_WEIGHTS_STORED};
+    sn_module *model = sn_lm_open(cx, source, &opening);
+    if (model && (!checkpoint || is_gguf))
         refuse_imported_folder(cx, model, destination);
     if (weights_alone)
         save_weights(cx, model, destination);
@@ -172,8 +182,8 @@ static int run(sn_ctx *cx, args *call)
 
 const command export_command = {
     .name = "export",
-    .operands = "MODEL (FOLDER | FILE.ckpt)",
-    .summary = "Write a Hugging Face folder, or the weights alone as a checkpoint.",
+    .operands = "MODEL (FOLDER | FILE.gguf | FILE.ckpt)",
+    .summary = "Write a Hugging Face folder, a GGUF file, or the weights alone as a checkpoint.",
     .example = "sennit export run tuned --dtype bf16",
     .min_operands = 2,
     .max_operands = 2,

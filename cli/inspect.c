@@ -1,4 +1,5 @@
 /* `sennit inspect`: verifying a checkpoint, and showing what it holds. */
+#include "base/model_files.h"
 #include "base/utf8.h"
 #include "cli/cli.h"
 
@@ -19,7 +20,8 @@ static sn_dict *read_content(sn_ctx *cx, const char *path, const char *base)
     const char *file = sn_checkpoint_find(cx, path);
     if (file && !base)
         return sn_checkpoint_read(cx, file);
-    sn_module *model = sn_lm_open(cx, path, &(sn_lm_open_opts){.base = base});
+    sn_weights weights = sn_is_gguf_name(path) ? SN_WEIGHTS_STORED : SN_WEIGHTS_DEFAULT;
+    sn_module *model = sn_lm_open(cx, path, &(sn_lm_open_opts){.base = base, .weights = weights});
     sn_dict *content = sn_dict_new(cx);
     sn_dict_merge(cx, content, "config.", sn_module_config(cx, model));
     sn_dict_merge(cx, content, "model.", sn_module_params(cx, model));

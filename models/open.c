@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "ckpt/restore.h"
-#include "models/formats/hub.h"
+#include "models/gguf/gguf.h"
 #include "models/held.h"
 
 #include <errno.h>
@@ -15,6 +15,11 @@ static const char *choose_in_run(sn_ctx *cx, const char *folder)
     const char *file = sn_path(cx, folder, SN_BEST_CHECKPOINT);
     if (!sn_exists(file))
         file = sn_path(cx, folder, SN_LAST_CHECKPOINT);
+    for (const char *const *name = sn_list_folder(cx, folder); *name && !sn_exists(file); name++)
+        if (sn_is_gguf_name(*name))
+            return SN_REFUSE(cx, SN_ERR_FILE,
+                             "%s: the folder has GGUF files; name one of them, such as %s", folder,
+                             sn_path(cx, folder, *name));
     if (!sn_exists(file))
         return SN_REFUSE(cx, SN_ERR_FILE,
                          "%s: the folder has neither " SN_BEST_CHECKPOINT " nor " SN_LAST_CHECKPOINT
@@ -33,6 +38,11 @@ static const char *through_cache(sn_ctx *cx, const char *path)
     return snapshot ? snapshot : path;
 }
 
+static bool is_gguf_file(const char *path)
+{
+    return sn_is_gguf_name(path) && !sn_is_folder(path);
+}
+
 const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
 {
     if (!SN_GIVEN(cx, "checkpoint", path))
@@ -41,6 +51,8 @@ const char *sn_checkpoint_find(sn_ctx *cx, const char *path)
         return SN_REFUSE(cx, SN_ERR_FILE,
                          "%s: %s; a model must be on disk, for Sennit downloads nothing", path,
                          strerror(errno));
+    if (is_gguf_file(path))
+        return NULL;
     path = through_cache(cx, path);
     bool is_run = sn_exists(sn_path(cx, path, SN_LAST_CHECKPOINT));
     if (sn_is_adapter_folder(cx, path) || (!is_run && sn_exists(sn_path(cx, path, SN_HUB_CONFIG))))
@@ -60,6 +72,8 @@ static sn_blueprint *open_as_stored(sn_ctx *cx, const char *path, sn_lm_open_opt
     if (opts.base)
         return SN_REFUSE(cx, SN_ERR_ARGUMENT,
                          "--base is for a PEFT adapter's folder, and %s is none", path);
+    if (is_gguf_file(path))
+        return sn_gguf_import(cx, path, opts);
     if (!file)
         return sn_hub_import(cx, folder, opts);
     const sn_dict *content = sn_checkpoint_read(cx, file);

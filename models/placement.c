@@ -41,6 +41,7 @@ void sn_placement_fill(sn_ctx *cx, const sn_placement *placement, sn_tensor *the
 
 typedef struct placed_model {
     sn_module *model;
+    const sn_sink *sink;
     const sn_dict *params;
     const sn_placement *placements; /* of each parameter */
     sn_update_sums update;          /* of the adapters that have been merged so far */
@@ -53,10 +54,14 @@ static sn_tensor *finished_param(sn_ctx *cx, placed_model *placed, int64_t index
     sn_tensor *base = sn_dict_tensor_at(placed->params, index);
     sn_tensor *merged = sn_merged_param(cx, placed->model, path);
     sn_tensor *whole = sn_unshard(cx, merged);
-    sn_check_storable(cx, path, whole, dtype);
+    if (whole && whole->dtype != SN_F32 && (whole->dtype != dtype || !sn_is_quantised(dtype)))
+        whole = sn_float_copy(cx, whole);
+    if (sn_tensor_dtype(whole) == SN_F32)
+        sn_check_storable(cx, path, whole, dtype);
     if (merged != base && dtype != SN_F32)
         sn_measure_update(cx, &placed->update, sn_unshard(cx, base), whole, dtype);
-    return whole;
+    const sn_sink *sink = placed->sink;
+    return sink->adapt ? sink->adapt(cx, sink->state, path, whole) : whole;
 }
 
 /* An sn_producer: one tensor of the file, from the parameters that lie in it. */
@@ -78,13 +83,17 @@ void sn_sink_weights(sn_ctx *cx, sn_module *model, const sn_sink *sink)
     const sn_dict *params = sn_base_params(cx, model);
     sn_placement *placements = sn_array(cx, sn_dict_count(params), sizeof *placements);
     sn_dict *outlines = sn_dict_new(cx);
-    sn_tensor *element = sn_tensor_new(cx, sink->dtype, SN_SCALAR, NULL);
+    sn_tensor *element = sn_scalar(cx, 0);
     for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
         placements[i] = sink->place(cx, sink->state, sn_dict_name(params, i));
         sn_tensor *outline = sn_view_expand(cx, element, sn_placement_shape(&placements[i]));
+        if (outline)
+            outline->dtype =
+                sink->dtype_of ? sink->dtype_of(sink->state, &placements[i]) : sink->dtype;
         sn_dict_set_tensor(cx, outlines, placements[i].name, outline);
     }
-    placed_model placed = {.model = model, .params = params, .placements = placements};
+    placed_model placed = {
+        .model = model, .sink = sink, .params = params, .placements = placements};
     sink->write(cx, sink->state, outlines, assemble, &placed);
     if (sn_rank(cx, SN_GROUP_WORLD) == 0)
         sn_report_lost_update(cx, placed.update, sink->dtype);

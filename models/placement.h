@@ -35,6 +35,10 @@ typedef struct sn_sink {
     sn_dtype dtype;
     sn_placement (*place)(sn_ctx *cx, void *state, const char *path);
 
+    /* Optional: the dtype of one tensor, and a whole parameter as the file has it. */
+    sn_dtype (*dtype_of)(void *state, const sn_placement *placement);
+    sn_tensor *(*adapt)(sn_ctx *cx, void *state, const char *path, sn_tensor *param);
+
     /* Writes the file. `outlines` has the names and shapes of its tensors, and `produce` makes each
      * when its turn comes, so that only one is in memory. */
     void (*write)(sn_ctx *cx, void *state, const sn_dict *outlines, sn_producer *produce,

@@ -15,7 +15,7 @@ typedef struct sn_update_sums {
     double kept;  /* <R, U> */
 } sn_update_sums;
 
-/* base, merged: f32, of one shape */
+/* base, merged: matrices of one shape */
 void sn_measure_update(sn_ctx *cx, sn_update_sums *sums, sn_tensor *base, sn_tensor *merged,
                        sn_dtype dtype);
 

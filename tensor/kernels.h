@@ -169,6 +169,9 @@ typedef struct sn_rotary_args {
     sn_heads x, y;
 } sn_rotary_args;
 
+/* The angle by which a pair of channels turns from one position to the next. */
+double sn_rotary_frequency(const sn_rotary_args *args, int64_t pair);
+
 /* Fills [count, 2, channels] with the cosines and the signed sines by which each channel turns, for
  * the positions from `start` on. Only the arguments' description of RoPE is read. */
 void sn_rotary_table(const sn_rotary_args *args, int64_t start, int64_t count, float *table);

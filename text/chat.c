@@ -54,6 +54,16 @@ bool sn_check_chat_template(sn_ctx *cx, const sn_chat_template *template)
     return sn_ok(cx);
 }
 
+const char *sn_template_source(const sn_chat_template *template)
+{
+    return template->source;
+}
+
+const char *sn_template_variable(const sn_chat_template *template, const char *name)
+{
+    return template ? json_string_value(json_object_get(template->variables, name)) : NULL;
+}
+
 bool sn_template_mentions(const sn_chat_template *template, const char *text)
 {
     return template && strstr(template->source, text);

@@ -18,6 +18,11 @@ sn_chat_template *sn_chat_template_new(sn_ctx *cx, const char *source, json_t *v
 
 bool sn_check_chat_template(sn_ctx *cx, const sn_chat_template *template); /* which may be NULL */
 
+const char *sn_template_source(const sn_chat_template *template);
+
+/* One of the strings that it gets beside a chat; NULL if there is none, or no template. */
+const char *sn_template_variable(const sn_chat_template *template, const char *name);
+
 /* Is this somewhere in its Jinja text? The template may be NULL. */
 bool sn_template_mentions(const sn_chat_template *template, const char *text);
 

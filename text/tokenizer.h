@@ -122,7 +122,8 @@ typedef struct sn_tokenizer_document {
     json_t *merges;
 } sn_tokenizer_document;
 
-sn_tokenizer_document sn_byte_document(sn_ctx *cx); /* GPT-2's stages, and a token for each byte */
+sn_tokenizer_document sn_empty_document(sn_ctx *cx); /* GPT-2's stages, and no tokens yet */
+sn_tokenizer_document sn_byte_document(sn_ctx *cx);  /* that, with a token for each byte */
 sn_tensor *sn_document_text(sn_ctx *cx, sn_tokenizer_document doc); /* as u8 [N] */
 
 /* Writes into a tokenizer.json what tokenizer_config.json and its like change in the ids. Returns

@@ -22,8 +22,7 @@ static void set_byte_level(sn_ctx *cx, json_t *root, const char *key)
     sn_json_set(cx, stage, "use_regex", json_true());
 }
 
-/* GPT-2's stages, with no tokens yet. */
-static sn_tokenizer_document new_document(sn_ctx *cx)
+sn_tokenizer_document sn_empty_document(sn_ctx *cx)
 {
     sn_tokenizer_document doc = {.root = sn_json_root(cx, json_object())};
     sn_json_set(cx, doc.root, "version", json_string("1.0"));
@@ -48,7 +47,7 @@ sn_tensor *sn_document_text(sn_ctx *cx, sn_tokenizer_document doc)
 
 sn_tokenizer_document sn_byte_document(sn_ctx *cx)
 {
-    sn_tokenizer_document doc = new_document(cx);
+    sn_tokenizer_document doc = sn_empty_document(cx);
     for (int byte = 0; byte < SN_BYTE_VALUES; byte++) {
         utf8proc_uint8_t letter[5] = {0}; /* the longest character, and a NUL */
         utf8proc_encode_char(sn_byte_letter(byte), letter);
@@ -166,7 +165,7 @@ static json_t *read_if_there(sn_ctx *cx, const char *folder, const char *name)
 /* The older form spreads its added tokens over two more files, and takes GPT-2's for granted. */
 static sn_tensor *convert_older_form(sn_ctx *cx, const char *folder)
 {
-    sn_tokenizer_document doc = new_document(cx);
+    sn_tokenizer_document doc = sn_empty_document(cx);
     read_vocab(cx, sn_path(cx, folder, "vocab.json"), doc.vocab);
     read_merges(cx, sn_path(cx, folder, "merges.txt"), doc.merges);
 

@@ -117,8 +117,8 @@ typedef struct sn_lm_open_opts {
 } sn_lm_open_opts;
 
 /* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), in a Hugging Face folder
- * of any sn_arch but the first, or in a PEFT folder, whose LoRA adapters it then has. It carries
- * its tokenizer and its other files along, in its config. */
+ * of any sn_arch but the first, in a file that ends in ".gguf", or in a PEFT folder, whose LoRA
+ * adapters it then has. It carries its tokenizer and its other files along, in its config. */
 SN_API sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts,
                                    size_t size);
 static inline sn_module *sn_lm_open(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts)
@@ -185,7 +185,7 @@ static inline sn_dict *sn_lm_forecast(sn_ctx *cx, sn_module *model, const sn_for
 }
 
 typedef struct sn_export_opts {
-    sn_dtype dtype; /* f32, f16 or bf16 */
+    sn_dtype dtype; /* f32, f16 or bf16; for a GGUF file also q8_0 or q4_0 */
     bool force;     /* replace the model in a folder that is not empty, and leave its other files */
     bool adapter;   /* write the model's adapters alone, for PEFT; otherwise they are merged in */
 
@@ -195,15 +195,16 @@ typedef struct sn_export_opts {
     const char *base;
 } sn_export_opts;
 
-/* Writes a folder that transformers loads. A model that has no equivalent there is refused, and a
+/* Writes a folder that transformers loads, or if the path ends in ".gguf" a file for llama.cpp with
+ * Ollama's ".Modelfile" beside it. A model that has no equivalent there is refused, and a
  * weight that is not finite in the dtype is SN_ERR_NUMERIC. If it fails or is killed, the folder
  * holds the old model, or the new one, or lacks its config and does not load. */
-SN_API sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
+SN_API sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *path,
                                     const sn_export_opts *opts, size_t size);
-static inline sn_status sn_lm_export(sn_ctx *cx, sn_module *model, const char *folder,
+static inline sn_status sn_lm_export(sn_ctx *cx, sn_module *model, const char *path,
                                      const sn_export_opts *opts)
 {
-    return sn_lm_export_sized(cx, model, folder, opts, sizeof *opts);
+    return sn_lm_export_sized(cx, model, path, opts, sizeof *opts);
 }
 
 SN_END_DECLS

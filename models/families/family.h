@@ -24,6 +24,9 @@ typedef struct sn_family {
 
     /* How transformers stores it (see formats/hub.h), or NULL if it has no equivalent there. */
     const struct sn_hub_family *hub;
+
+    /* How llama.cpp does (see gguf/gguf.h), or NULL. */
+    const struct sn_gguf_family *gguf;
 } sn_family;
 
 /* list.c */

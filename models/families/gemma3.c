@@ -67,15 +67,22 @@ static void read_rope(sn_fields config, sn_settings *settings)
         sn_field_error(local, NULL, "a scaling of the sliding layers is not supported");
 }
 
+/* All layers slide but the last of each period. */
+static const char *sliding_pattern(sn_ctx *cx, const sn_settings *settings, int64_t period)
+{
+    char *pattern = sn_hub_new_pattern(cx, settings);
+    for (int64_t i = 0; pattern && i < settings->layers; i++)
+        if ((i + 1) % period != 0)
+            pattern[i] = '1';
+    return pattern;
+}
+
 static void read_windows(sn_fields config, sn_settings *settings)
 {
     int64_t period = sn_hub_size(config, "sliding_window_pattern", 6);
-    char *sliding_layers = sn_hub_new_pattern(config.cx, settings);
+    const char *sliding_layers = sliding_pattern(config.cx, settings, period);
     if (!sliding_layers)
         return;
-    for (int64_t i = 0; i < settings->layers; i++)
-        if ((i + 1) % period != 0)
-            sliding_layers[i] = '1';
     settings->sliding_layers = "0"; /* if none slides; left unset, it would get the default */
     int64_t window = sn_hub_size_or_none(config, "sliding_window", 4096);
     sn_hub_read_layer_types(config, window, sliding_layers, settings);
@@ -147,9 +154,44 @@ static const sn_hub_family hub = {
     .block_modules = block_modules,
 };
 
+#define LAYERS_OF_27B \
+    62 /* by which llama.cpp knows the one size that scales its scores otherwise */
+
+static void read_gguf_keys(sn_fields keys, sn_settings *settings)
+{
+    if (settings->layers == LAYERS_OF_27B)
+        settings->score_divisor = (double)settings->width / (double)settings->heads;
+    settings->local_rotary_base = sn_field_real(keys, "rope.freq_base_swa", LOCAL_BASE);
+    settings->sliding_window = sn_field_int(keys, "attention.sliding_window", 0, SN_MAX_WIDTH, 0);
+    int64_t period = sn_hub_size(keys, "attention.sliding_window_pattern", 6);
+    settings->sliding_layers =
+        settings->sliding_window == 0 ? "0" : sliding_pattern(keys.cx, settings, period);
+}
+
+static void write_gguf_keys(sn_fields keys, const sn_settings *settings)
+{
+    if (settings->sliding_window == 0)
+        return;
+    int64_t period = 1;
+    while (period <= settings->layers && sn_layer_slides(settings, period - 1))
+        period++;
+    sn_hub_put_size(keys, "attention.sliding_window", settings->sliding_window);
+    sn_hub_put_size(keys, "attention.sliding_window_pattern", period);
+    sn_json_set(keys.cx, keys.object, "rope.freq_base_swa", json_real(settings->local_rotary_base));
+}
+
+static const sn_gguf_family gguf = {
+    .architecture = "gemma3",
+    .has_head_size = true,
+    .has_sliding_window = true,
+    .read_keys = read_gguf_keys,
+    .write_keys = write_gguf_keys,
+};
+
 const sn_family sn_gemma3_family = {
     .name = "gemma3",
     .fill_defaults = fill_defaults,
     .describe = describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

@@ -1,6 +1,6 @@
 /* GPT-2: the plain decoder, with learned positions. */
 #include "models/families/family.h"
-#include "models/formats/hub.h"
+#include "models/gguf/gguf.h"
 
 static void describe(sn_ctx *cx, const sn_settings *settings, sn_spec *spec)
 {
@@ -80,8 +80,16 @@ static const sn_hub_family hub = {
     .buffers = SN_NAMES("attn.bias", "attn.masked_bias"),
 };
 
+static const sn_gguf_family gguf = {
+    .architecture = "gpt2",
+    .block_modules = sn_gguf_fused_qkv_modules,
+    .has_layer_norms = true,
+    .has_learned_positions = true,
+};
+
 const sn_family sn_gpt2_family = {
     .name = "gpt2",
     .describe = describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

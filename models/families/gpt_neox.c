@@ -1,7 +1,7 @@
 /* GPT-NeoX, and so Pythia: attention beside the MLP, each with its own layer norm; RoPE over the
  * halves of a quarter of each head; the exact GELU; and an untied head. */
 #include "models/families/family.h"
-#include "models/formats/hub.h"
+#include "models/gguf/gguf.h"
 
 static const sn_hub_rope_keys rope_keys = {
     .base_key = "rotary_emb_base", .share_key = "rotary_pct", .share = 0.25};
@@ -94,9 +94,31 @@ static const sn_hub_family hub = {
     .buffers = SN_NAMES("attention.bias", "attention.masked_bias", "attention.rotary_emb.inv_freq"),
 };
 
+static void read_gguf_keys(sn_fields keys, sn_settings *settings)
+{
+    settings->sequential = !sn_field_flag(keys, "use_parallel_residual", true);
+}
+
+static void write_gguf_keys(sn_fields keys, const sn_settings *settings)
+{
+    sn_hub_put_flag(keys, "use_parallel_residual", !settings->sequential);
+}
+
+/* llama.cpp takes the tanh GELU for this family's exact one. */
+static const sn_gguf_family gguf = {
+    .architecture = "gptneox",
+    .block_modules = sn_gguf_fused_qkv_modules,
+    .has_partial_rope = true,
+    .has_layer_norms = true,
+    .needs_own_head = true,
+    .read_keys = read_gguf_keys,
+    .write_keys = write_gguf_keys,
+};
+
 const sn_family sn_gpt_neox_family = {
     .name = "gpt_neox",
     .fill_defaults = fill_defaults,
     .describe = describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

@@ -134,9 +134,18 @@ static const sn_hub_family hub = {
     .block_modules = sn_llama_block_modules,
 };
 
+const sn_gguf_family sn_llama_gguf = {
+    .architecture = "llama",
+    .interleaves_rope = true,
+    .has_head_size = true,
+    .has_optional_biases = true,
+    .has_rope_divisors = true,
+};
+
 const sn_family sn_llama_family = {
     .name = "llama",
     .fill_defaults = sn_llama_fill_defaults,
     .describe = sn_llama_describe,
     .hub = &hub,
+    .gguf = &sn_llama_gguf,
 };

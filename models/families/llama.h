@@ -3,7 +3,7 @@
 #define SN_MODELS_FAMILIES_LLAMA_H
 
 #include "models/families/family.h"
-#include "models/formats/hub.h"
+#include "models/gguf/gguf.h"
 
 void sn_llama_fill_defaults(sn_settings *settings);
 void sn_llama_describe(sn_ctx *cx, const sn_settings *settings, sn_spec *spec);
@@ -19,6 +19,7 @@ void sn_llama_write_config(sn_fields config, const sn_settings *settings);
 
 extern const sn_hub_module sn_llama_outer_modules[];
 extern const sn_hub_module sn_llama_block_modules[];
+extern const sn_gguf_family sn_llama_gguf;
 
 /* For an sn_hub_family: all that says where its tensors are, but `block_modules`. */
 #define SN_LLAMA_LAYOUT                                                                    \

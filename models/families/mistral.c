@@ -39,4 +39,5 @@ const sn_family sn_mistral_family = {
     .fill_defaults = sn_llama_fill_defaults,
     .describe = sn_llama_describe,
     .hub = &hub,
+    .gguf = &sn_llama_gguf,
 };

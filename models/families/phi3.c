@@ -64,9 +64,24 @@ static const sn_hub_family hub = {
     .block_modules = block_modules,
 };
 
+static const sn_hub_module gguf_block_modules[] = {
+    {.ours = "attn.norm", .theirs = "attn_norm"},  {.ours = "attn.q", .theirs = "attn_qkv"},
+    {.ours = "attn.k", .theirs = "attn_qkv"},      {.ours = "attn.v", .theirs = "attn_qkv"},
+    {.ours = "attn.out", .theirs = "attn_output"}, {.ours = "mlp.norm", .theirs = "ffn_norm"},
+    {.ours = "mlp.gate", .theirs = "ffn_up"},      {.ours = "mlp.up", .theirs = "ffn_up"},
+    {.ours = "mlp.down", .theirs = "ffn_down"},    {0},
+};
+
+static const sn_gguf_family gguf = {
+    .architecture = "phi3",
+    .block_modules = gguf_block_modules,
+    .has_partial_rope = true,
+};
+
 const sn_family sn_phi3_family = {
     .name = "phi3",
     .fill_defaults = fill_defaults,
     .describe = sn_llama_describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

@@ -66,9 +66,12 @@ static const sn_hub_family hub = {
     .block_modules = sn_llama_block_modules,
 };
 
+static const sn_gguf_family gguf = {.architecture = "qwen2"};
+
 const sn_family sn_qwen2_family = {
     .name = "qwen2",
     .fill_defaults = sn_llama_fill_defaults,
     .describe = describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

@@ -43,9 +43,12 @@ static const sn_hub_family hub = {
     .block_modules = sn_llama_block_modules,
 };
 
+static const sn_gguf_family gguf = {.architecture = "qwen3", .has_head_size = true};
+
 const sn_family sn_qwen3_family = {
     .name = "qwen3",
     .fill_defaults = sn_llama_fill_defaults,
     .describe = describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

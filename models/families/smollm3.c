@@ -82,9 +82,16 @@ static const sn_hub_family hub = {
     .block_modules = sn_llama_block_modules,
 };
 
+static const sn_gguf_family gguf = {
+    .architecture = "smollm3",
+    .interleaves_rope = true,
+    .has_head_size = true,
+};
+
 const sn_family sn_smollm3_family = {
     .name = "smollm3",
     .fill_defaults = fill_defaults,
     .describe = sn_llama_describe,
     .hub = &hub,
+    .gguf = &gguf,
 };

@@ -146,6 +146,20 @@ const char *sn_their_module(sn_ctx *cx, const sn_placement *matrix);
 /* Where our rows lie in a LoRA factor B [their out, rank] of that matrix. */
 sn_placement sn_rows_of_factor(const sn_placement *matrix, int64_t rank);
 
+/* fused_adapters.c */
+
+typedef struct sn_fused_adapter {
+    sn_placement matrix; /* the place of the first of our matrices that it adapts */
+    const char *path;    /* of that one */
+    sn_tensor *a;        /* [parts * rank, in] */
+    sn_tensor *b;        /* [their out, parts * rank] */
+} sn_fused_adapter;
+
+/* One for each of their matrices that has adapters, ending with {0}. They are float32, and are
+ * known to fit in `dtype`. */
+const sn_fused_adapter *sn_fuse_adapters(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model,
+                                         sn_dtype dtype);
+
 /* hub_cache.c. Each is NULL if there is none. */
 
 const char *sn_name_on_hub(sn_ctx *cx, const char *real_path); /* of a snapshot, as maker/model */
@@ -172,7 +186,18 @@ typedef struct sn_base_model {
 sn_base_model sn_base_of_adapter(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *config,
                                  const char *given);
 
-/* hub_import.c, peft_import.c and peft_export.c */
+/* hub_import.c, hub_export.c, peft_import.c and peft_export.c */
+
+/* Our parameters, as views of a file's tensors, all of which must be accounted for. Errors blame
+ * the `description` for the shapes. */
+sn_dict *sn_place_weights(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *tensors,
+                          const char *description);
+
+void sn_note_known_ids(sn_ctx *cx, sn_blueprint *blueprint); /* by its tokenizer */
+
+/* For a model of one of the families, whose options have been checked. Returns why transformers has
+ * no such model, or NULL. */
+const char *sn_hub_export(sn_ctx *cx, sn_module *model, const char *folder, sn_export_opts opts);
 
 sn_blueprint *sn_hub_import(sn_ctx *cx, const char *folder, sn_lm_open_opts opts);
 

@@ -53,12 +53,6 @@ static const char *loss_in_config(sn_ctx *cx, json_t *config, const sn_spec *spe
 static const char *plan_export(sn_ctx *cx, export_job *job)
 {
     const sn_lm *lm = sn_lm_state(job->model);
-    if (!lm || !sn_dict_kind(job->model->config, "arch"))
-        return "it was not made from one of Sennit's architectures";
-    if (sn_module_has_added_layer(job->model))
-        return sn_format(cx, "it has the added layer \"%s\"", sn_added_layer(cx, job->model));
-    if (lm->spec->body.reversible)
-        return "its blocks are reversible";
     sn_settings settings = sn_settings_of_config(cx, job->model->config);
     const sn_hub_family *family = sn_family_of(settings.arch)->hub;
     if (!family)
@@ -193,38 +187,11 @@ static void write_folder(sn_ctx *cx, export_job *job, const char *destination)
         sn_temp_folder_commit(cx, folder, sn_exported_names(job->opts.adapter));
 }
 
-static bool check_options(sn_ctx *cx, const export_job *job)
+const char *sn_hub_export(sn_ctx *cx, sn_module *model, const char *folder, sn_export_opts opts)
 {
-    sn_dtype dtype = job->opts.dtype;
-    if (dtype != SN_F32 && dtype != SN_F16 && dtype != SN_BF16)
-        sn_fail(cx, SN_ERR_ARGUMENT, "export: the dtype must be f32, f16 or bf16");
-    if (job->opts.adapter && sn_lora_of_config(cx, job->model->config).rank == 0)
-        sn_fail(cx, SN_ERR_ARGUMENT, "export: the model has no adapter");
-    if (job->opts.base && !job->opts.adapter)
-        sn_fail(cx, SN_ERR_ARGUMENT, "export: only an adapter has a base");
-    if (job->opts.base && *job->opts.base == '\0')
-        sn_fail(cx, SN_ERR_ARGUMENT, "export: the name of the base is empty");
-    return sn_ok(cx);
-}
-
-sn_status sn_lm_export_sized(sn_ctx *cx, sn_module *model, const char *folder,
-                             const sn_export_opts *opts, size_t size)
-{
-    const char *what = "export";
-    export_job job = {.model = model};
-    if (!SN_READ_OPTS(cx, what, job.opts, opts, size) || !SN_GIVEN(cx, what, model) ||
-        !SN_GIVEN(cx, what, folder) || !check_options(cx, &job))
-        return sn_agree(cx);
-    sn_scope scope = sn_scope_open(cx);
+    export_job job = {.model = model, .opts = opts};
     const char *obstacle = plan_export(cx, &job);
-    if (obstacle)
-        sn_fail(
-            cx, SN_ERR_UNSUPPORTED,
-            "the model has no Hugging Face equivalent: %s; its weights can be saved alone, in a "
-            "file that ends in .ckpt",
-            obstacle);
-    else if (sn_ok(cx))
+    if (!obstacle && sn_ok(cx))
         write_folder(cx, &job, folder);
-    sn_scope_close(cx, scope);
-    return sn_agree(cx);
+    return obstacle;
 }

@@ -114,23 +114,24 @@ static void share_head(sn_ctx *cx, const sn_hub_family *family, sn_dict *tensors
 
 /* Our parameters, as views of their tensors */
 
-static sn_tensor *checked_view(sn_ctx *cx, const sn_placement *placement, const sn_dict *tensors)
+static sn_tensor *checked_view(sn_ctx *cx, const sn_placement *placement, const sn_dict *tensors,
+                               const char *description)
 {
     const char *name = placement->name;
     if (!sn_dict_kind(tensors, name))
         return SN_REFUSE(cx, SN_ERR_FORMAT,
                          "the tensor %s is missing; check that the download is whole, and that "
-                         "config.json belongs to these weights",
-                         name);
+                         "%s belongs to these weights",
+                         name, description);
     sn_tensor *theirs = sn_dict_tensor(cx, tensors, name);
     sn_dims expected = sn_placement_shape(placement);
     if (!theirs)
         return NULL;
     if (!sn_same_dims(theirs->shape, expected))
         return SN_REFUSE(cx, SN_ERR_FORMAT,
-                         "the tensor %s is %s, but config.json makes it %s; correct the config, or "
-                         "download both again",
-                         name, SN_SHOW(theirs->shape), SN_SHOW(expected));
+                         "the tensor %s is %s, but %s makes it %s; correct that, or "
+                         "download the model again",
+                         name, SN_SHOW(theirs->shape), description, SN_SHOW(expected));
     if (!sn_is_real(theirs->dtype))
         return SN_REFUSE(cx, SN_ERR_UNSUPPORTED,
                          "the tensor %s is %s; use a model that is not quantised", name,
@@ -150,8 +151,8 @@ static bool is_buffer(const sn_hub_family *family, const char *name)
     return *rest == '.' && sn_name_index(family->buffers, rest + 1) >= 0;
 }
 
-/* Every parameter must be in the file, and every tensor of the file must be accounted for. */
-static sn_dict *place_weights(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *tensors)
+sn_dict *sn_place_weights(sn_ctx *cx, const sn_hub_layout *layout, const sn_dict *tensors,
+                          const char *description)
 {
     sn_dict *views = sn_dict_new(cx);
     sn_dict *used = sn_dict_new(cx);
@@ -159,16 +160,16 @@ static sn_dict *place_weights(sn_ctx *cx, const sn_hub_layout *layout, const sn_
     for (int64_t i = 0; i < sn_dict_count(layout->params) && sn_ok(cx); i++) {
         const char *path = sn_dict_name(layout->params, i);
         sn_placement placement = sn_hub_place(cx, layout, path);
-        sn_dict_set_tensor(cx, views, path, checked_view(cx, &placement, tensors));
+        sn_dict_set_tensor(cx, views, path, checked_view(cx, &placement, tensors, description));
         sn_dict_set_int(cx, used, placement.name, 1);
     }
     for (int64_t i = 0; i < sn_dict_count(tensors); i++) {
         const char *name = sn_dict_name(tensors, i);
         if (!sn_dict_kind(used, name) && !is_buffer(layout->family, name))
             sn_fail(cx, SN_ERR_FORMAT,
-                    "the tensor %s has no place in a %s of this config.json; check that the two "
+                    "the tensor %s has no place in a %s as %s describes it; check that the two "
                     "belong together",
-                    name, layout->family->architecture);
+                    name, layout->family->architecture, description);
     }
     return views;
 }
@@ -182,7 +183,7 @@ static void carry_if_there(sn_ctx *cx, sn_dict *config, const char *folder, cons
                            sn_small_file(cx, sn_path(cx, folder, name)));
 }
 
-static void note_known_ids(sn_ctx *cx, sn_blueprint *blueprint)
+void sn_note_known_ids(sn_ctx *cx, sn_blueprint *blueprint)
 {
     if (!blueprint->codec.tokenizer)
         return;
@@ -230,7 +231,7 @@ void sn_hub_take_tokenizer(sn_ctx *cx, sn_blueprint *blueprint, const char *fold
         take_named_end(cx, blueprint, folder);
     if (!end_ids)
         sn_stop_at_turn_end(cx, blueprint->config, blueprint->codec);
-    note_known_ids(cx, blueprint);
+    sn_note_known_ids(cx, blueprint);
 }
 
 /* What the model carries along, by the keys that it has in a config. */
@@ -280,9 +281,9 @@ static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *confi
         return NULL;
     sn_hub_layout layout = {
         .family = family, .spec = blueprint->spec, .params = sn_module_params(cx, outline)};
-    blueprint->weights = sn_retain(place_weights(cx, &layout, tensors));
+    blueprint->weights = sn_retain(sn_place_weights(cx, &layout, tensors, SN_HUB_CONFIG));
     sn_note_imported_folder(cx, blueprint->config, folder);
-    note_known_ids(cx, blueprint);
+    sn_note_known_ids(cx, blueprint);
     return blueprint;
 }
 

@@ -114,6 +114,11 @@ static sn_base_model imported_base(sn_ctx *cx, const sn_hub_layout *ours, const 
     const char *name = text_or_null(cx, config, ORIGIN_NAME);
     if (!sn_ok(cx))
         return (sn_base_model){0};
+    if (sn_is_gguf_name(path))
+        sn_notice(
+            cx,
+            "note: the adapter's base is the GGUF file %s, which Sennit loads and PEFT does not",
+            path);
     if (sn_exists(path))
         check_base(cx, ours, path);
     else if (!name)

@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-/* The angle by which a pair turns from one position to the next. */
-static double rotary_frequency(const sn_rotary_args *args, int64_t pair)
+double sn_rotary_frequency(const sn_rotary_args *args, int64_t pair)
 {
     int64_t pairs = args->channels / 2;
     double frequency = pow(args->base, -(double)pair / (double)pairs);
@@ -25,7 +24,7 @@ void sn_rotary_table(const sn_rotary_args *args, int64_t start, int64_t count, f
 {
     int64_t pairs = args->channels / 2;
     for (int64_t pair = 0; pair < pairs; pair++) {
-        double step = rotary_frequency(args, pair) * (args->inverse ? -1 : 1);
+        double step = sn_rotary_frequency(args, pair) * (args->inverse ? -1 : 1);
         double cosine = cos(step * (double)start);
         double sine = sin(step * (double)start);
         double step_cosine = cos(step);
