@@ -1,9 +1,9 @@
 /* The flags for sampling, and printing a model's words. */
 #include "cli/sampling.h"
 
+#include "base/prompt_style.h"
 #include "base/utf8.h"
 
-#include <string.h>
 #include <unistd.h>
 
 void check_sampling_flags(sn_ctx *cx, args *call, const sampling_options *options)
@@ -50,12 +50,7 @@ sn_generate_opts sampling_opts(sn_ctx *cx, const sampling_options *options, sn_m
 void announce_other_style(sn_ctx *cx, sn_module *model, bool is_chat)
 {
     const char *style = value_text(cx, sn_module_config(cx, model), SN_PROMPT_STYLE);
-    if (!is_chat && strstr(style, "chat"))
-        sn_notice(cx,
-                  "note: the model was tuned on chats, and is now given plain text; add --chat");
-    if (is_chat && strstr(style, "plain"))
-        sn_notice(cx, "note: the model was tuned on plain text, and is now given a chat; ask it "
-                      "without --chat, or train it with --chat");
+    sn_announce_style(cx, style, is_chat ? 1 : 0, 1);
 }
 
 bool print_words(sn_ctx *cx, const char *text, int64_t count)

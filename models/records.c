@@ -1,6 +1,7 @@
 /* Text for a model: its tokenizer, its chat prompts, and records in its ids. */
 #include "models/records.h"
 
+#include "base/prompt_style.h"
 #include "data/records.h"
 #include "models/formats/hub.h"
 #include "models/lm.h"
@@ -34,16 +35,12 @@ void sn_infer_trained_on(sn_ctx *cx, sn_dict *config, const sn_dict *checkpoint)
         sn_dict_set_int(cx, config, RUN_OF_1_0, 1);
 }
 
-static bool has_text(sn_ctx *cx, const sn_dict *config, const char *key, const char *text)
-{
-    const char *own =
-        sn_dict_kind(config, key) == SN_KIND_TEXT ? sn_dict_text(cx, config, key) : NULL;
-    return own && strcmp(own, text) == 0;
-}
-
 bool sn_was_trained_on(sn_ctx *cx, const sn_dict *config, sn_data_kind kind)
 {
-    return has_text(cx, config, TRAINED_ON, kind_names[kind]);
+    if (sn_dict_kind(config, TRAINED_ON) != SN_KIND_TEXT)
+        return false;
+    const char *own = sn_dict_text(cx, config, TRAINED_ON);
+    return own && strcmp(own, kind_names[kind]) == 0;
 }
 
 bool sn_is_run_of_1_0(const sn_dict *config)
@@ -60,19 +57,15 @@ void sn_set_prompt_style(sn_ctx *cx, sn_dict *config, const sn_records *records)
 {
     sn_dict_remove_under(config, SN_PROMPT_STYLE);
     if (records && sn_records_chats(records) == 0)
-        sn_dict_set_text(cx, config, SN_PROMPT_STYLE, "plain");
+        sn_dict_set_text(cx, config, SN_PROMPT_STYLE, SN_STYLE_PLAIN);
     else if (records && sn_records_chats(records) == sn_records_used(records))
-        sn_dict_set_text(cx, config, SN_PROMPT_STYLE, "chat");
+        sn_dict_set_text(cx, config, SN_PROMPT_STYLE, SN_STYLE_CHAT);
 }
 
 void sn_announce_other_style(sn_ctx *cx, const sn_dict *config, int64_t chats, int64_t count)
 {
-    if (chats == 0 && has_text(cx, config, SN_PROMPT_STYLE, "chat"))
-        sn_notice(cx,
-                  "note: the model was tuned on chats, and is now given plain text; add --chat");
-    if (chats == count && has_text(cx, config, SN_PROMPT_STYLE, "plain"))
-        sn_notice(cx, "note: the model was tuned on plain text, and is now given a chat; ask it "
-                      "without --chat, or train it with --chat");
+    if (sn_dict_kind(config, SN_PROMPT_STYLE) == SN_KIND_TEXT && sn_ok(cx))
+        sn_announce_style(cx, sn_dict_text(cx, config, SN_PROMPT_STYLE), chats, count);
 }
 
 /* Its tokenizer */
@@ -191,9 +184,7 @@ static sn_chat chat_of(sn_ctx *cx, sn_module *model, const char *const *messages
     for (; messages[0]; messages += 2) {
         if (!sn_check_role(cx, SN_ERR_ARGUMENT, messages[0]) || !SN_GIVEN(cx, "chat", messages[1]))
             break;
-        json_t *message = sn_json_append(cx, list, json_object());
-        sn_json_set(cx, message, "role", sn_json_string(cx, messages[0]));
-        sn_json_set(cx, message, "content", sn_json_string(cx, messages[1]));
+        sn_add_message(cx, list, messages[0], messages[1]);
     }
     return (sn_chat){
         .template = chat_template_of(cx, model), .messages = list, .date = chat_date_of(cx, model)};

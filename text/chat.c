@@ -76,6 +76,20 @@ bool sn_check_role(sn_ctx *cx, sn_status status, const char *role)
                     "the role \"%s\" is not system, user, assistant or tool", role);
 }
 
+bool sn_has_role(const json_t *message, const char *role)
+{
+    const char *own = json_string_value(json_object_get(message, "role"));
+    return own && strcmp(own, role) == 0;
+}
+
+json_t *sn_add_message(sn_ctx *cx, json_t *messages, const char *role, const char *content)
+{
+    json_t *message = sn_json_append(cx, messages, json_object());
+    sn_json_set(cx, message, "role", sn_json_string(cx, role));
+    sn_json_set(cx, message, "content", sn_json_string(cx, content));
+    return message;
+}
+
 /* Rendering */
 
 static struct tm time_of(sn_ctx *cx, const sn_chat *chat)
@@ -128,8 +142,7 @@ sn_tensor *sn_encode_chat_prompt(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_c
 
 static bool is_answer(const json_t *message)
 {
-    const char *role = json_string_value(json_object_get(message, "role"));
-    return role && strcmp(role, "assistant") == 0;
+    return sn_has_role(message, "assistant");
 }
 
 static int64_t common_length(const char *a, const char *b, int64_t most)
@@ -149,7 +162,7 @@ static const char *generation_prompt(sn_ctx *cx, sn_chat chat)
          i < json_array_size(chat.messages) && !is_answer(json_array_get(chat.messages, i)); i++)
         sn_json_append(cx, opening, json_incref(json_array_get(chat.messages, i)));
     if (json_array_size(opening) == 0)
-        sn_json_append(cx, opening, json_pack("{s:s, s:s}", "role", "user", "content", ""));
+        sn_add_message(cx, opening, "user", "");
     chat.messages = opening;
     sn_rendering asking = sn_render_chat(cx, chat, true);
     sn_rendering silent = sn_render_chat(cx, chat, false);
@@ -280,9 +293,10 @@ int32_t sn_turn_end_id(sn_ctx *cx, const sn_tokenizer *tokenizer, const sn_chat_
     if (!tokenizer || !template || !sn_ok(cx))
         return SN_NO_TOKEN;
     sn_scope scope = sn_scope_open(cx);
-    json_t *messages = json_pack("[{s:s, s:s}, {s:s, s:s}]", "role", "user", "content", "Hello",
-                                 "role", "assistant", "content", "Hello");
-    sn_chat probe = {.template = template, .messages = sn_json_root(cx, messages)};
+    json_t *messages = sn_json_root(cx, json_array());
+    sn_add_message(cx, messages, "user", "Hello");
+    sn_add_message(cx, messages, "assistant", "Hello");
+    sn_chat probe = {.template = template, .messages = messages};
     int32_t id = SN_NO_TOKEN;
     sn_encode_chat(cx, tokenizer, probe, note_last_id, &id);
     if (sn_error(cx) != SN_ERR_MEMORY)

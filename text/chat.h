@@ -35,6 +35,10 @@ typedef struct sn_chat {
 } sn_chat;
 
 bool sn_check_role(sn_ctx *cx, sn_status status, const char *role);
+bool sn_has_role(const json_t *message, const char *role);
+
+/* Returns the message, which belongs to the list. */
+json_t *sn_add_message(sn_ctx *cx, json_t *messages, const char *role, const char *content);
 
 /* With `asks`, it ends with the generation prompt, which asks for the assistant's next turn. */
 sn_rendering sn_render_chat(sn_ctx *cx, sn_chat chat, bool asks);

@@ -152,20 +152,6 @@ static const char *role_named(sn_ctx *cx, const char *given)
     return given;
 }
 
-bool sn_has_role(const json_t *message, const char *role)
-{
-    const char *own = json_string_value(json_object_get(message, "role"));
-    return own && strcmp(own, role) == 0;
-}
-
-json_t *sn_add_message(sn_ctx *cx, json_t *messages, const char *role, const char *content)
-{
-    json_t *message = sn_json_append(cx, messages, json_object());
-    sn_json_set(cx, message, "role", sn_json_string(cx, role));
-    sn_json_set(cx, message, "content", sn_json_string(cx, content));
-    return message;
-}
-
 /* The first of these fields that is there. All of them count as read. */
 static json_t *any_field(sn_fields fields, const char *const *keys)
 {

@@ -79,14 +79,10 @@ const char *sn_words_of(sn_ctx *cx, const json_t *value, const char *name);
 /* A value that may be stored as a string of JSON, as it must be in a sheet. */
 json_t *sn_unquoted(sn_ctx *cx, json_t *value, const char *name);
 
-json_t *sn_add_message(sn_ctx *cx, json_t *messages, const char *role, const char *content);
-
 /* Appends a list of OpenAI's or ShareGPT's messages, or a single one. */
 void sn_add_messages(sn_ctx *cx, json_t *messages, json_t *given, const char *name);
 
 void sn_mark_as_given(sn_ctx *cx, json_t *messages, size_t count); /* the first `count` */
-
-bool sn_has_role(const json_t *message, const char *role);
 
 json_t *sn_tools_of(sn_ctx *cx, json_t *value); /* NULL if there are none */
 
