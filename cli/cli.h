@@ -158,4 +158,7 @@ void print_path(sn_ctx *cx, const args *call, const char *key, const char *path)
 /* Refuses a destination that is not empty, unless `force`. */
 void check_destination(sn_ctx *cx, const char *path, bool force);
 
+/* Is there a file that is not empty, and does not begin as an earlier output does, with `start`? */
+bool holds_other_content(sn_ctx *cx, const char *path, const char *start);
+
 #endif

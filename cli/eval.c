@@ -142,6 +142,11 @@ static void check_mistakes_flag(sn_ctx *cx, args *call, sn_data *data, const cha
             misuse(cx, call, "--mistakes %s would overwrite an input; choose another name", path);
     if (sn_is_folder(path) || !sn_is_folder(sn_folder_of(cx, path)))
         misuse(cx, call, "--mistakes %s must be a file in a folder that exists", path);
+    if (sn_exists(path) && !sn_is_regular_file(path))
+        misuse(cx, call, "--mistakes %s is no regular file; give the name of one", path);
+    if (sn_ok(cx) && holds_other_content(cx, path, MISTAKES_START))
+        misuse(cx, call, "--mistakes %s exists and is no list of mistakes; choose another name",
+               path);
 }
 
 static int run(sn_ctx *cx, args *call)

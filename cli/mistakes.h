@@ -4,6 +4,8 @@
 
 #include "cli/cli.h"
 
+#define MISTAKES_START "{\"record\":"
+
 /* Writes a line of JSON for each, in the order of their file. Returns how many there are. */
 int64_t write_mistakes(sn_ctx *cx, sn_module *model, sn_data *records, const char *path);
 

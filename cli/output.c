@@ -1,8 +1,10 @@
 /* What the commands print. */
+#include "base/mapping.h"
 #include "base/utf8.h"
 #include "cli/cli.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *value_text(sn_ctx *cx, const sn_dict *dict, const char *name)
 {
@@ -59,4 +61,13 @@ void check_destination(sn_ctx *cx, const char *path, bool force)
 {
     if (!force && sn_is_occupied(cx, path))
         sn_fail(cx, SN_ERR_STATE, "%s exists and is not empty; add --force to replace it", path);
+}
+
+bool holds_other_content(sn_ctx *cx, const char *path, const char *start)
+{
+    if (!sn_is_occupied(cx, path))
+        return false;
+    const sn_mapping *file = sn_map_path(cx, path);
+    size_t length = strlen(start);
+    return !file || file->size < (int64_t)length || memcmp(file->bytes, start, length) != 0;
 }

@@ -1,5 +1,4 @@
 /* `sennit report`: a page about one run or several, and where it may be written. */
-#include "base/mapping.h"
 #include "base/temp_file.h"
 #include "cli/cli.h"
 #include "cli/report/comparison.h"
@@ -7,7 +6,6 @@
 #include "cli/report/page.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #define DEFAULT_NAME "report.html"
 
@@ -51,24 +49,16 @@ static void protect_run(sn_ctx *cx, args *call, const char *path, const saved_ru
         misuse(cx, call, "--out %s is in the folder of a run, so it must end in .html", path);
 }
 
-static bool is_report(sn_ctx *cx, const char *path)
-{
-    const sn_mapping *file = sn_map_path(cx, path);
-    size_t length = strlen(PAGE_START);
-    return file && file->size >= (int64_t)length && memcmp(file->bytes, PAGE_START, length) == 0;
-}
-
 /* runs: [count] */
 static void check_out(sn_ctx *cx, args *call, const char *path, const saved_run *runs,
                       int64_t count)
 {
     const report_options *options = call->options;
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (sn_exists(path) && !sn_is_regular_file(path))
         misuse(cx, call, "%s is no regular file; give --out the name of a page", path);
     for (int64_t i = 0; i < count; i++)
         protect_run(cx, call, path, &runs[i]);
-    if (sn_ok(cx) && !options->force && sn_is_occupied(cx, path) && !is_report(cx, path))
+    if (sn_ok(cx) && !options->force && holds_other_content(cx, path, PAGE_START))
         sn_fail(cx, SN_ERR_STATE, "%s exists and is no report; add --force to replace it", path);
 }
 
