@@ -94,6 +94,16 @@ static void notice_editor_marks(sn_ctx *cx, const char *path, sn_tensor *text)
         sn_notice(cx, "note: %s has CRLF line ends, and text is taken byte for byte", path);
 }
 
+static void count_editor_marks(sn_ctx *cx, const char *path, sn_tensor *text,
+                               sn_marked_files *marked)
+{
+    if (sn_bom_length(text->data, sn_tensor_count(text)) == 0 && !first_line_ends_in_crlf(cx, text))
+        return;
+    if (marked->count == 0)
+        marked->first = path;
+    marked->count++;
+}
+
 /* The ids go to a temporary file, in the narrowest dtype that holds them. */
 static sn_tensor *tokenize(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *text)
 {
@@ -118,7 +128,9 @@ sn_tensor *sn_read_corpus(sn_ctx *cx, sn_mapping *file, const char *path,
         require_utf8(cx, text);
     else if (cx->notices)
         notice_other_encoding(cx, path, text);
-    if (cx->notices && sn_ok(cx))
+    if (opts.marked && sn_ok(cx))
+        count_editor_marks(cx, path, text, opts.marked);
+    else if (cx->notices && sn_ok(cx))
         notice_editor_marks(cx, path, text);
 
     return sn_has_vocabulary(tokenizer) ? tokenize(cx, tokenizer, text) : text;

@@ -129,6 +129,8 @@ sn_tensor *sn_encode_files(sn_ctx *cx, const char *data, const sn_tokenizer *tok
     const char *const *paths = sn_text_files(cx, data, opts.as_text);
     sn_dtype dtype = tokenizer->size - 1 <= UINT16_MAX ? SN_U16 : SN_U32;
     sn_file *joined = sn_file_anonymous(cx);
+    sn_marked_files marked = {0};
+    opts.marked = &marked;
     int64_t count = 0;
     for (; paths[count] && sn_ok(cx); count++) {
         sn_scope of_file = sn_scope_open(cx);
@@ -144,5 +146,10 @@ sn_tensor *sn_encode_files(sn_ctx *cx, const char *data, const sn_tokenizer *tok
     int64_t tokens = file->size / (int64_t)sn_dtype_size(dtype);
     sn_notice(cx, "%s: %s, %s", sn_name_of_files(cx, data), sn_counted(cx, count, "file"),
               sn_counted(cx, tokens, "token"));
+    if (marked.count > 0)
+        sn_notice(cx,
+                  "note: there are CRLF line ends or a byte-order mark in %s, such as %s, and text "
+                  "is taken byte for byte",
+                  sn_counted(cx, marked.count, "file"), marked.first);
     return sn_scope_keep(cx, scope, sn_rest_as_ids(cx, file, 0, dtype, tokens));
 }
