@@ -13,6 +13,7 @@ typedef struct record_encoder {
     bool has_answer, answer_has_ended; /* in the present record */
     json_t *dropped;                   /* see sn_check_nothing_dropped() */
     int64_t trailing_spaces;
+    int64_t cut_before_answer; /* and so left out */
 } record_encoder;
 
 /* One record */
@@ -120,6 +121,16 @@ static sn_sample_kind kind_of_chat(const sn_parsed_record *record)
     return answers > 1 ? SN_SAMPLE_LONG_CHAT : SN_SAMPLE_CHAT;
 }
 
+static void end_record(sn_ctx *cx, record_encoder *enc, sn_sample_kind kind)
+{
+    int64_t used = sn_records_used(enc->records);
+    int64_t cut = sn_records_count(enc->records, SN_RECORDS_CUT);
+    sn_records_end(cx, enc->records, kind);
+    bool was_cut = sn_records_count(enc->records, SN_RECORDS_CUT) > cut;
+    if (was_cut && sn_records_used(enc->records) == used)
+        enc->cut_before_answer++;
+}
+
 static void add_record(sn_ctx *cx, void *state, const sn_parsed_record *record)
 {
     record_encoder *enc = state;
@@ -130,7 +141,7 @@ static void add_record(sn_ctx *cx, void *state, const sn_parsed_record *record)
         add_chat(cx, enc, record);
         kind = kind_of_chat(record);
     }
-    sn_records_end(cx, enc->records, kind);
+    end_record(cx, enc, kind);
 }
 
 /* The account */
@@ -142,14 +153,15 @@ static void add_reason(sn_ctx *cx, sn_buffer *reasons, int64_t count, const char
                   reason);
 }
 
-static const char *reasons_left_out(sn_ctx *cx, const sn_records *records, const sn_findings *found)
+static const char *reasons_left_out(sn_ctx *cx, const record_encoder *enc, const sn_findings *found)
 {
-    int64_t unscored = sn_records_count(records, SN_RECORDS_UNSCORED);
+    int64_t unscored = sn_records_count(enc->records, SN_RECORDS_UNSCORED);
+    int64_t explained = found->rejected + found->incomplete + enc->cut_before_answer;
     sn_buffer *reasons = sn_buffer_new(cx);
     add_reason(cx, reasons, found->rejected, "labelled false");
     add_reason(cx, reasons, found->incomplete, "with an empty cell");
-    add_reason(cx, reasons, unscored - found->rejected - found->incomplete,
-               "with nothing to score");
+    add_reason(cx, reasons, enc->cut_before_answer, "with a prompt that fills --seq");
+    add_reason(cx, reasons, unscored - explained, "with nothing to score");
     return reasons ? reasons->text : "";
 }
 
@@ -163,12 +175,13 @@ static void announce(sn_ctx *cx, const char *path, const record_encoder *enc,
               sn_list_keys(cx, found->shapes),
               sn_records_chats(records) > 0 ? "; through the chat template" : "",
               sn_count_text(cx, used));
-    int64_t cut = sn_records_count(records, SN_RECORDS_CUT);
+    int64_t cut = sn_records_count(records, SN_RECORDS_CUT) - enc->cut_before_answer;
     if (cut > 0)
-        sn_append(cx, line, ", %s cut to %s", sn_count_text(cx, cut), sn_counted(cx, seq, "token"));
+        sn_append(cx, line, ", %s of them cut to %s", sn_count_text(cx, cut),
+                  sn_counted(cx, seq, "token"));
     if (used < found->rows)
         sn_append(cx, line, ", %s left out (%s)", sn_count_text(cx, found->rows - used),
-                  reasons_left_out(cx, records, found));
+                  reasons_left_out(cx, enc, found));
     sn_append(cx, line, "%s", sn_unread_remark(cx, found));
     if (!sn_ok(cx))
         return;
@@ -198,7 +211,7 @@ sn_records *sn_encode_records(sn_ctx *cx, const char *path, sn_records_codec cod
         bool were_cut = sn_records_count(enc.records, SN_RECORDS_CUT) > 0;
         sn_fail(cx, SN_ERR_FORMAT,
                 "%s: it has no record with a token to score in its first %" PRId64 " (%s)%s", path,
-                opts.seq, reasons_left_out(cx, enc.records, &found),
+                opts.seq, reasons_left_out(cx, &enc, &found),
                 were_cut ? "; give a larger --seq, or shorter prompts" : "");
     }
     if (sn_ok(cx))
