@@ -90,6 +90,8 @@ static fault scan_field(sn_ctx *cx, sn_csv *csv)
         csv->next.offset += spaces_ahead(csv);
         if (!at_end_of_field(csv))
             found = TEXT_AFTER_QUOTE;
+    } else if (csv->is_spaced && csv->count > 1 && spaces > 0) {
+        csv->next.offset++;
     }
     while (!at_end_of_field(csv)) {
         keep(cx, csv, peek(csv, 0));

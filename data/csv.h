@@ -18,6 +18,7 @@ typedef struct sn_csv_place {
 
 typedef struct sn_csv {
     char separator;
+    bool is_spaced;    /* a space after a separator belongs to it; a caller may set this */
     int64_t line;      /* on which the current record starts */
     int64_t count;     /* of its fields; an empty line has one */
     sn_csv_place next; /* of the record after it; a caller may note this, and set it back */

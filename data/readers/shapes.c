@@ -153,9 +153,9 @@ static json_t *take(shaper *s, const char *key)
     const char *problem = json_string_value(json_object_get(s->row->problems, key));
     if (problem)
         sn_fail(s->cx, SN_ERR_FORMAT, "\"%s\": %s", key, problem);
-    if (!has(s->row->fields, key))
-        return NULL;
-    json_t *value = sn_json_root(s->cx, json_incref(json_object_get(s->row->fields, key)));
+    json_t *value = NULL;
+    if (has(s->row->fields, key))
+        value = sn_json_root(s->cx, json_incref(json_object_get(s->row->fields, key)));
     json_object_del(s->row->fields, key);
     return value;
 }

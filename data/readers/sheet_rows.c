@@ -92,6 +92,15 @@ static header find_header(sn_ctx *cx, sn_csv *csv, const sn_reading *opts)
     return widest;
 }
 
+/* As in "prompt, completion". Under any other header, a cell's first space is part of its words. */
+static bool has_space_after_separators(const sn_csv *csv)
+{
+    for (int64_t i = 1; i < csv->count; i++)
+        if (sn_csv_field(csv, i)[0] != ' ')
+            return false;
+    return csv->count > 1;
+}
+
 static sn_csv *open_sheet(sn_ctx *cx, const sn_mapping *file, const sn_reading *opts)
 {
     sn_csv *csv = sn_csv_new(cx, file->bytes, file->size);
@@ -183,6 +192,10 @@ void sn_read_sheet_rows(sn_ctx *cx, const sn_mapping *file, const sn_reading *op
             sn_refuse_shape(cx, head.keys, opts, "column");
         return;
     }
+    csv->is_spaced = has_space_after_separators(csv);
+    if (csv->is_spaced)
+        sn_notice(cx, "note: the header has a space after each separator, so that space is dropped "
+                      "from the other rows too; quotes keep one");
     sn_scope scope = sn_scope_open(cx);
     while (sn_csv_next(cx, csv)) {
         if (count_filled(csv) > 0 && !repeats_header(cx, csv, &head, opts)) {
