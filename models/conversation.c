@@ -6,14 +6,17 @@
 #include <sennit/records.h>
 
 #include "base/json.h"
+#include "models/codec.h"
 #include "models/generate.h"
 #include "nn/kv_cache.h"
+#include "text/tokenizer.h"
 
 #include <string.h>
 
 #define WHAT "conversation"
-#define ANSWER_SHARE \
-    4 /* old turns go once less than this part of the length is left to answer in */
+
+/* Old turns go once less than this part of the length is left to answer in. */
+#define ANSWER_SHARE 4
 
 struct sn_conversation {
     sn_module *model;
@@ -130,6 +133,19 @@ static bool gather_text(sn_ctx *cx, void *state, int64_t row, const char *text, 
     return !to->given.on_text || to->given.on_text(cx, to->given.state, row, text, count);
 }
 
+static void announce_if_cut(sn_ctx *cx, const sn_conversation *talk, sn_tensor *end_ids)
+{
+    int64_t length = sn_lm_max_length(cx, talk->model);
+    if (!sn_ok(cx) || sn_tensor_count(talk->ids) <= length)
+        return;
+    if (!end_ids)
+        end_ids = sn_end_ids(cx, sn_module_config(cx, talk->model));
+    int32_t last_id = (int32_t)sn_item(cx, sn_select(cx, talk->ids, 0, -1));
+    if (!sn_has_id(end_ids, last_id))
+        sn_notice(cx, "note: the answer was cut, for the model takes %s",
+                  sn_counted(cx, length, "token"));
+}
+
 static const char *answer(sn_ctx *cx, sn_conversation *talk, sn_tensor *prompt,
                           sn_generate_opts opts)
 {
@@ -140,6 +156,7 @@ static const char *answer(sn_ctx *cx, sn_conversation *talk, sn_tensor *prompt,
     rewind_to_prompt(cx, talk, prompt);
     sn_tensor *new_ids = sn_generate_on(cx, talk->model, prompt, opts, talk->cache);
     SN_HOLD(talk->ids, sn_concat(cx, SN_TENSORS(prompt, new_ids), 0)); /* NULL after an error */
+    announce_if_cut(cx, talk, opts.end_ids);
     return sn_ok(cx) ? sn_format(cx, "%s", to.answer->text) : "";
 }
 
