@@ -334,9 +334,15 @@ static void seed_ids(sn_ctx *c, const char *folder, sn_buffer *out)
     append_file(c, out, sn_path(c, folder, "seed"));
 }
 
-/* records: JSON records, and from a line that starts with "{%" on, the model's chat template */
+/* records and record_sheet: JSON or CSV, and from a line that starts with "{%" on, the model's chat
+ * template. The file is read as records, and then as prompts. */
 
-static void run_records(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+#define SEED_TEMPLATE                                                                              \
+    "{%for m in messages%}{{'<s>'+m.role+'\\n'+m.content}}{{m.reasoning_content}}{{m.tool_calls}}" \
+    "</s>{%endfor%}{%if add_generation_prompt%}{{'<s>assistant\\n'}}{%endif%}"
+
+static void read_records(sn_ctx *c, const char *folder, const char *name, const char *bytes,
+                         int64_t count)
 {
     sn_module *model = sn_lm_new(c, &(sn_lm_opts){.layers = 1, .width = 2, .heads = 1, .seq = 64});
     const char *border = memmem(bytes, (size_t)count, "\n{%", 3);
@@ -347,24 +353,49 @@ static void run_records(sn_ctx *c, const char *folder, const char *bytes, int64_
         sn_dict *config = sn_module_config(c, model);
         sn_dict_set_tensor(c, config, "extra.file.chat_template.jinja", template);
     }
-    const char *path = put(c, folder, "file", bytes, record_bytes);
+    const char *path = put(c, folder, name, bytes, record_bytes);
     sn_data *data = sn_records_data(c, sn_records_open(c, model, path, NULL), 0, 1);
     const int64_t first_and_last[] = {0, sn_data_length(data) - 1};
     sn_data_fetch(c, data, first_and_last, 2);
+    sn_lm_prompts_open(c, model, path, NULL);
+}
+
+static void run_records(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+{
+    read_records(c, folder, "a.json", bytes, count);
 }
 
 static void seed_records(sn_ctx *c, const char *folder, sn_buffer *out)
 {
     (void)folder;
-    sn_append(c, out, "%s",
-              "{\"text\":\"ab\"}\n"
-              "{\"prompt\":\"a\",\"completion\":\"b\"}\n"
-              "{\"messages\":[{\"role\":\"user\",\"content\":\"a\"},"
-              "{\"role\":\"assistant\",\"content\":\"b\"}]}\n"
-              "{%for message in messages%}"
-              "{{'<|im_start|>'+message['role']+'\\n'+message['content']+'<|im_end|>'+'\\n'}}"
-              "{%endfor%}"
-              "{%if add_generation_prompt%}{{'<|im_start|>assistant\\n'}}{%endif%}");
+    sn_append(
+        c, out, "%s",
+        "{\"text\":\"ab\",\"x\":NaN}\n"
+        "[{\"prompt\":\"a\",\"completion\":{\"b\":[1.5]},\"label\":true},\n"
+        "{\"instruction\":\"a\",\"input\":\"b\",\"output\":\"c\",\"history\":[[\"d\",\"e\"]]}]\n"
+        "{\"prompt\":\"a\",\"chosen\":\"b\",\"rejected\":\"c\",\"system\":\"d\"}\n"
+        "{\"conversations\":[{\"from\":\"human\",\"value\":\"a\"},{\"from\":\"function_call\","
+        "\"value\":\"{\\\"name\\\":\\\"f\\\"}\"}],\"tools\":\"[{\\\"name\\\":\\\"f\\\"}]\"}\n"
+        "{\"messages\":[{\"role\":\"user\",\"content\":\"a\"},"
+        "{\"role\":\"assistant\",\"weight\":1,\"content\":"
+        "[{\"type\":\"reasoning\",\"text\":\"b\"},{\"type\":\"text\",\"text\":\"c\"}]}]}"
+        "\n" SEED_TEMPLATE);
+}
+
+static void run_record_sheet(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+{
+    read_records(c, folder, "a.csv", bytes, count);
+}
+
+static void seed_record_sheet(sn_ctx *c, const char *folder, sn_buffer *out)
+{
+    (void)folder;
+    sn_append(
+        c, out, "%s",
+        "\xef\xbb\xbfTitle;;\r\n\r\nInstruction; OUTPUT;input;system;label;history;messages;\r\n"
+        "a;\"b \"\"c\"\"\r\nd\";e;f;TRUE\n;;\ng;h;;;false;\"[[\"\"i\"\",\"\"j\"\"]]\"\n"
+        "instruction;output\n"
+        ";;;;;;\"[{\"\"role\"\":\"\"user\"\",\"\"content\"\":\"\"k\"\"}]\";l\n" SEED_TEMPLATE);
 }
 
 /* sheet and array: a table, whole and by a column's name. What is read must be finite. */
@@ -454,6 +485,7 @@ static const fuzz_target targets[] = {
     {.name = "jinja", .run = run_jinja, .seed = seed_jinja},
     {.name = "ids", .run = run_ids, .seed = seed_ids},
     {.name = "records", .run = run_records, .seed = seed_records},
+    {.name = "record_sheet", .run = run_record_sheet, .seed = seed_record_sheet},
     {.name = "sheet", .run = run_table, .seed = seed_sheet},
     {.name = "array", .run = run_table, .seed = seed_ids},
     {.name = "template", .run = run_template, .seed = seed_template},
