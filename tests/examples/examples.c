@@ -151,12 +151,8 @@ TEST(tuning_on_another_thread_is_cancelled_and_goes_on_from_there)
     double reached = 0;
     for (int run = 0; run < 2; run++) {
         int keys[2];
-        int own_stdin = dup(0);
         expect(pipe(keys) == 0);
-        expect(dup2(keys[0], 0) == 0);
-        int process = start_program("examples/background", LLAMA " @pairs.jsonl @run");
-        expect(dup2(own_stdin, 0) == 0);
-        close(own_stdin);
+        int process = start_program_on(keys[0], "examples/background", LLAMA " @pairs.jsonl @run");
 
         for (int tries = 6000; tries > 0 && shown_step() <= reached; tries--)
             usleep(10000);

@@ -148,7 +148,7 @@ static void add_words(command_line *command, const char *line)
     }
 }
 
-int start_program(const char *program, const char *line)
+int start_program_on(int input, const char *program, const char *line)
 {
     command_line command = {0};
     if (program[0] == '/') {
@@ -162,6 +162,8 @@ int start_program(const char *program, const char *line)
     const int flags = O_WRONLY | O_CREAT | O_TRUNC;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
+    if (input != STDIN_FILENO)
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, scratch("stdout"), flags, 0600);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, scratch("stderr"), flags, 0600);
 
@@ -182,6 +184,11 @@ int start_program(const char *program, const char *line)
     return process;
 }
 
+int start_program(const char *program, const char *line)
+{
+    return start_program_on(STDIN_FILENO, program, line);
+}
+
 outcome await_program(int process)
 {
     int status = 0;
@@ -191,6 +198,17 @@ outcome await_program(int process)
         .out = read_file(scratch("stdout"))->text,
         .err = read_file(scratch("stderr"))->text,
     };
+}
+
+outcome run_with_input(const char *program, const char *line, const char *input)
+{
+    int ends[2];
+    expect(pipe2(ends, O_CLOEXEC) == 0);
+    expect(write(ends[1], input, strlen(input)) == (ssize_t)strlen(input));
+    close(ends[1]);
+    int process = start_program_on(ends[0], program, line);
+    close(ends[0]);
+    return await_program(process);
 }
 
 outcome sennit(const char *format, ...)

@@ -33,6 +33,11 @@ typedef struct outcome {
  * relative path is one in the build folder. */
 int start_program(const char *program, const char *line);
 outcome await_program(int process);
+int start_program_on(int input, const char *program, const char *line); /* input: its stdin */
+
+/* Runs a program to its end, with a short text in a pipe as its stdin. */
+outcome run_with_input(const char *program, const char *line, const char *input);
+
 outcome sennit(const char *format, ...) SN_PRINTF(1, 2); /* runs the command to its end */
 
 /* The program ended with this status. A failure shows its stderr. */
