@@ -33,6 +33,10 @@ bench-inference: $(BUILD)/bench/inference ## decoding with GPT-2 beside transfor
 bench-tokenizers: $(BUILD)/bench/encode ## encoding beside the tokenizers library; DATA=file, ONLY='a/tokenizer.json ...'
 	@$(PYTHON) -B bench/encode.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))" $(ONLY)
 
+.PHONY: bench-vocab
+bench-vocab: $(BUILD)/sennit ## learning a BPE beside the tokenizers library; DATA=file
+	@$(PYTHON) -B bench/vocab.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
+
 .PHONY: bench-layers
 bench-layers: $(BUILD)/bench/layers ## an LSTM, a GRU and convolutions beside PyTorch's; ONLY=lstm picks some
 	@$(PYTHON) -B bench/layers.py $(BUILD) $(ONLY)

@@ -126,6 +126,23 @@ static void encode(sn_ctx *cx, const sn_dict *in, const char *out)
     sn_safetensors_write(cx, out, result);
 }
 
+/* Reads the records in "data" for the "model" under a "template". Writes the inputs and the targets
+ * of each as "<its number>.inputs" and "<its number>.targets". */
+static void records(sn_ctx *cx, const sn_dict *in, const char *out)
+{
+    sn_lm_open_opts how = {.chat_template = sn_dict_text(cx, in, "template")};
+    sn_module *model = sn_lm_open(cx, sn_dict_text(cx, in, "model"), &how);
+    sn_records *all = sn_records_open(cx, model, sn_dict_text(cx, in, "data"), NULL);
+    sn_data *data = sn_records_data(cx, all, 0, 1);
+    sn_dict *result = sn_dict_new(cx);
+    for (int64_t i = 0; i < sn_data_length(data); i++) {
+        const sn_dict *batch = sn_data_fetch(cx, data, &i, 1);
+        double number = sn_item(cx, sn_dict_tensor(cx, batch, "record"));
+        sn_dict_merge(cx, result, sn_format(cx, "%.0f.", number), batch);
+    }
+    sn_safetensors_write(cx, out, result);
+}
+
 static void keep_chat_part(sn_ctx *cx, void *parts, sn_tensor *ids, bool is_answer)
 {
     const char *name =
@@ -299,7 +316,7 @@ static const job *find_job(const char *name)
         {.name = "logits", .run = logits},       {.name = "hidden_states", .run = hidden_states},
         {.name = "encode", .run = encode},       {.name = "conv", .run = conv},
         {.name = "recurrent", .run = recurrent}, {.name = "small_ops", .run = small_ops},
-        {.name = "chat", .run = chat},
+        {.name = "chat", .run = chat},           {.name = "records", .run = records},
     };
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(name, jobs[i].name) == 0)

@@ -54,22 +54,34 @@ CALLS = [
 CHATS = [(TURNS, None), (TURNS * 3, None), (THOUGHTS, None), (CALLS, [WEATHER, WEATHER])]
 
 
+def unpacked(source, parent):
+    folder = parent / source.name
+    folder.mkdir()
+    text = gzip.decompress((source / "tokenizer.json.gz").read_bytes())
+    (folder / "tokenizer.json").write_bytes(text)
+    for settings in source.glob("tokenizer_config.json"):
+        (folder / settings.name).write_bytes(settings.read_bytes())
+    return folder
+
+
+def with_markup(source, templates, parent):
+    """The tokenizer with the templates' special tokens: its file, and transformers' class."""
+    markup = {token for path in templates for token in re.findall(MARKUP, path.read_text())}
+    file = unpacked(source, parent) / "tokenizer.json"
+    tokenizer = Tokenizer.from_file(str(file))
+    known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    tokenizer.add_special_tokens(sorted((markup | set(VARIABLES.values())) - known))
+    tokenizer.save(str(file))
+    return file, PreTrainedTokenizerFast(tokenizer_object=tokenizer, **VARIABLES)
+
+
 @unittest.skipUnless(os.environ.get("REAL"), "REAL=folder gives the files")
 class Text(Case):
-    def unpacked(self, source):
-        folder = self.folder / source.name
-        folder.mkdir()
-        text = gzip.decompress((source / "tokenizer.json.gz").read_bytes())
-        (folder / "tokenizer.json").write_bytes(text)
-        for settings in source.glob("tokenizer_config.json"):
-            (folder / settings.name).write_bytes(settings.read_bytes())
-        return folder
-
     def test_published_cases_a_text_and_ten_thousand_random_strings(self):
         sources = sorted((REAL / "tokenizers").iterdir())
         self.assertTrue(sources)
         for source in sources:
-            folder = self.unpacked(source)
+            folder = unpacked(source, self.folder)
             cases = (source / "cases.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
             lines = (source / "cases.out").read_text().splitlines()
             published = [[int(word) for word in line.split()] for line in lines]
@@ -117,21 +129,13 @@ class Text(Case):
             self.assertRegex(answer, r"(end\|>|eot_id\|>|_turn>|</s>)$")
             self.assertNotRegex(answer, r"assistant|model|user")
 
-    def with_markup(self, source, templates):
-        """The tokenizer with the templates' special tokens: its file, and transformers' class."""
-        markup = {token for path in templates for token in re.findall(MARKUP, path.read_text())}
-        file = self.unpacked(source) / "tokenizer.json"
-        tokenizer = Tokenizer.from_file(str(file))
-        known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-        tokenizer.add_special_tokens(sorted((markup | set(VARIABLES.values())) - known))
-        tokenizer.save(str(file))
-        return file, PreTrainedTokenizerFast(tokenizer_object=tokenizer, **VARIABLES)
-
     def test_every_template_renders_and_encodes_as_in_transformers(self):
         templates = sorted((REAL / "templates").glob("*.jinja"))
         self.assertTrue(templates)
         names = ["qwen", "phi3", "llama3"]
-        tokenizers = {n: self.with_markup(REAL / "tokenizers" / n, templates) for n in names}
+        tokenizers = {
+            n: with_markup(REAL / "tokenizers" / n, templates, self.folder) for n in names
+        }
         cases = list(itertools.product(templates, CHATS, [[], [SYSTEM]], [False, True]))
         for path, (turns, tools), opening, asks in cases:
             with self.subTest(template=path.name, turns=turns, opening=opening, asks=asks):
