@@ -49,6 +49,13 @@ bench-ranks: $(BUILD)/sennit ## two MPI ranks against one process
 bench-lora: $(BUILD)/sennit ## a LoRA step of GPT-2 beside PEFT's
 	@$(PYTHON) -B bench/lora.py $(BUILD)
 
+.PHONY: bench-qlora bench-decode
+bench-qlora: $(BUILD)/sennit ## LoRA on a model of 1B parameters, over Q4_0 and over float32
+	@$(PYTHON) -B bench/qlora.py $(BUILD)
+
+bench-decode: $(BUILD)/sennit $(BUILD)/bench/decode ## decoding in each format beside llama.cpp; DATA=file, LLAMA_BENCH=program
+	@$(PYTHON) -B bench/decode.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
+
 .PHONY: bench-forecast
 bench-forecast: $(BUILD)/sennit ## what --dry-run forecasts, beside what the runs take
 	@$(PYTHON) -B bench/forecast.py $(BUILD)

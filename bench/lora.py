@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shared import download_gpt2, figures, spread, tokens_per_second
+from shared import GPT2, download, figures, spread, tokens_per_second
 
 STEPS = 4  # the first is not timed
 FLAGS = "--lora 8 --batch 4 --seq 256 --activations recompute --dropout 0 --val-fraction 0"
@@ -40,7 +40,7 @@ def peft_steps(folder: str) -> None:
 
 
 def compare(build: str) -> None:
-    folder = download_gpt2()
+    folder = download(GPT2)
     ratios = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out:

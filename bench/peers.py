@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from shared import WORKLOADS, download_gpt2, figures, spread
+from shared import GPT2, WORKLOADS, download, figures, spread
 
 HEADINGS = "Workload, Sennit ms, PyTorch ms, Ratio (range), GFLOP/s, Of the limit, MiB, PyTorch MiB"
 
@@ -57,7 +57,7 @@ def training(build: Path, names: list[str], rounds: int) -> None:
 def inference(build: Path, text: Path, rounds: int) -> None:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    folder = download_gpt2()
+    folder = download(GPT2)
     model = AutoModelForCausalLM.from_pretrained(folder).eval()
     tokenizer = AutoTokenizer.from_pretrained(folder)
     prompt = tokenizer(text.read_text()[:200], return_tensors="pt").input_ids[:, :8]

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+GPT2 = "openai-community/gpt2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17179869184"}
 
 # As flags of `sennit train --arch gpt2`.
@@ -40,14 +42,19 @@ def tokens_per_second(run: str, warm_up: int) -> float:
     return float(statistics.median(json.loads(x)["train/tokens_per_second"] for x in lines))
 
 
-def download_gpt2() -> str:
+def download(name: str) -> str:
     from huggingface_hub import snapshot_download
 
     patterns = ["*.json", "model.safetensors"]
-    return str(
-        snapshot_download(
-            "openai-community/gpt2", allow_patterns=patterns, ignore_patterns="onnx/*"
-        )
+    return str(snapshot_download(name, allow_patterns=patterns, ignore_patterns="onnx/*"))
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    return (
+        f"{facts.get('model name')}, family {facts.get('cpu family')}, model {facts.get('model')}; "
+        f"{len(os.sched_getaffinity(0))} cores"
     )
 
 

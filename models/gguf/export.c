@@ -50,6 +50,9 @@ static void shorten_to_window(sn_ctx *cx, export_job *job)
 static void check_reads_back(sn_ctx *cx, const export_job *job, sn_gguf file)
 {
     sn_settings written = job->settings;
+    if (!job->family->has_head_size && sn_head_channels(&written) * written.heads != written.width)
+        refuse_model(cx, sn_format(cx, "the heads of its %s must fill the width",
+                                   job->family->architecture));
     sn_settings read = sn_gguf_read_settings(cx, file);
     if (sn_dict_kind(file.tensors, SN_ROPE_DIVISORS) && job->family->has_rope_divisors)
         read.rotary_scaling = written.rotary_scaling; /* which gives the same divisors */

@@ -166,9 +166,9 @@ TEST(a_newer_format_is_refused_as_such)
     sn_buffer *file = bytes_of_sample();
     const char *before_version = "\"sennit.version\":\"";
     char *found = strstr(file->text + LENGTH_BYTES, before_version);
-    found[strlen(before_version)] = '2';
+    found[strlen(before_version)] = '3';
     sn_checkpoint_read(cx, write_file("newer", file->text, file->length));
-    expect_error(SN_ERR_UNSUPPORTED, "version 2, which is newer");
+    expect_error(SN_ERR_UNSUPPORTED, "version 3, which is newer");
 }
 
 /* Damage */

@@ -210,6 +210,24 @@ static void seed_hub(sn_ctx *c, const char *folder, sn_buffer *out)
     sn_append(c, out, ",\"x\":[\"llama\",\"gptj\",\"rope_parameters\"]}");
 }
 
+/* gguf: a whole file */
+
+static void run_gguf(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+{
+    const char *path = put(c, folder, "file.gguf", bytes, count);
+    use_model(c, sn_lm_open(c, path, &(sn_lm_open_opts){.weights = SN_WEIGHTS_STORED}));
+}
+
+static void seed_gguf(sn_ctx *c, const char *folder, sn_buffer *out)
+{
+    sn_lm_opts shape = {
+        .arch = SN_ARCH_LLAMA, .layers = 1, .width = 32, .heads = 2, .hidden = 4, .seq = 8};
+    shape.head = SN_HEAD_TIED;
+    const char *path = sn_path(c, folder, "seed.gguf");
+    sn_lm_export(c, sn_lm_new(c, &shape), path, &(sn_export_opts){.dtype = SN_Q4_0, .force = true});
+    append_file(c, out, path);
+}
+
 /* tokenizer: a tokenizer.json; or failing that, a line of vocab.json and then merges.txt */
 
 static sn_tokenizer *open_older_form(sn_ctx *c, const char *folder, const char *bytes,
@@ -480,6 +498,7 @@ static const fuzz_target targets[] = {
     {.name = "checkpoint", .run = run_checkpoint, .seed = seed_checkpoint},
     {.name = "stacks", .run = run_stacks, .seed = seed_stacks},
     {.name = "hub", .run = run_hub, .seed = seed_hub},
+    {.name = "gguf", .run = run_gguf, .seed = seed_gguf},
     {.name = "tokenizer", .run = run_tokenizer, .seed = seed_tokenizer},
     {.name = "text", .run = run_text, .seed = seed_text},
     {.name = "jinja", .run = run_jinja, .seed = seed_jinja},

@@ -104,6 +104,19 @@ TEST(two_shards_score_the_folder_of_every_family_as_one_process_does)
     }
 }
 
+#define QLORA "train @text --init @model --lora 2 --weights q4_0 --batch 2 --steps 4 --json "
+
+TEST(two_shards_tune_quantised_weights_as_one_process_does)
+{
+    write_corpus("text", 3000);
+    write_blocky_llama("model", SN_F32);
+    outcome whole = sennit(QLORA "--out @whole");
+    expect_success(mpirun("-np 2 " SENNIT QLORA "--out @run --tensor-parallel 2 --stop-after 2"));
+    expect_text_is(listing(scratch("run"), ".safetensors"),
+                   listing(scratch("whole"), ".safetensors"));
+    expect_same_number(sennit(QLORA "--out @run --resume"), whole, "val_loss");
+}
+
 #define TUNE "train @text --init " GPT2 " --seq 16 --batch 4 --steps 3 --log-every 1 --out "
 
 TEST(the_base_score_is_logged_once_on_any_layout)

@@ -102,10 +102,20 @@ static void hidden_states(sn_ctx *cx, const sn_dict *in, const char *out)
     write_one(cx, out, "states", states);
 }
 
+/* That of a folder, or with "whole" the one that a model carries. */
+static const sn_tokenizer *tokenizer_of(sn_ctx *cx, const sn_dict *in)
+{
+    const char *path = sn_dict_text(cx, in, "model");
+    if (!sn_dict_kind(in, "whole"))
+        return sn_tokenizer_open(cx, path);
+    return sn_lm_tokenizer(cx,
+                           sn_lm_open(cx, path, &(sn_lm_open_opts){.weights = SN_WEIGHTS_STORED}));
+}
+
 /* Cuts the bytes of "text" at "ends", and writes the ids of each part under its number. */
 static void encode(sn_ctx *cx, const sn_dict *in, const char *out)
 {
-    const sn_tokenizer *tokenizer = sn_tokenizer_open(cx, sn_dict_text(cx, in, "model"));
+    const sn_tokenizer *tokenizer = tokenizer_of(cx, in);
     sn_tensor *bytes = sn_dict_tensor(cx, in, "text");
     sn_tensor *ends = sn_dict_tensor(cx, in, "ends");
     char *text = sn_alloc(cx, (size_t)sn_tensor_count(bytes), NULL);

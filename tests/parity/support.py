@@ -61,12 +61,12 @@ class Case(unittest.TestCase):
         run(BUILD / "tests/parity/driver", job, self.folder / "in", self.folder / out)
         return self.folder / out
 
-    def encode_each(self, folder, texts):
+    def encode_each(self, folder, texts, **metadata):
         job = {
             "text": torch.tensor(list("".join(texts).encode()), dtype=torch.uint8),
             "ends": torch.tensor(np.cumsum([len(text.encode()) for text in texts])),
         }
-        each = load_file(self.drive("encode", job, model=folder))
+        each = load_file(self.drive("encode", job, model=folder, **metadata))
         return [each[str(i)].tolist() for i in range(len(texts))]
 
     def check_ids(self, folder, reference, texts):

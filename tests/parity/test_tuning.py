@@ -19,16 +19,21 @@ def orders():
         yield f"{name} wants {n} {fruit}.", f"{fruit};{n};{name}"
 
 
+def write_chats(path, pairs):
+    with path.open("w") as file:
+        for question, answer in pairs:
+            turns = [("user", question), ("assistant", answer)]
+            messages = [{"role": role, "content": words} for role, words in turns]
+            print(json.dumps({"messages": messages}), file=file)
+    return path
+
+
 class Tuning(Case):
     def test_a_tuned_model_answers_held_out_prompts_and_stops(self):
         base = download("HuggingFaceTB/SmolLM2-135M-Instruct")
-        data, run, out = (self.folder / name for name in ["chats.jsonl", "run", "out"])
+        run, out = (self.folder / name for name in ["run", "out"])
         pairs = list(orders())
-        with data.open("w") as file:
-            for question, answer in pairs[10:]:
-                turns = [("user", question), ("assistant", answer)]
-                messages = [{"role": role, "content": words} for role, words in turns]
-                print(json.dumps({"messages": messages}), file=file)
+        data = write_chats(self.folder / "chats.jsonl", pairs[10:])
         sennit("train", data, "--init", base, "--lora", 8, "--out", run)
         sennit("export", run, out)
 

@@ -32,6 +32,16 @@ const char *hub_folder_with(const char *family, const char *changes, const sn_di
     return folder;
 }
 
+const char *write_blocky_llama(const char *name, sn_dtype dtype)
+{
+    sn_lm_opts shape = {
+        .arch = SN_ARCH_LLAMA, .layers = 2, .width = 64, .heads = 4, .hidden = 128, .seq = 32};
+    sn_module *model = randomised(sn_lm_new(cx, &shape));
+    sn_lm_export(cx, model, scratch(name), &(sn_export_opts){.dtype = dtype});
+    expect_ok();
+    return scratch(name);
+}
+
 sn_dict *params_of_saved(const char *path)
 {
     return sn_module_params(cx, sn_lm_open(cx, path, NULL));
