@@ -35,6 +35,7 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-pr
 SN_CFLAGS = -std=c11 -D_GNU_SOURCE -Iinclude -I. -pthread -fPIC -fvisibility=hidden \
     -ffp-contract=off -fno-math-errno $(WARNINGS) $(FLAGS_$(basename $(notdir $<)))
 FLAGS_avx2 := -mavx2 -mfma -mf16c
+FLAGS_avx2_dots := $(FLAGS_avx2)
 FLAGS_avx512 := -mavx512f -mavx512dq -mfma
 FLAGS_limit := -ffp-contract=fast
 FLAGS_mpi = $(MPI_CFLAGS)

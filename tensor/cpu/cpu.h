@@ -16,6 +16,13 @@ void sn_cpu_cumsum(sn_ctx *cx, sn_axis axis, const float *x, float *y, bool back
 void sn_cpu_gather(sn_ctx *cx, const sn_index_args *args);
 void sn_cpu_scatter_add(sn_ctx *cx, const sn_index_args *args);
 
+/* avx2_dots.c. The first rounds `count` activations to 16 bits, with a scale for each unit, into an
+ * object that the caller releases. The other gives their dot products with some quantised rows. */
+typedef struct sn_rounded_group sn_rounded_group;
+sn_rounded_group *sn_avx2_round(sn_ctx *cx, const float *x, int64_t count);
+void sn_avx2_dots(sn_weight_matrix w, int64_t rows, const sn_rounded_group *x, int64_t count,
+                  float *dots);
+
 /* A product, cut into tiles of c. Tasks are numbered by batch, then row, then column. */
 typedef struct sn_tiling {
     const sn_gemm_args *gemm;

@@ -4,9 +4,11 @@
 #include "tensor/tensor.h"
 
 #define FIXTURE "tests/fixtures/blocks/blocks.safetensors"
-#define SUPERBLOCKS 9 /* in the fixture, for each dtype */
+#define FIXTURE_WEIGHTS 2304 /* for each dtype */
 #define SUPERBLOCK 256
 #define TOLERANCE 2e-6
+#define SIXTEEN_BITS 0x1p-15 /* to which x86 rounds one row of activations for quantised weights \
+                              */
 
 static const sn_dtype formats[] = {SN_F32,  SN_F16,  SN_BF16, SN_Q8_0, SN_Q4_0,
                                    SN_Q5_0, SN_Q4_K, SN_Q5_K, SN_Q6_K};
@@ -47,12 +49,13 @@ static matrix random_matrix(sn_dtype dtype, int64_t rows, int64_t columns)
     const float *values = fixture(sn_format(cx, "%s.values", sn_dtype_name(dtype)))->data;
     matrix made = {.held = sn_empty(cx, dtype, SN_DIMS(rows, columns)),
                    .decoded = sn_empty(cx, SN_F32, SN_DIMS(rows, columns))};
-    int64_t size = sn_dtype_bytes(dtype, SUPERBLOCK);
-    for (int64_t i = 0; i < rows * columns / SUPERBLOCK; i++) {
-        int64_t chosen = (i + i / 7 + i / 23) % SUPERBLOCKS;
+    int64_t length = sn_block_length(dtype);
+    int64_t size = sn_dtype_bytes(dtype, length);
+    for (int64_t i = 0; i < rows * columns / length; i++) {
+        int64_t chosen = (i + i / 7 + i / 23) % (FIXTURE_WEIGHTS / length);
         memcpy((char *)made.held->data + i * size, bytes + chosen * size, (size_t)size);
-        memcpy(sn_floats(made.decoded) + i * SUPERBLOCK, values + chosen * SUPERBLOCK,
-               sizeof(float[SUPERBLOCK]));
+        memcpy(sn_floats(made.decoded) + i * length, values + chosen * length,
+               (size_t)length * sizeof(float));
     }
     return made;
 }
@@ -81,7 +84,9 @@ static sn_tensor *product_in_doubles(sn_tensor *a, sn_tensor *b)
 /* Longer than one block of the product's depth. Only 16 bits can end within a vector. */
 static int64_t columns_for(sn_dtype dtype)
 {
-    return sn_is_quantised(dtype) ? 4 * SUPERBLOCK : 813;
+    if (sn_block_length(dtype) == SUPERBLOCK)
+        return (int64_t)4 * SUPERBLOCK;
+    return sn_is_quantised(dtype) ? 864 : 813;
 }
 
 TEST_WITH_ALL_KERNELS(a_linear_layer_and_its_input_gradient_match_doubles)
@@ -114,8 +119,23 @@ TEST_WITH_ALL_KERNELS(the_products_of_decoding_match_doubles)
             cx->decoding = true;
             sn_tensor *y = sn_linear(cx, x, w.held, bias, NULL);
             cx->decoding = false;
-            expect_close(y, sn_add(cx, product_in_doubles(x, w.decoded), bias), TOLERANCE, 0);
+            bool rounds_x = rows == 1 && sn_is_quantised(formats[i]);
+            expect_close(y, sn_add(cx, product_in_doubles(x, w.decoded), bias),
+                         rounds_x ? SIXTEEN_BITS : TOLERANCE, 0);
         }
+    }
+}
+
+TEST_WITH_ALL_KERNELS(decoding_does_not_hide_an_activation_that_is_not_finite)
+{
+    const float strays[] = {NAN, INFINITY};
+    for (int i = 0; i < SN_LENGTH(strays); i++) {
+        sn_tensor *x = NORMAL(1, SUPERBLOCK);
+        sn_floats(x)[40] = strays[i];
+        cx->decoding = true;
+        sn_tensor *y = sn_linear(cx, x, random_matrix(SN_Q8_0, 1, SUPERBLOCK).held, NULL, NULL);
+        cx->decoding = false;
+        expect(!isfinite(sn_item(cx, y)));
     }
 }
 

@@ -68,7 +68,7 @@ class Gguf(Case):
 
     def check_export(self, model, length, count):
         path = self.export(model)
-        with llama_server(path) as server:
+        with llama_server(path, "--special") as server:
             prompt = self.check_ids_in(server, model, path)[:length]
             theirs = self.theirs(server, prompt, count)
         self.assertEqual(self.ours(model, prompt, count), theirs)
@@ -79,11 +79,11 @@ class Gguf(Case):
         """llama.cpp also rounds activations to 8 bits, which we do not. So the exact comparison is
         with its own float32 copy of the file. On the file itself, most of its tokens are ours."""
         exact = self.quantise(path, "F32")
-        with llama_server(exact) as server:
+        with llama_server(exact, "--special") as server:
             self.assertEqual(self.ours(path, prompt, count), self.theirs(server, prompt, count))
         exact.unlink()
 
-        with llama_server(path) as server:
+        with llama_server(path, "--special") as server:
             theirs = self.theirs(server, prompt, count)
         ours = self.logits(path, prompt + theirs[:-1])[len(prompt) - 1 :].argmax(-1)
         same = int((ours == torch.tensor(theirs)).sum())
@@ -93,9 +93,10 @@ class Gguf(Case):
 
     def check_adapter(self, base, path, prompt, count):
         tuned = path.with_suffix("")
-        flags = ["--lora", 2, "--lr", 0.03, "--val-fraction", 0, "--steps", 3, "--batch", 2]
+        flags = ["--lora", 2, "--lr", 0.05, "--val-fraction", 0, "--steps", 6, "--batch", 2]
         sennit("train", self.text, "--init", base, "--out", tuned, *flags)
-        with llama_server(path, "--lora", self.export(tuned, "--adapter")) as server:
+        adapter = self.export(tuned, "--adapter")
+        with llama_server(path, "--special", "--lora", adapter) as server:
             theirs = self.theirs(server, prompt, count)
         self.assertEqual(self.ours(tuned, prompt, count), theirs)
         self.assertNotEqual(self.ours(base, prompt, count), theirs)
@@ -112,6 +113,8 @@ class Gguf(Case):
         torch.manual_seed(0)
         weights = load_file(folder / "model.safetensors")
         noisy = {name: each + 0.05 * torch.randn_like(each) for name, each in weights.items()}
+        if arch == "gemma3":  # or its scaled embedding would make it repeat one token
+            noisy["model.embed_tokens.weight"] /= 16
         save_file(noisy, folder / "model.safetensors")
         return folder
 

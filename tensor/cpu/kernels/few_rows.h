@@ -51,13 +51,27 @@ static vec dot_rows(const float *x, const float *w, int64_t w_row, int64_t rows,
     return totals(sums);
 }
 
+typedef struct few_rows_job {
+    const sn_gemm_args *args;
+    sn_rounded_group *rounded; /* the one row of a, if the product is in integers */
+} few_rows_job;
+
 /* For one row of a, the weights go from memory through registers alone. */
-static vec dots_of_one(const sn_gemm_args *args, const char *w, int64_t rows)
+static vec dots_of_one(const few_rows_job *job, const char *w, int64_t rows)
 {
+    const sn_gemm_args *args = job->args;
+    sn_weight_matrix weights = args->weights;
+#ifdef __AVX2__
+    if (job->rounded) {
+        float dots[LANES] = {0};
+        weights.data = w;
+        sn_avx2_dots(weights, rows, job->rounded, args->k, dots);
+        return vload(dots);
+    }
+#endif
     vec sums[LANES];
     for (int64_t r = rows; r < LANES; r++)
         sums[r] = splat(0);
-    sn_weight_matrix weights = args->weights;
     formats[weights.dtype].dot(w, weights.row_bytes, rows, args->a.data, args->k / SN_UNIT, sums);
     return totals(sums);
 }
@@ -88,7 +102,7 @@ static void dots_of_several(const sn_gemm_args *args, const char *w, int64_t row
 /* An item is LANES rows of w. */
 static void few_rows_items(const void *job, int64_t begin, int64_t end, float *scratch)
 {
-    const sn_gemm_args *args = job;
+    const sn_gemm_args *args = ((const few_rows_job *)job)->args;
     int64_t first = begin * LANES;
     int64_t last = sn_imin(end * LANES, args->n);
     vec dots[FEW_ROWS];
@@ -96,7 +110,7 @@ static void few_rows_items(const void *job, int64_t begin, int64_t end, float *s
         int64_t rows = sn_imin(LANES, last - j);
         const char *w = args->weights.data + j * args->weights.row_bytes;
         if (args->m == 1 && args->k % SN_UNIT == 0)
-            dots[0] = dots_of_one(args, w, rows);
+            dots[0] = dots_of_one(job, w, rows);
         else
             dots_of_several(args, w, rows, dots, scratch);
         for (int64_t i = 0; i < args->m; i++) {
@@ -125,8 +139,14 @@ static bool takes_few_rows(const sn_ctx *cx, const sn_gemm_args *args)
 static void run_few_rows(sn_ctx *cx, const sn_gemm_args *args)
 {
     int64_t item_bytes = LANES * sn_imax(args->weights.row_bytes, 1);
-    sn_parallel(cx, few_rows_items, args, sn_ceil_div(args->n, LANES),
+    few_rows_job job = {.args = args};
+#ifdef __AVX2__
+    if (args->m == 1 && sn_is_quantised(args->weights.dtype))
+        job.rounded = sn_avx2_round(cx, args->a.data, args->k);
+#endif
+    sn_parallel(cx, few_rows_items, &job, sn_ceil_div(args->n, LANES),
                 sn_ceil_div(BYTES_PER_TASK, item_bytes), (int64_t)LANES * FEW_ROWS_DEPTH);
+    sn_release(job.rounded);
 }
 
 #endif
