@@ -2,6 +2,7 @@
 #include "models/body.h"
 
 #include "nn/kv_cache.h"
+#include "nn/packing.h"
 #include "tensor/mapped.h"
 
 #include <math.h>
@@ -45,11 +46,22 @@ sn_body sn_body_build(sn_ctx *cx, sn_source source, sn_module *owner, const sn_b
         sn_embedding_layer_opts table = {.vocab = spec->embedding.seq, .width = spec->width};
         body.positions = sn_embedding_build(cx, source, owner, "positions", table, SN_UNSHARDED);
     }
+    if (spec->embedding.segments > 0) {
+        sn_embedding_layer_opts table = {.vocab = spec->embedding.segments, .width = spec->width};
+        body.segments = sn_embedding_build(cx, source, owner, "segments", table, SN_UNSHARDED);
+    }
+    if (spec->embedding.has_norm)
+        body.norm =
+            sn_norm_build(cx, source, owner, "embedding_norm", spec->width, spec->embedding.norm);
     body.blocks = spec->reversible ? sn_reversible_new(cx, owner, "blocks")
                                    : sn_sequential_new(cx, owner, "blocks");
     sn_module *attention = NULL;
-    for (int64_t i = 0; i < spec->layer_count && sn_ok(cx); i++)
-        attention = add_block(cx, source, body.blocks, spec->width, &spec->layers[i], attention);
+    for (int64_t i = 0; i < spec->layer_count && sn_ok(cx); i++) {
+        sn_layer_spec layer = spec->layers[i];
+        layer.attention.narrows =
+            i == spec->layer_count - 1 && !spec->reversible && !layer.parallel;
+        attention = add_block(cx, source, body.blocks, spec->width, &layer, attention);
+    }
     if (body.blocks)
         body.blocks->complete = true;
     return body;
@@ -95,17 +107,51 @@ static sn_tensor *position_vectors(sn_ctx *cx, const sn_body *body, int64_t leng
                     1);
 }
 
-static sn_tensor *embed(sn_ctx *cx, const sn_body *body, sn_tensor *x, const sn_cache *cache)
+/* Without SN_SEGMENTS, every token is of the first. */
+static sn_tensor *segment_vectors(sn_ctx *cx, const sn_body *body, const sn_tensor *ids,
+                                  const sn_forward_opts *opts)
 {
-    sn_scope scope = sn_scope_open(cx);
-    int64_t length = x->shape.at[1];
-    if (body->tokens)
-        x = sn_forward(cx, body->tokens, x, NULL);
+    if (!opts || !sn_dict_kind(opts->extras, SN_SEGMENTS))
+        return sn_select(cx, sn_module_param(cx, body->segments, "weight"), 0, 0);
+    sn_tensor *segments = sn_dict_tensor(cx, opts->extras, SN_SEGMENTS);
+    if (!SN_SHAPED(cx, "embedding", segments, SN_I32, ids->shape))
+        return NULL;
+    return sn_forward(cx, body->segments, segments, NULL);
+}
+
+/* `at_positions` is what the positions add, or NULL. */
+static sn_tensor *embed_with(sn_ctx *cx, const sn_body *body, sn_tensor *ids,
+                             sn_tensor *at_positions, const sn_forward_opts *opts)
+{
+    sn_tensor *x = body->tokens ? sn_forward(cx, body->tokens, ids, NULL) : ids;
     if (body->embedding.scale != 0)
         x = sn_scale(cx, x, body->embedding.scale);
+    if (body->segments)
+        x = sn_add(cx, x, segment_vectors(cx, body, ids, opts));
+    if (at_positions)
+        x = sn_add(cx, x, at_positions);
+    if (body->norm)
+        x = sn_forward(cx, body->norm, x, NULL);
+    return sn_drop_tokens(cx, x, body->embedding.dropout, opts);
+}
+
+static sn_tensor *embed(sn_ctx *cx, const sn_body *body, sn_tensor *x, const sn_forward_opts *opts)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_tensor *at_positions = NULL;
     if (body->embedding.positions != SN_POSITIONS_NONE)
-        x = sn_add(cx, x, position_vectors(cx, body, length, cache));
-    return sn_scope_keep(cx, scope, sn_dropout(cx, x, body->embedding.dropout));
+        at_positions = position_vectors(cx, body, x->shape.at[1], opts ? opts->cache : NULL);
+    return sn_scope_keep(cx, scope, embed_with(cx, body, x, at_positions, opts));
+}
+
+sn_tensor *sn_embed_at(sn_ctx *cx, const sn_body *body, sn_tensor *ids, sn_tensor *positions,
+                       int64_t length, const sn_forward_opts *opts)
+{
+    sn_scope scope = sn_scope_open(cx);
+    sn_tensor *at_positions = NULL;
+    if (body->embedding.positions != SN_POSITIONS_NONE)
+        at_positions = sn_embedding(cx, position_vectors(cx, body, length, NULL), positions);
+    return sn_scope_keep(cx, scope, embed_with(cx, body, ids, at_positions, opts));
 }
 
 static bool takes_as_ids(const sn_body *body, const sn_tensor *x)
@@ -175,7 +221,7 @@ sn_tensor *sn_body_states(sn_ctx *cx, const sn_body *body, sn_tensor *x,
 
     bool replaces_embedding = body->tokens && !takes_as_ids(body, x);
     if (!replaces_embedding)
-        x = embed(cx, body, x, cache);
+        x = embed(cx, body, x, opts);
     cx->decoding = decodes;
     if (states)
         x = run_keeping_states(cx, body, x, opts, states);

@@ -12,10 +12,15 @@
 #define DEFAULT_SEGMENT 4096
 #define SMALLEST_DTYPE SN_Q4_0
 
+sn_tensor *sn_final_norm(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden)
+{
+    return lm->norm ? sn_forward(cx, lm->norm, hidden, NULL) : hidden;
+}
+
 /* hidden: [..., width] */
 static sn_tensor *logits_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden, const sn_cache *cache)
 {
-    hidden = sn_forward(cx, lm->norm, hidden, NULL);
+    hidden = sn_final_norm(cx, lm, hidden);
     const sn_token_rows *trained = sn_token_rows_of(lm->head_table);
     sn_linear_opts opts = {0};
     if (trained)
@@ -97,7 +102,7 @@ sn_tensor *sn_lm_hidden_states_sized(sn_ctx *cx, sn_module *model, sn_tensor *id
     if (!states)
         return NULL;
     sn_tensor *last = sn_body_states(cx, &lm->body, ids, &given, states);
-    states[layers] = sn_forward(cx, lm->norm, last, NULL);
+    states[layers] = sn_final_norm(cx, lm, last);
     sn_tensor *all = sn_stack(cx, (sn_tensors){.count = layers + 1, .at = states}, 0);
     return sn_scope_keep(cx, scope, all);
 }
@@ -155,6 +160,7 @@ static sn_module *new_root(sn_ctx *cx, const sn_blueprint *blueprint)
     if (!model)
         return NULL;
     model->sharded = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
+    model->packs = sn_can_pack(&blueprint->spec->body);
     model->can_stream = sn_has_bounded_state(&blueprint->spec->body);
     return model;
 }

@@ -19,6 +19,8 @@ typedef struct sn_lm {
 const sn_lm *sn_lm_state(const sn_module *model);          /* NULL for any other module */
 const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model); /* any other module is an error */
 
+sn_tensor *sn_final_norm(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden); /* if it has one */
+
 /* Can it run a segment at a time? Not if its user has added to its blocks: such a layer might look
  * back across a border. */
 bool sn_is_streamable(const sn_lm *lm);

@@ -3,12 +3,15 @@
 
 #include "autograd/stream.h"
 #include "data/records.h"
+#include "models/states.h"
 #include "nn/kv_cache.h"
 #include "nn/token_rows.h"
 
 #include <math.h>
 
 #define MIN_TRIMMED_POSITIONS 256
+#define MIN_SAVING_DIVISOR \
+    32 /* if fewer positions than one in so many lack a target, all are run */
 
 /* One batch, and the counts of what has been scored of it. An object. */
 typedef struct scoring {
@@ -44,20 +47,95 @@ static scoring *new_scoring(sn_ctx *cx, sn_module *model, const sn_dict *batch)
     return job;
 }
 
-/* The loss of some positions. The fused head never holds all their logits at once. `rows`, unless
- * it is NULL, counts each row's targets. */
+/* The loss of final states [B, T, width]. The fused head never holds all their logits at once.
+ * `rows`, unless it is NULL, counts each row's targets. */
+static sn_tensor *head_loss(sn_ctx *cx, const sn_lm *lm, sn_tensor *states, sn_tensor *targets,
+                            sn_row_counts *rows)
+{
+    sn_head_terms head = {.weight = lm->head, .bias = lm->bias};
+    const sn_token_rows *trained = sn_token_rows_of(lm->head_table);
+    if (trained) {
+        head.deltas = sn_logit_deltas(cx, trained, lm->head, states);
+        head.delta_classes = trained->ids;
+    }
+    return sn_summed_head_loss(cx, states, head, targets, rows);
+}
+
 static sn_tensor *loss_of(sn_ctx *cx, const sn_lm *lm, sn_tensor *inputs, sn_tensor *targets,
                           const sn_forward_opts *opts, sn_row_counts *rows)
 {
     sn_tensor *hidden = sn_body_forward(cx, &lm->body, inputs, opts); /* [B, T, width] */
-    hidden = sn_forward(cx, lm->norm, hidden, NULL);
-    sn_head_terms head = {.weight = lm->head, .bias = lm->bias};
-    const sn_token_rows *trained = sn_token_rows_of(lm->head_table);
-    if (trained) {
-        head.deltas = sn_logit_deltas(cx, trained, lm->head, hidden);
-        head.delta_classes = trained->ids;
+    return head_loss(cx, lm, sn_final_norm(cx, lm, hidden), targets, rows);
+}
+
+/* Records, of which only a part is scored */
+
+static bool are_ids(const scoring *job)
+{
+    return job->inputs->dtype == SN_I32 && job->targets->dtype == SN_I32 &&
+           job->inputs->shape.rank == 2 && sn_same_dims(job->inputs->shape, job->targets->shape);
+}
+
+/* The places b T + t that have a target, as i32 [S]. lengths: [B], zeros, get each row's positions
+ * up to its last. targets: [B, T], contiguous */
+static sn_tensor *scored_places(sn_ctx *cx, const sn_tensor *targets, int64_t *lengths)
+{
+    sn_tensor *places = sn_empty(cx, SN_I32, SN_DIMS(sn_tensor_count(targets)));
+    if (!places)
+        return NULL;
+    int64_t length = targets->shape.at[1];
+    int64_t count = 0;
+    for (int32_t place = 0; place < sn_tensor_count(targets); place++) {
+        if (((const int32_t *)targets->data)[place] == SN_IGNORE)
+            continue;
+        ((int32_t *)places->data)[count] = place;
+        count++;
+        lengths[place / length] = place % length + 1;
     }
-    return sn_summed_head_loss(cx, hidden, head, targets, rows);
+    return sn_view_slice(cx, places, 0, 0, count, 1);
+}
+
+/* To the head, each scored token is a row of its own. */
+static sn_tensor *loss_at(sn_ctx *cx, scoring *job, sn_padded_rows rows, const sn_tensor *targets)
+{
+    const sn_lm *lm = job->model->state;
+    int64_t count = sn_tensor_count(rows.wanted);
+    sn_tensor *own_targets = sn_empty(cx, SN_I32, SN_DIMS(count, 1));
+    sn_row_counts *counts = sn_array(cx, count, sizeof *counts);
+    if (!counts)
+        return NULL;
+    const int32_t *places = rows.wanted->data;
+    for (int64_t i = 0; i < count; i++)
+        ((int32_t *)own_targets->data)[i] = ((const int32_t *)targets->data)[places[i]];
+
+    sn_tensor *states =
+        sn_reshape(cx, sn_states_at(cx, lm, rows), SN_DIMS(count, 1, lm->body.width));
+    sn_tensor *loss = head_loss(cx, lm, states, own_targets, counts);
+    for (int64_t i = 0; i < count; i++) {
+        sn_row_counts *row = &job->rows[places[i] / targets->shape.at[1]];
+        row->scored += counts[i].scored;
+        row->correct += counts[i].correct;
+    }
+    return loss;
+}
+
+static sn_tensor *batch_loss(sn_ctx *cx, scoring *job)
+{
+    const sn_lm *lm = job->model->state;
+    int64_t size = sn_tensor_count(job->targets);
+    if (!are_ids(job) || size > INT32_MAX)
+        return loss_of(cx, lm, job->inputs, job->targets, NULL, job->rows);
+    const sn_tensor *targets = sn_checked_index(cx, "head_loss", "the vocabulary", job->targets,
+                                                lm->body.embedding.vocab, &(int32_t){SN_IGNORE});
+    int64_t *lengths = sn_array(cx, job->targets->shape.at[0], sizeof *lengths);
+    if (!sn_ok(cx))
+        return NULL;
+    sn_padded_rows rows = {
+        .ids = job->inputs, .lengths = lengths, .wanted = scored_places(cx, targets, lengths)};
+    int64_t scored = sn_tensor_count(rows.wanted);
+    if (scored == 0 || size - scored <= size / MIN_SAVING_DIVISOR)
+        return loss_of(cx, lm, job->inputs, job->targets, NULL, job->rows);
+    return loss_at(cx, job, rows, targets);
 }
 
 /* Streaming */
@@ -135,7 +213,7 @@ static bool should_stream(const sn_ctx *cx, const scoring *job)
 /* A model that is told to stream reports its progress even where one segment holds the batch. */
 static sn_tensor *whole_loss(sn_ctx *cx, scoring *job)
 {
-    sn_tensor *loss = loss_of(cx, job->model->state, job->inputs, job->targets, NULL, job->rows);
+    sn_tensor *loss = batch_loss(cx, job);
     if (job->model->activations == SN_MEMORY_STREAM)
         sn_pulse(cx, cx->recording ? 0.5 : 1);
     return loss;
@@ -163,10 +241,7 @@ static int64_t scored_length(sn_ctx *cx, sn_tensor *targets)
 static void trim_padding(sn_ctx *cx, scoring *job)
 {
     const sn_lm *lm = job->model->state;
-    bool are_ids = job->inputs->dtype == SN_I32 && job->targets->dtype == SN_I32 &&
-                   job->inputs->shape.rank == 2 &&
-                   sn_same_dims(job->inputs->shape, job->targets->shape);
-    if (!are_ids || cx->recording || sn_module_has_added_layer(lm->body.blocks))
+    if (!are_ids(job) || cx->recording || sn_module_has_added_layer(lm->body.blocks))
         return;
     int64_t length = scored_length(cx, job->targets);
     if (job->targets->shape.at[1] - length < MIN_TRIMMED_POSITIONS)

@@ -60,6 +60,33 @@ void sn_lengthen_body(sn_body_spec *body, int64_t seq)
         raise_limit(&body->layers[i].attention.seq, seq);
 }
 
+bool sn_is_causal(const sn_body_spec *body)
+{
+    for (int64_t i = 0; i < body->layer_count; i++)
+        if (!body->layers[i].attention.causal)
+            return false;
+    return true;
+}
+
+bool sn_has_dropout(const sn_body_spec *body)
+{
+    double rates = body->embedding.dropout;
+    for (int64_t i = 0; i < body->layer_count; i++) {
+        const sn_layer_spec *layer = &body->layers[i];
+        rates += layer->attention.dropout + layer->attention.branch.dropout;
+        rates += layer->mlp.dropout + layer->mlp.branch.dropout;
+    }
+    return rates > 0;
+}
+
+bool sn_can_pack(const sn_body_spec *body)
+{
+    for (int64_t i = 0; i < body->layer_count; i++)
+        if (body->layers[i].attention.kind != SN_ATTENTION_SOFTMAX || body->layers[i].has_cross)
+            return false;
+    return true;
+}
+
 bool sn_has_bounded_state(const sn_body_spec *body)
 {
     for (int64_t i = 0; i < body->layer_count; i++)
@@ -120,7 +147,9 @@ static const char *layer_difference(const sn_layer_spec *a, const sn_layer_spec 
 
 static bool same_embedding(sn_embedding_spec a, sn_embedding_spec b)
 {
-    return a.vocab == b.vocab && a.seq == b.seq && a.positions == b.positions && a.scale == b.scale;
+    return a.vocab == b.vocab && a.seq == b.seq && a.positions == b.positions &&
+           a.scale == b.scale && a.segments == b.segments && a.has_norm == b.has_norm &&
+           same_norm(a.norm, b.norm);
 }
 
 static bool same_head(sn_head_spec a, sn_head_spec b)

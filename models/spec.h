@@ -14,6 +14,11 @@ typedef struct sn_embedding_spec {
     sn_positions positions;
     double scale; /* of the tokens' vectors, or 0 for none */
     double dropout;
+
+    /* As in BERT */
+    int64_t segments;  /* rows of a table whose vector for each token's segment is added; or 0 */
+    sn_norm_spec norm; /* of the sum, if has_norm */
+    bool has_norm;
 } sn_embedding_spec;
 
 typedef struct sn_layer_spec {
@@ -67,6 +72,12 @@ bool sn_has_positional_weights(const sn_body_spec *body);
 
 /* Raises every limit on the length that is lower. The body has no positional weights. */
 void sn_lengthen_body(sn_body_spec *body, int64_t seq);
+
+bool sn_is_causal(const sn_body_spec *body);
+bool sn_has_dropout(const sn_body_spec *body);
+
+/* Has every layer softmax self-attention? Then rows can be packed; see nn/packing.h. */
+bool sn_can_pack(const sn_body_spec *body);
 
 /* Does every layer need only a state of bounded size from the past? */
 bool sn_has_bounded_state(const sn_body_spec *body);

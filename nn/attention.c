@@ -2,6 +2,7 @@
  * (fewer in grouped-query attention), d a head's channels, T the queries and S the keys. */
 #include "nn/kv_cache.h"
 #include "nn/layers.h"
+#include "nn/packing.h"
 
 #include <math.h>
 
@@ -20,16 +21,21 @@ typedef struct attention_layer {
     sn_tensor *mix;  /* [G * d]: how much of the previous key a slot gets with each key */
 } attention_layer;
 
-/* [B, T, width] through a linear layer, and any `norm` of each head, to [B, heads, T, size]. */
-static sn_tensor *project(sn_ctx *cx, sn_module *linear, sn_module *norm, sn_tensor *x,
-                          int64_t size)
+/* [B, T, heads * size] through any `norm` of each head, to [B, heads, T, size]. */
+static sn_tensor *split_heads(sn_ctx *cx, sn_tensor *y, sn_module *norm, int64_t size)
 {
-    sn_tensor *y = sn_forward(cx, linear, x, NULL);
     int64_t heads = sn_tensor_dim(y, 2) / size;
-    y = sn_reshape(cx, y, SN_DIMS(sn_tensor_dim(x, 0), sn_tensor_dim(x, 1), heads, size));
+    y = sn_reshape(cx, y, SN_DIMS(sn_tensor_dim(y, 0), sn_tensor_dim(y, 1), heads, size));
     if (norm)
         y = sn_forward(cx, norm, y, NULL);
     return sn_transpose(cx, y, 1, 2);
+}
+
+/* The same, of a linear layer's result for x [B, T, width]. */
+static sn_tensor *project(sn_ctx *cx, sn_module *linear, sn_module *norm, sn_tensor *x,
+                          int64_t size)
+{
+    return split_heads(cx, sn_forward(cx, linear, x, NULL), norm, size);
 }
 
 /* [B, H, T, d] to [B, T, H * d]. */
@@ -90,6 +96,14 @@ static bool has_window(const sn_attention_spec *spec)
     return spec->causal && spec->kind != SN_ATTENTION_SOFTMAX;
 }
 
+static sn_attention_opts softmax_opts(const sn_attention_spec *spec)
+{
+    return (sn_attention_opts){.scale = spec->scale,
+                               .dropout = spec->dropout,
+                               .causal = spec->causal,
+                               .sliding_window = spec->sliding_window};
+}
+
 /* Returns [B, H, T, d]. */
 static sn_tensor *attend(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor *memory,
                          sn_tensor *mask, sn_cache *cache)
@@ -101,10 +115,7 @@ static sn_tensor *attend(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor 
                          WHAT ": a cache is for whole models with causal self-attention alone");
     if (has_window(spec))
         return causal_linformer(cx, self, x, memory, mask, cache);
-    sn_attention_opts opts = {.scale = spec->scale,
-                              .dropout = spec->dropout,
-                              .causal = spec->causal,
-                              .sliding_window = spec->sliding_window};
+    sn_attention_opts opts = softmax_opts(spec);
     if (cache)
         return sn_cached_softmax(cx, cache, x, spec->rotary, &opts);
 
@@ -115,6 +126,72 @@ static sn_tensor *attend(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor 
     opts.mask = mask;
     return sn_attention(cx, x.q, x.k, x.v, &opts);
 }
+
+/* Packed tokens */
+
+/* Softmax attention in rows, whose queries are at the positions from `offset` on. The arguments are
+ * the linear layers' results, [B, T or offset + T, heads * d]. Returns [B, T, H * d]. */
+static sn_tensor *attend_in_rows(sn_ctx *cx, const attention_layer *layer, sn_qkv x, int64_t offset,
+                                 sn_tensor *mask)
+{
+    const sn_attention_spec *spec = &layer->spec;
+    int64_t size = sn_head_size(spec);
+    sn_tensor *q = split_heads(cx, x.q, layer->q_norm, size);
+    sn_tensor *k = split_heads(cx, x.k, layer->k_norm, size);
+    sn_tensor *v = split_heads(cx, x.v, NULL, size);
+    q = sn_apply_rope(cx, q, spec->rotary, offset);
+    k = sn_apply_rope(cx, k, spec->rotary, 0);
+    sn_attention_opts opts = softmax_opts(spec);
+    opts.mask = mask;
+    cx->mode.shard_offset = sn_first_output(layer->q) / size;
+    sn_tensor *heads = sn_finite_attention(cx, q, k, v, opts);
+    cx->mode.shard_offset = 0;
+    return join_heads(cx, heads);
+}
+
+/* input: [1, N, width]. Returns [1, N, H * d], or if it `narrows` that of the wanted tokens. */
+static sn_tensor *attend_packed(sn_ctx *cx, const attention_layer *layer, sn_tensor *input,
+                                const sn_packing *packing, bool narrows)
+{
+    sn_tensor *asking = narrows ? sn_take_tokens(cx, input, packing->wanted) : input;
+    sn_slot_map queries = narrows ? packing->of_wanted : packing->all;
+    sn_qkv packed;
+    packed.q = sn_forward(cx, layer->q, asking, NULL);
+    packed.k = sn_forward(cx, layer->k, input, NULL);
+    packed.v = sn_forward(cx, layer->v, input, NULL);
+
+    sn_qkv rows;
+    rows.q = sn_take_tokens(cx, packed.q, queries.tokens);
+    rows.k = sn_take_tokens(cx, packed.k, packing->key_tokens);
+    rows.v = sn_take_tokens(cx, packed.v, packing->key_tokens);
+    sn_tensor *mask = layer->spec.causal ? NULL : packing->mask;
+    sn_tensor *in_slots = attend_in_rows(cx, layer, rows, packing->prefix, mask);
+    sn_tensor *slots =
+        sn_view_reshape(cx, queries.slots, SN_DIMS(1, sn_tensor_count(queries.slots)));
+    sn_tensor *tails = sn_take_tokens(cx, in_slots, slots);
+    if (narrows || packing->prefix == 0)
+        return tails;
+
+    sn_qkv prefix;
+    prefix.q = sn_slice(cx, packed.q, 1, 0, packing->prefix, 1);
+    prefix.k = sn_slice(cx, packed.k, 1, 0, packing->prefix, 1);
+    prefix.v = sn_slice(cx, packed.v, 1, 0, packing->prefix, 1);
+    return sn_concat(cx, SN_TENSORS(attend_in_rows(cx, layer, prefix, 0, NULL), tails), 1);
+}
+
+static sn_tensor *packed_forward(sn_ctx *cx, const attention_layer *layer, sn_tensor *x,
+                                 const sn_packing *packing, const sn_forward_opts *opts)
+{
+    bool narrows = layer->spec.narrows && sn_tensor_count(packing->wanted) < sn_tensor_dim(x, 1);
+    sn_scope scope = sn_scope_open(cx);
+    sn_tensor *input = sn_branch_enter(cx, &layer->branch, x);
+    sn_tensor *joined = sn_scope_keep(cx, scope, attend_packed(cx, layer, input, packing, narrows));
+    if (narrows)
+        x = sn_take_tokens(cx, x, packing->wanted);
+    return sn_branch_leave(cx, &layer->branch, x, joined, opts);
+}
+
+/* Rows */
 
 /* x: [B, T, width]. memory: [B, S, width], which is x in self-attention. mask: [B, S] or NULL. */
 static bool check_inputs(sn_ctx *cx, const sn_attention_spec *spec, const sn_tensor *x,
@@ -145,6 +222,9 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
                                     const sn_forward_opts *opts)
 {
     const attention_layer *layer = state;
+    sn_packing packing = sn_packing_of(cx, opts);
+    if (packing.places)
+        return packed_forward(cx, layer, x, &packing, opts);
     bool cross = layer->spec.cross;
     sn_tensor *mask = cross ? opts->memory_mask : opts->mask;
     if (!check_inputs(cx, &layer->spec, x, cross ? opts->memory : x, mask))
@@ -165,7 +245,7 @@ static sn_tensor *attention_forward(sn_ctx *cx, void *state, sn_module *self, sn
     cx->mode.shard_offset = 0;
 
     sn_tensor *joined = sn_scope_keep(cx, scope, join_heads(cx, heads));
-    return sn_branch_leave(cx, &layer->branch, x, joined);
+    return sn_branch_leave(cx, &layer->branch, x, joined, opts);
 }
 
 /* Making one */

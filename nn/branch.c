@@ -1,5 +1,6 @@
 /* What attention and the MLP have around them: a norm, a dropout and a residual sum. */
 #include "nn/layers.h"
+#include "nn/packing.h"
 
 sn_branch sn_branch_build(sn_ctx *cx, sn_source source, const char *what, sn_module *layer,
                           int64_t width, sn_branch_spec spec)
@@ -25,7 +26,8 @@ sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x)
     return x;
 }
 
-sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden)
+sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden,
+                           const sn_forward_opts *opts)
 {
     sn_tensor *residual = branch->spec.residual ? x : NULL;
     bool drops = branch->spec.dropout > 0 && cx->mode.training;
@@ -34,7 +36,7 @@ sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn
         y = sn_linear_layer_add(cx, branch->last, hidden, NULL);
         if (branch->out_norm)
             y = sn_forward(cx, branch->out_norm, y, NULL);
-        y = sn_dropout(cx, y, branch->spec.dropout);
+        y = sn_drop_tokens(cx, y, branch->spec.dropout, opts);
         if (residual)
             y = sn_add(cx, residual, y);
     } else {

@@ -91,7 +91,8 @@ sn_branch sn_branch_build(sn_ctx *cx, sn_source source, const char *what, sn_mod
 sn_tensor *sn_branch_enter(sn_ctx *cx, const sn_branch *branch, sn_tensor *x);
 
 /* The branch's result, for the input x and what its function has for the last linear layer. */
-sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden);
+sn_tensor *sn_branch_leave(sn_ctx *cx, const sn_branch *branch, sn_tensor *x, sn_tensor *hidden,
+                           const sn_forward_opts *opts);
 
 /* attention.c and mlp.c. A field that changes what a layer computes is also compared by
  * sn_spec_difference(). */
@@ -112,6 +113,7 @@ typedef struct sn_attention_spec {
     bool norms_heads;       /* of the queries and the keys, before RoPE */
     bool bias, out_bias;    /* of q, k and v; and of the output */
     bool causal, cross;
+    bool narrows; /* of packed tokens it gives only the wanted ones; see packing.h */
 } sn_attention_spec;
 
 static inline int64_t sn_head_size(const sn_attention_spec *spec)

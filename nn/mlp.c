@@ -1,5 +1,6 @@
 /* The MLP: down(activation(up(x))), or if gated down(activation(gate(x)) * up(x)). */
 #include "nn/layers.h"
+#include "nn/packing.h"
 
 #define WHAT "MLP"
 
@@ -13,7 +14,7 @@ typedef struct mlp_layer {
 static sn_tensor *mlp_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
                               const sn_forward_opts *opts)
 {
-    (void)self, (void)opts;
+    (void)self;
     const mlp_layer *mlp = state;
     sn_tensor *input = sn_branch_enter(cx, &mlp->branch, x);  /* [B, T, width] */
     sn_tensor *hidden = sn_forward(cx, mlp->up, input, NULL); /* [B, T, hidden] */
@@ -21,9 +22,9 @@ static sn_tensor *mlp_forward(sn_ctx *cx, void *state, sn_module *self, sn_tenso
         hidden = sn_mul(cx, sn_forward(cx, mlp->gate, input, NULL), hidden);
 
     cx->mode.shard_offset = sn_first_output(mlp->up); /* so that ranks drop what one would */
-    hidden = sn_dropout(cx, hidden, mlp->dropout);
+    hidden = sn_drop_tokens(cx, hidden, mlp->dropout, opts);
     cx->mode.shard_offset = 0;
-    return sn_branch_leave(cx, &mlp->branch, x, hidden);
+    return sn_branch_leave(cx, &mlp->branch, x, hidden, opts);
 }
 
 sn_mlp_spec sn_mlp_spec_of(const sn_mlp_layer_opts *opts)

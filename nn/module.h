@@ -40,6 +40,7 @@ struct sn_module {
     sn_stack_kind stack;
     sn_memory_mode activations;
     bool complete;   /* it is a stock model's stack or block, which runs any child added to it */
+    bool packs;      /* its own loss spends little on padding */
     bool can_stream; /* it is a language model that offers SN_MEMORY_STREAM */
 };
 

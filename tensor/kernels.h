@@ -142,6 +142,10 @@ typedef struct sn_drop {
     uint64_t key;
     int64_t first_sample, first_position, shard_offset; /* see sn_mode */
     float rate;
+
+    /* Or NULL. Row i then stands for row places[i] of samples that each have `length` rows. */
+    const int32_t *places;
+    int64_t length;
 } sn_drop;
 
 /* Attention */

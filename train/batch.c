@@ -5,8 +5,10 @@
 
 #include <stdlib.h>
 
-/* A pass may be an eighth padding, or have as much of it as another pass would cost. */
+/* A pass may be an eighth padding, or have as much of it as another pass would cost. Where only
+ * attention sees the padding, it may be half. */
 #define PADDING_DIVISOR 8
+#define PACKED_PADDING_DIVISOR 2
 #define FREE_PADDING 32
 
 typedef struct sort_entry {
@@ -76,15 +78,16 @@ sn_samples sn_shard_samples(sn_samples all, int64_t shard, int64_t shards)
     return range_of(all, begin, end);
 }
 
-sn_samples sn_next_pass(sn_samples *rest)
+sn_samples sn_next_pass(sn_samples *rest, bool is_packed)
 {
+    int64_t divisor = is_packed ? PACKED_PADDING_DIVISOR : PADDING_DIVISOR;
     int64_t longest = length_at(*rest, 0);
     int64_t padding = 0;
     int64_t count = 1;
     while (count < rest->count) {
         padding += longest - length_at(*rest, count);
         int64_t padded_size = longest * (count + 1);
-        if (padding > sn_imax(FREE_PADDING, padded_size / PADDING_DIVISOR))
+        if (padding > sn_imax(FREE_PADDING, padded_size / divisor))
             break;
         count++;
     }

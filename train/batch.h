@@ -19,6 +19,6 @@ void sn_sort_samples(sn_ctx *cx, sn_samples all); /* the longest first; equals k
 sn_samples sn_shard_samples(sn_samples all, int64_t shard, int64_t shards);
 
 /* Takes the next pass off the front of sorted samples. */
-sn_samples sn_next_pass(sn_samples *rest);
+sn_samples sn_next_pass(sn_samples *rest, bool is_packed);
 
 #endif

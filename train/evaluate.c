@@ -31,7 +31,7 @@ static void score_batch(sn_ctx *cx, sn_scorer *scorer, sn_samples batch, int64_t
     sn_scope scope = sn_scope_open(cx);
     sn_sort_samples(cx, batch);
     while (batch.count > 0) {
-        sn_samples pass = sn_next_pass(&batch);
+        sn_samples pass = sn_next_pass(&batch, sn_packs_rows(scorer));
         sn_place_pass(cx, pass.first, pass.count, all);
         double weight;
         sn_score(cx, scorer, pass, &weight);

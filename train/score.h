@@ -23,6 +23,11 @@ bool sn_check_loss(sn_ctx *cx, const char *what, const sn_module *model, sn_loss
 
 sn_scorer sn_scorer_new(sn_ctx *cx, sn_module *model, sn_loss_fn *loss, void *loss_state);
 
+static inline bool sn_packs_rows(const sn_scorer *scorer)
+{
+    return !scorer->loss && scorer->model->packs && !sn_module_has_added_layer(scorer->model);
+}
+
 /* Fetches and scores some samples. Returns their summed loss, and its weight in `weight`. */
 sn_tensor *sn_score(sn_ctx *cx, sn_scorer *scorer, sn_samples samples, double *weight);
 

@@ -79,7 +79,7 @@ static void accumulate_grads(sn_ctx *cx, sn_trainer *t, sn_scorer *scorer)
     for (int64_t i = 0; i < micro_batches; i++) {
         sn_samples rest = sn_shard_samples(own, i, micro_batches);
         while (rest.count > 0 && sn_ok(cx)) {
-            sn_samples pass = sn_next_pass(&rest);
+            sn_samples pass = sn_next_pass(&rest, sn_packs_rows(scorer));
             sn_place_pass(cx, pass.first - own.first, pass.count, own.count);
             forward_and_backward(cx, &sum, pass);
         }

@@ -127,15 +127,13 @@ bool sn_check_heads(sn_ctx *cx, const char *op, const sn_tensor *q, const sn_ten
     return !mask || SN_SHAPED(cx, op, mask, SN_I32, mask_shape);
 }
 
-sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
-                              const sn_attention_opts *opts, size_t size)
+sn_tensor *sn_finite_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
+                               sn_attention_opts given)
 {
     static const sn_op op = {.name = "attention",
                              .backward = attention_backward,
                              .attrs_size = sizeof(sn_attention_args)};
-    sn_attention_opts given;
-    if (!SN_READ_OPTS(cx, op.name, given, opts, size) ||
-        !sn_check_heads(cx, op.name, q, k, v, given.mask) ||
+    if (!sn_check_heads(cx, op.name, q, k, v, given.mask) ||
         !sn_check_range(cx, op.name, "sliding_window", given.sliding_window, 0, SN_MAX_ELEMENTS))
         return NULL;
     if (given.sliding_window > 0 && !given.causal)
@@ -154,9 +152,8 @@ sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor 
         return NULL;
 
     sn_scope scope = sn_scope_open(cx);
-    sn_tensor *tensors[SAVED_COUNT] = {[Q] = q, [MASK] = sn_packed(cx, given.mask)};
-    tensors[K] = sn_zero_padding(cx, k, tensors[MASK]);
-    tensors[V] = sn_zero_padding(cx, v, tensors[MASK]);
+    sn_tensor *tensors[SAVED_COUNT] = {
+        [Q] = q, [K] = k, [V] = v, [MASK] = sn_packed(cx, given.mask)};
     tensors[Y] = sn_empty_heads(cx, q->shape);
     tensors[LOG_SUMS] = sn_empty(cx, SN_F32, sn_without_axis(q->shape, SN_WIDTH_AXIS));
     point_at(cx, &args, tensors);
@@ -166,4 +163,18 @@ sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor 
     sn_tensors inputs = {.count = INPUT_COUNT, .at = tensors};
     sn_tensors saved = {.count = SAVED_COUNT, .at = tensors};
     return sn_scope_keep(cx, scope, sn_record(cx, &op, tensors[Y], inputs, saved, &args));
+}
+
+sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
+                              const sn_attention_opts *opts, size_t size)
+{
+    const char *op = "attention";
+    sn_attention_opts given;
+    if (!SN_READ_OPTS(cx, op, given, opts, size) || !sn_check_heads(cx, op, q, k, v, given.mask))
+        return NULL;
+    sn_scope scope = sn_scope_open(cx);
+    given.mask = sn_packed(cx, given.mask);
+    k = sn_zero_padding(cx, k, given.mask);
+    v = sn_zero_padding(cx, v, given.mask);
+    return sn_scope_keep(cx, scope, sn_finite_attention(cx, q, k, v, given));
 }

@@ -43,7 +43,8 @@ static void dropout_backward(sn_ctx *cx, sn_node *node)
     sn_node_give(cx, node, 0, apply_mask(cx, sn_node_grad(node, 0), *drop));
 }
 
-sn_tensor *sn_dropout(sn_ctx *cx, sn_tensor *x, double rate)
+sn_tensor *sn_scattered_dropout(sn_ctx *cx, sn_tensor *x, double rate, sn_tensor *places,
+                                int64_t length)
 {
     static const sn_op op = {
         .name = "dropout", .backward = dropout_backward, .attrs_size = sizeof(sn_drop)};
@@ -52,6 +53,13 @@ sn_tensor *sn_dropout(sn_ctx *cx, sn_tensor *x, double rate)
     sn_drop drop = sn_draw_drop(cx, rate);
     if (drop.rate == 0)
         return x;
+    drop.places = places ? places->data : NULL; /* which the node keeps, by saving them */
+    drop.length = length;
     sn_tensor *y = apply_mask(cx, x, drop);
-    return sn_record(cx, &op, y, SN_TENSORS(x), SN_NO_TENSORS, &drop);
+    return sn_record(cx, &op, y, SN_TENSORS(x), SN_TENSORS(places), &drop);
+}
+
+sn_tensor *sn_dropout(sn_ctx *cx, sn_tensor *x, double rate)
+{
+    return sn_scattered_dropout(cx, x, rate, NULL, 0);
 }

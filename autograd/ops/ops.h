@@ -60,6 +60,11 @@ bool sn_check_linear(sn_ctx *cx, const char *op, const sn_tensor *x, const sn_te
 /* The mask of a dropout that is about to run. Its rate is 0 outside training mode. */
 sn_drop sn_draw_drop(sn_ctx *cx, double rate);
 
+/* sn_dropout() of some rows of a batch [B, length, width]. places: i32, contiguous, with b length +
+ * t for each row of x. */
+sn_tensor *sn_scattered_dropout(sn_ctx *cx, sn_tensor *x, double rate, sn_tensor *places,
+                                int64_t length);
+
 /* Attention heads */
 
 /* The axes of [B, H, T, d]. */
@@ -78,6 +83,10 @@ bool sn_check_heads(sn_ctx *cx, const char *op, const sn_tensor *q, const sn_ten
 /* Checks and sets the scale, where 0 is the usual one, and the dropout of an attention. */
 bool sn_set_softmax_terms(sn_ctx *cx, const char *op, sn_attention_args *args, double scale,
                           double dropout);
+
+/* sn_attention() of keys and values that are finite where they are padding. */
+sn_tensor *sn_finite_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
+                               sn_attention_opts given);
 
 /* The kernels' view of a [B, H, T, d] tensor, or of a copy if d is not contiguous. */
 sn_heads sn_heads_of(sn_ctx *cx, sn_tensor *x);

@@ -15,6 +15,10 @@
 
 SN_BEGIN_DECLS
 
+/* The entry of sn_forward_opts.extras that tells BERT which text of a pair each token is of: i32
+ * [B, T], 0 or 1. Default: 0. */
+#define SN_SEGMENTS "segments"
+
 typedef enum sn_arch {
     SN_ARCH_LINFORMER, /* rotary positions, reversible blocks, causal Linformer attention */
     SN_ARCH_GPT2,      /* learned positions, plain blocks, softmax attention */

@@ -99,6 +99,18 @@ void sn_cpu_gather(sn_ctx *cx, const sn_index_args *args)
                 0);
 }
 
+/* In runs of a fixed length, which the compiler turns into vectors. */
+static void add_to_row(float *restrict row, const float *restrict addend, int64_t count)
+{
+    const int64_t run = 8;
+    int64_t i = 0;
+    for (; i + run <= count; i += run)
+        for (int64_t j = 0; j < run; j++)
+            row[i + j] += addend[i + j];
+    for (; i < count; i++)
+        row[i] += addend[i];
+}
+
 /* Tasks own whole lines, so repeated indices are added in their order. */
 static void scatter_lines(const void *job, int64_t begin, int64_t end, float *scratch)
 {
@@ -110,11 +122,13 @@ static void scatter_lines(const void *job, int64_t begin, int64_t end, float *sc
         int64_t last = sn_imin(end - outer * inner, inner);
         float *x = args->x + outer * args->axis.length * inner;
         for (int64_t row = outer * args->count; row < (outer + 1) * args->count; row++) {
-            for (int64_t j = first; j < last; j++) {
-                int64_t at = row * inner + j;
-                int64_t target = args->index[args->whole_rows ? row : at];
-                x[target * inner + j] += args->picked[at];
+            const float *picked = args->picked + row * inner;
+            if (args->whole_rows) {
+                add_to_row(x + args->index[row] * inner + first, picked + first, last - first);
+                continue;
             }
+            for (int64_t j = first; j < last; j++)
+                x[args->index[row * inner + j] * inner + j] += picked[j];
         }
     }
 }

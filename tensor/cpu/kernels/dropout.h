@@ -38,9 +38,11 @@ static void dropout_rows(const void *job, int64_t begin, int64_t end, float *scr
     (void)scratch;
     const dropout_job args = *(const dropout_job *)job;
     int64_t width = args.axis.inner;
+    int64_t length = args.drop.places ? args.drop.length : args.axis.length;
     for (int64_t i = begin; i < end; i++) {
-        int64_t sample = i / args.axis.length;
-        int64_t row = args.drop.first_position + i % args.axis.length;
+        int64_t place = args.drop.places ? args.drop.places[i] : i;
+        int64_t sample = place / length;
+        int64_t row = args.drop.first_position + place % length;
         uint64_t key = sn_hash(sample_key(args.drop, sample), (uint64_t)row);
         for (int64_t j = 0; j < width; j += LANES) {
             vec kept = vload_n(args.x + i * width + j, width - j) *
