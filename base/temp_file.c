@@ -185,6 +185,12 @@ static bool put_in_place(sn_ctx *cx, sn_temp_file *temp)
     return sn_sync_folder(cx, sn_folder_of(cx, temp->path));
 }
 
+void sn_temp_file_rewind(sn_ctx *cx, sn_temp_file *temp)
+{
+    if (sn_ok(cx) && lseek(temp->file->descriptor, 0, SEEK_SET) != 0)
+        sn_file_error(cx, temp->path, "write");
+}
+
 bool sn_temp_file_commit(sn_ctx *cx, sn_temp_file *temp)
 {
     if (sn_ok(cx) && temp->gzip)

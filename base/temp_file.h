@@ -10,6 +10,7 @@ typedef struct sn_temp_file sn_temp_file;
 /* A name that ends in ".gz" is compressed. If it is freed uncommitted, its file is removed. */
 sn_temp_file *sn_temp_file_new(sn_ctx *cx, const char *path);
 bool sn_temp_file_write(sn_ctx *cx, sn_temp_file *temp, const void *bytes, int64_t count);
+void sn_temp_file_rewind(sn_ctx *cx, sn_temp_file *temp); /* one that is not compressed */
 bool sn_temp_file_commit(sn_ctx *cx, sn_temp_file *temp);
 
 bool sn_write_whole(sn_ctx *cx, const char *path, const void *bytes, int64_t count);

@@ -56,6 +56,10 @@ bench-qlora: $(BUILD)/sennit ## LoRA on a model of 1B parameters, over Q4_0 and 
 bench-decode: $(BUILD)/sennit $(BUILD)/bench/decode ## decoding in each format beside llama.cpp; DATA=file, LLAMA_BENCH=program
 	@$(PYTHON) -B bench/decode.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
 
+.PHONY: bench-classify
+bench-classify: $(BUILD)/sennit ## tuning and embedding with MiniLM beside transformers; DATA=file
+	@$(PYTHON) -B bench/classify.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
+
 .PHONY: bench-forecast
 bench-forecast: $(BUILD)/sennit ## what --dry-run forecasts, beside what the runs take
 	@$(PYTHON) -B bench/forecast.py $(BUILD)

@@ -63,6 +63,10 @@ typedef struct flag {
     FLAG("prompt-field", within.prompt_field, TEXT, "NAME", "in place of \"prompt\""), \
     FLAG("completion-field", within.completion_field, TEXT, "NAME", "in place of \"completion\""), \
     FLAG("messages-field", within.messages_field, TEXT, "NAME", "in place of \"messages\"")
+#define PAIR_FIELD_FLAG(within) FLAG("pair-field", within.pair_field, TEXT, "NAME", "the second text of a pair, in place of \"text_pair\"")
+#define LABEL_FLAGS(within) \
+    FLAG("label-field", within.label_field, TEXT, "NAME", "a classifier's, in place of \"label\""), \
+    PAIR_FIELD_FLAG(within)
 /* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
@@ -80,7 +84,8 @@ typedef struct command {
 } command;
 
 extern const command train_command, eval_command, generate_command, chat_command, vocab_command,
-    tokenize_command, export_command, causality_command, inspect_command, report_command;
+    classify_command, embed_command, tokenize_command, export_command, causality_command,
+    inspect_command, report_command;
 
 /* One invocation. Its strings are those of argv. */
 struct args {

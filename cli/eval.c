@@ -1,10 +1,12 @@
 /* `sennit eval`: a model's loss on a file. */
 #include "base/os.h"
+#include "cli/confusion.h"
 #include "cli/mistakes.h"
 
 #include <math.h>
 
 #define TOKENS_PER_BATCH 2048
+#define USUAL_TEXT_TOKENS 64 /* of a classifier's records */
 
 /* Seconds before the progress is first shown, and between its updates. */
 #define TERMINAL_INTERVAL 0.5
@@ -35,6 +37,7 @@ static const flag flags[] = {
     READ_WEIGHTS_FLAG,
     TEMPLATE_FLAG(chat_template),
     DATA_FLAGS(data),
+    LABEL_FLAGS(data),
     {0},
 };
 
@@ -61,6 +64,8 @@ static const sn_dict *score(sn_ctx *cx, const eval_options *options, sn_module *
                             sn_data *data)
 {
     int64_t seq = sn_int_or(options->data.seq, sn_dict_int(cx, sn_module_config(cx, model), "seq"));
+    if (sn_lm_labels(cx, model))
+        seq = sn_imin(seq, USUAL_TEXT_TOKENS);
     progress line = {.on_terminal = sn_terminal_width(stderr) > 0,
                      .began_at = sn_seconds(),
                      .shown_at = sn_seconds()};
@@ -172,7 +177,10 @@ static int run(sn_ctx *cx, args *call)
     check_results(cx, call, results);
     if (!sn_ok(cx))
         return EXIT_FAILED;
-    if (call->json)
+    bool classifies = sn_dict_kind(results, SN_CONFUSION) != SN_KIND_ABSENT;
+    if (classifies)
+        print_classes(cx, call, model, results);
+    else if (call->json)
         print_as_json(cx, results);
     else
         print_summary(cx, results);
@@ -181,7 +189,8 @@ static int run(sn_ctx *cx, args *call)
     if (!options->mistakes)
         return 0;
     fflush(stdout);
-    int64_t count = write_mistakes(cx, model, data, options->mistakes);
+    int64_t count = classifies ? write_wrong_labels(cx, model, data, options->mistakes)
+                               : write_mistakes(cx, model, data, options->mistakes);
     if (sn_ok(cx))
         sn_notice(cx, "%s in %s", sn_counted(cx, count, "mistake"), options->mistakes);
     return 0;

@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 static const command *const commands[] = {
-    &train_command,    &eval_command,   &generate_command,  &chat_command,    &vocab_command,
-    &tokenize_command, &export_command, &causality_command, &inspect_command, &report_command,
+    &train_command,    &eval_command,      &generate_command, &chat_command,
+    &classify_command, &embed_command,     &vocab_command,    &tokenize_command,
+    &export_command,   &causality_command, &inspect_command,  &report_command,
 };
 
 static void print_overview(FILE *stream)

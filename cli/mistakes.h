@@ -9,4 +9,7 @@
 /* Writes a line of JSON for each, in the order of their file. Returns how many there are. */
 int64_t write_mistakes(sn_ctx *cx, sn_module *model, sn_data *records, const char *path);
 
+/* The same for a classifier, in wrong_labels.c. */
+int64_t write_wrong_labels(sn_ctx *cx, sn_module *model, sn_data *records, const char *path);
+
 #endif

@@ -1,6 +1,5 @@
-/* NumPy's .npy files of numbers: a magic string, two bytes of version, the header's length, a
- * header that is a Python dictionary, and the elements. */
-#include "base/temp_file.h"
+/* Reading NumPy's .npy files of numbers, and writing those of ids. */
+#include "base/npy.h"
 #include "data/id_files.h"
 #include "data/table.h"
 #include "tensor/dtype.h"
@@ -9,15 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAGIC "\x93NUMPY"
-#define MAGIC_BYTES 6
 #define LENGTH_OFFSET 8
 #define HEADER_OFFSET_V1 10 /* version 1 has two bytes of length, and later ones four */
 #define HEADER_OFFSET_V2 12
 #define LONGEST_HEADER 65536
 
-#define MADE_BY "# tokenizer " /* a comment in the header, which NumPy skips */
-#define WRITTEN_DATA_OFFSET 128
+#define MADE_BY "# tokenizer "    /* a comment in the header, which NumPy skips */
 #define WRITTEN_AT_ONCE (1 << 20) /* ids */
 
 typedef struct npy_type {
@@ -39,9 +35,10 @@ static const npy_type npy_types[] = {
 /* The header as a string, or NULL if the file has no whole one. */
 static const char *find_header(sn_ctx *cx, const sn_mapping *file, int64_t *data_offset)
 {
-    if (file->size <= HEADER_OFFSET_V2 || memcmp(file->bytes, MAGIC, MAGIC_BYTES) != 0)
+    if (file->size <= HEADER_OFFSET_V2 ||
+        memcmp(file->bytes, SN_NPY_MAGIC, SN_NPY_MAGIC_BYTES) != 0)
         return NULL;
-    char major_version = file->bytes[MAGIC_BYTES];
+    char major_version = file->bytes[SN_NPY_MAGIC_BYTES];
     int64_t offset = major_version == 1 ? HEADER_OFFSET_V1 : HEADER_OFFSET_V2;
     uint32_t length = 0;
     memcpy(&length, file->bytes + LENGTH_OFFSET, (size_t)(offset - LENGTH_OFFSET));
@@ -194,19 +191,8 @@ static void write_header(sn_ctx *cx, sn_temp_file *file, const npy_type *type, i
     char byte_order = sn_dtype_size(type->dtype) == 1 ? '|' : '<';
     const char *made_by =
         tokenizer ? sn_format(cx, MADE_BY "%08" PRIx32, tokenizer->fingerprint) : "";
-    const char *fields =
-        sn_format(cx, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%" PRId64 ",), } %s",
-                  byte_order, type->code, count, made_by);
-
-    const uint8_t version[] = {1, 0};
-    const uint16_t length = WRITTEN_DATA_OFFSET - HEADER_OFFSET_V1;
-    sn_buffer *start = sn_buffer_new(cx);
-    sn_append_bytes(cx, start, MAGIC, MAGIC_BYTES);
-    sn_append_bytes(cx, start, version, sizeof version);
-    sn_append_bytes(cx, start, &length, sizeof length);
-    sn_append(cx, start, "%-*s\n", length - 1, fields);
-    if (start)
-        sn_temp_file_write(cx, file, start->text, start->length);
+    sn_write_npy_header(cx, file, sn_format(cx, "%c%s", byte_order, type->code),
+                        sn_format(cx, "%" PRId64 ",", count), made_by);
 }
 
 /* Piece by piece, so that ids which are mapped from a file need not fit in memory. */

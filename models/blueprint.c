@@ -9,6 +9,7 @@
 #include "models/formats/xformers.h"
 #include "models/records.h"
 #include "models/settings.h"
+#include "models/task.h"
 #include "nn/lora.h"
 #include "tensor/mapped.h"
 
@@ -57,6 +58,7 @@ static sn_blueprint *new_blueprint(sn_ctx *cx, sn_spec *spec, sn_dict *config)
         return NULL;
     blueprint->spec = sn_retain(spec);
     blueprint->config = sn_retain(config);
+    sn_describe_task(cx, blueprint);
     sn_parse_codec(cx, blueprint);
     return sn_ok(cx) ? blueprint : NULL;
 }
@@ -95,13 +97,13 @@ void sn_lengthen(sn_ctx *cx, sn_blueprint *blueprint, int64_t seq)
 
 /* xFormers configs */
 
-static void check_language_model(sn_ctx *cx, sn_stacks stacks)
+static void check_language_model(sn_ctx *cx, sn_stacks stacks, bool to_classify)
 {
     const sn_stack_plan *stack = stacks.at;
     if (stacks.count != 1)
         sn_fail(cx, SN_ERR_ARGUMENT, "a language model has one stack, but the config has %" PRId64,
                 stacks.count);
-    if (!stack->attention.causal)
+    if (!stack->attention.causal && !to_classify)
         sn_fail(cx, SN_ERR_ARGUMENT,
                 "[0].multi_head_config%s.attention.causal: it must be true, or the model would see "
                 "the tokens that it is to predict",
@@ -111,26 +113,26 @@ static void check_language_model(sn_ctx *cx, sn_stacks stacks)
                 "[0].position_encoding_config: a language model needs its vocab_size and seq_len");
 }
 
-static sn_blueprint *of_stack_json(sn_ctx *cx, const char *text, int64_t length)
+static sn_blueprint *of_stack_json(sn_ctx *cx, const char *text, int64_t length, bool to_classify)
 {
     json_t *json = sn_json_parse(cx, text, length);
     sn_stacks stacks = sn_read_xformers(cx, json);
     sn_spec *spec = sn_spec_of_stacks(cx, stacks);
     if (!spec)
         return NULL;
-    check_language_model(cx, stacks);
+    check_language_model(cx, stacks, to_classify);
     sn_dict *config = sn_dict_new(cx);
     sn_summarise_stacks(cx, config, spec, stacks.notice);
     sn_dict_set_text(cx, config, "stack", sn_json_canonical(cx, json));
     return new_blueprint(cx, spec, config);
 }
 
-sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path)
+sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path, bool to_classify)
 {
     const sn_mapping *file = sn_map_path(cx, path);
     if (!file)
         return NULL;
-    sn_blueprint *blueprint = of_stack_json(cx, file->bytes, file->size);
+    sn_blueprint *blueprint = of_stack_json(cx, file->bytes, file->size, to_classify);
     sn_error_within(cx, path);
     if (blueprint && sn_dict_kind(blueprint->config, "notice"))
         sn_notice(cx, "note: %s", sn_dict_text(cx, blueprint->config, "notice"));
@@ -163,9 +165,12 @@ static sn_blueprint *of_base_config(sn_ctx *cx, const sn_dict *config, sn_lm_ope
         return SN_REFUSE(cx, SN_ERR_ARGUMENT,
                          "the dropout of a model from an xFormers config cannot be changed");
     const char *json = sn_dict_text(cx, config, "stack");
-    sn_blueprint *blueprint = json ? of_stack_json(cx, json, (int64_t)strlen(json)) : NULL;
+    bool classifies = sn_dict_kind(config, SN_LABELS) != SN_KIND_ABSENT;
+    sn_blueprint *blueprint =
+        json ? of_stack_json(cx, json, (int64_t)strlen(json), classifies) : NULL;
     if (blueprint) {
         sn_dict_merge(cx, blueprint->config, "", extras_of(cx, config));
+        sn_describe_task(cx, blueprint);
         sn_parse_codec(cx, blueprint);
     }
     if (sn_dict_kind(config, "seq")) /* which may have been raised since the JSON was written */

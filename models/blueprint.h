@@ -27,7 +27,7 @@ typedef struct sn_blueprint {
 /* `extras` has entries for the config whose keys start with SN_EXTRAS, or is NULL. */
 sn_blueprint *sn_blueprint_of_settings(sn_ctx *cx, sn_settings settings, const sn_dict *extras);
 sn_blueprint *sn_blueprint_of_config(sn_ctx *cx, const sn_dict *config);
-sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path);
+sn_blueprint *sn_blueprint_of_xformers(sn_ctx *cx, const char *path, bool to_classify);
 sn_blueprint *sn_blueprint_of_checkpoint(sn_ctx *cx, const sn_dict *content, sn_lm_open_opts opts);
 sn_blueprint *sn_blueprint_open(sn_ctx *cx, const char *path, sn_lm_open_opts opts);
 

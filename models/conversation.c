@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "models/codec.h"
 #include "models/generate.h"
+#include "models/lm.h"
 #include "nn/kv_cache.h"
 #include "text/tokenizer.h"
 
@@ -43,7 +44,7 @@ static void add_message(sn_ctx *cx, json_t *words, const char *role, const char 
 
 sn_conversation *sn_conversation_new(sn_ctx *cx, sn_module *model, const char *system)
 {
-    if (!SN_GIVEN(cx, WHAT, model))
+    if (!SN_GIVEN(cx, WHAT, model) || !sn_check_predicts_tokens(cx, model))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     sn_conversation *talk = sn_alloc(cx, sizeof *talk, destroy_conversation);

@@ -33,6 +33,9 @@ static bool check_options(sn_ctx *cx, const sn_module *model, const char *path, 
             "export: the dtype must be f32, f16 or bf16; a .gguf file also takes q8_0 and q4_0");
     if (opts.adapter && sn_lora_of_config(cx, model->config).rank == 0)
         sn_fail(cx, SN_ERR_ARGUMENT, "export: the model has no adapter");
+    if (!sn_predicts_tokens(model) && (opts.adapter || sn_is_gguf_name(path)))
+        sn_fail(cx, SN_ERR_UNSUPPORTED,
+                "export: a classifier or an encoder is exported whole, and to a folder");
     if (opts.base && !opts.adapter)
         sn_fail(cx, SN_ERR_ARGUMENT, "export: only an adapter has a base");
     if (opts.base && *opts.base == '\0')

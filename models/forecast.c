@@ -33,7 +33,8 @@ static bool trains(sn_ctx *cx, sn_module *module)
 /* The backward pass goes down to the first layer that trains, or that has such a thing below it. */
 static int64_t lowest_reached_layer(sn_ctx *cx, const sn_body *body)
 {
-    if (trains(cx, body->tokens) || trains(cx, body->positions))
+    if (trains(cx, body->tokens) || trains(cx, body->positions) || trains(cx, body->segments) ||
+        trains(cx, body->norm))
         return 0;
     int64_t layer = 0;
     for (int64_t i = 0; i < body->blocks->child_count; i++) {
@@ -134,7 +135,7 @@ static double forward_work(const sn_ctx *cx, const sn_body_spec *body, int64_t f
         const sn_layer_spec *layer = &body->layers[i];
         const sn_attention_spec *attention = &layer->attention;
         sn_widths widths = sn_widths_of(cx, layer);
-        double keys_seen = (double)seq / 2; /* by the average query */
+        double keys_seen = (double)seq / (attention->causal ? 2 : 1); /* by the average query */
         if (attention->window > 0)
             keys_seen =
                 fmin(keys_seen, 1.5 * (double)attention->window + 2 * (double)attention->slots);
@@ -148,6 +149,8 @@ static double forward_work(const sn_ctx *cx, const sn_body_spec *body, int64_t f
 /* The head holds its input, that input's norm and gradient, and the logits of a block of rows. */
 static double head_floats(const sn_lm *lm, double tokens)
 {
+    if (!lm->head)
+        return 0;
     double block_rows = (double)sn_head_rows(sn_tensor_whole_shape(lm->head).at[0]);
     double vocab = (double)sn_tensor_dim(lm->head, 0);
     return 3 * (double)lm->body.width * tokens + vocab * fmin(tokens, block_rows);

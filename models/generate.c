@@ -383,6 +383,8 @@ static void generate(sn_ctx *cx, sn_module *model, sn_tensors prompts, sn_tensor
                      sn_generate_opts opts, sn_cache *cache)
 {
     /* The ids outlive this scope, and a new cache does not. The results belong to the caller's. */
+    if (!sn_check_predicts_tokens(cx, model))
+        return;
     sn_scope scope = sn_scope_open(cx);
     generation *gen = sn_retain(begin(cx, model, prompts, opts, cache));
     if (gen)

@@ -72,7 +72,7 @@ static void hold(sn_ctx *cx, sn_blueprint *blueprint, sn_module *outline, sn_wei
     for (int64_t i = 0; i < sn_dict_count(params) && sn_ok(cx); i++) {
         const char *path = sn_dict_name(params, i);
         const sn_tensor *param = sn_dict_tensor_at(params, i);
-        if (only_frozen && sn_is_tracked(param))
+        if ((only_frozen && sn_is_tracked(param)) || !sn_dict_kind(blueprint->weights, path))
             continue;
         sn_dtype stored = sn_tensor_dtype(sn_dict_tensor(cx, blueprint->weights, path));
         sn_dtype dtype = SN_F32;

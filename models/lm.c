@@ -2,6 +2,7 @@
  */
 #include "models/lm.h"
 
+#include "models/classifier.h"
 #include "models/loss.h"
 #include "models/sizes.h"
 #include "nn/kv_cache.h"
@@ -38,7 +39,10 @@ static sn_tensor *lm_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor
 {
     (void)self;
     const sn_lm *lm = state;
-    return logits_of(cx, lm, sn_body_forward(cx, &lm->body, x, opts), opts->cache);
+    if (lm->spec->head.classes > 0)
+        return sn_class_logits(cx, lm, x, opts);
+    sn_tensor *hidden = sn_body_forward(cx, &lm->body, x, opts);
+    return lm->head ? logits_of(cx, lm, hidden, opts->cache) : sn_final_norm(cx, lm, hidden);
 }
 
 const sn_lm *sn_lm_state(const sn_module *model)
@@ -52,6 +56,28 @@ const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model)
     if (!SN_CHECK(cx, lm, SN_ERR_ARGUMENT, "the module is not a language model"))
         return NULL;
     return lm;
+}
+
+static bool is_language_model(const sn_spec *spec)
+{
+    return spec->head.classes == 0 && sn_is_causal(&spec->body);
+}
+
+bool sn_predicts_tokens(const sn_module *model)
+{
+    const sn_lm *lm = sn_lm_state(model);
+    return !lm || is_language_model(lm->spec);
+}
+
+bool sn_check_predicts_tokens(sn_ctx *cx, const sn_module *model)
+{
+    if (sn_predicts_tokens(model))
+        return sn_ok(cx);
+    bool has_classes = sn_lm_state(model)->spec->head.classes > 0;
+    sn_fail(cx, SN_ERR_STATE, "the model predicts no tokens, for it is %s",
+            has_classes ? "a classifier; use `sennit classify`"
+                        : "an encoder; use `sennit embed`, or train it with --task classify");
+    return false;
 }
 
 /* Where each row's last new position lies among all rows * length of them, as i32 [rows]. */
@@ -145,10 +171,14 @@ static void destroy_lm(void *object)
 /* A root with no children yet. */
 static sn_module *new_root(sn_ctx *cx, const sn_blueprint *blueprint)
 {
-    static const sn_module_class type = {.forward = lm_forward,
-                                         .loss = sn_lm_batch_loss,
-                                         .derive = sn_lm_derive,
-                                         .destroy = sn_release};
+    sn_module_class type = {.forward = lm_forward, .destroy = sn_release};
+    if (is_language_model(blueprint->spec)) {
+        type.loss = sn_lm_batch_loss;
+        type.derive = sn_lm_derive;
+    } else if (blueprint->spec->head.classes > 0) {
+        type.loss = sn_classifier_loss;
+        type.derive = sn_classifier_derive;
+    }
     sn_lm *lm = sn_alloc(cx, sizeof *lm, destroy_lm);
     if (!lm)
         return NULL;
@@ -161,7 +191,8 @@ static sn_module *new_root(sn_ctx *cx, const sn_blueprint *blueprint)
         return NULL;
     model->sharded = sn_ranks(cx, SN_GROUP_TENSOR) > 1;
     model->packs = sn_can_pack(&blueprint->spec->body);
-    model->can_stream = sn_has_bounded_state(&blueprint->spec->body);
+    model->can_stream =
+        sn_has_bounded_state(&blueprint->spec->body) && is_language_model(blueprint->spec);
     return model;
 }
 
@@ -171,7 +202,12 @@ static void build_head(sn_ctx *cx, sn_source source, sn_module *model)
     const sn_head_spec *head = &lm->spec->head;
     int64_t vocab = lm->body.embedding.vocab;
     int64_t width = lm->body.width;
-    lm->norm = sn_norm_build(cx, source, model, "norm", width, head->norm);
+    if (!head->no_norm)
+        lm->norm = sn_norm_build(cx, source, model, "norm", width, head->norm);
+    if (!is_language_model(lm->spec)) {
+        sn_build_classifier(cx, source, model);
+        return;
+    }
 
     sn_module *holder = NULL;
     if (head->untied || head->bias)

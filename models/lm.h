@@ -1,16 +1,21 @@
-/* The inside of a language model: a body, a final norm and a head. */
+/* The inside of a language model, an encoder or a classifier: a body, and what lies above it. */
 #ifndef SN_MODELS_LM_H
 #define SN_MODELS_LM_H
 
 #include "models/blueprint.h"
 #include "models/body.h"
 
+typedef struct sn_affine {
+    sn_tensor *weight, *bias; /* the bias may be NULL */
+} sn_affine;
+
 typedef struct sn_lm {
     sn_spec *spec;
     sn_codec codec;
     sn_body body;
-    sn_module *norm;
-    sn_tensor *head;       /* [vocab, width], or this rank's rows of it */
+    sn_module *norm; /* or NULL */
+    sn_affine pooler, classifier;
+    sn_tensor *head; /* [vocab, width], or this rank's rows of it; NULL unless it predicts tokens */
     sn_module *head_table; /* whose weight that is */
     sn_tensor *bias;       /* [vocab], or NULL */
     int64_t segment;       /* the positions that it takes at a time, when it streams */
@@ -18,6 +23,11 @@ typedef struct sn_lm {
 
 const sn_lm *sn_lm_state(const sn_module *model);          /* NULL for any other module */
 const sn_lm *sn_as_lm(sn_ctx *cx, const sn_module *model); /* any other module is an error */
+
+/* It is false of a classifier or an encoder, which the check refuses, and true of any other module.
+ */
+bool sn_predicts_tokens(const sn_module *model);
+bool sn_check_predicts_tokens(sn_ctx *cx, const sn_module *model);
 
 sn_tensor *sn_final_norm(sn_ctx *cx, const sn_lm *lm, sn_tensor *hidden); /* if it has one */
 

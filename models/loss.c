@@ -302,7 +302,8 @@ sn_tensor *sn_lm_batch_loss(sn_ctx *cx, void *state, sn_module *model, sn_dict *
 sn_tensor *sn_lm_loss(sn_ctx *cx, sn_module *model, sn_tensor *inputs, sn_tensor *targets)
 {
     const char *what = "loss";
-    if (!sn_as_lm(cx, model) || !SN_GIVEN(cx, what, inputs) || !SN_GIVEN(cx, what, targets))
+    if (!sn_as_lm(cx, model) || !sn_check_predicts_tokens(cx, model) ||
+        !SN_GIVEN(cx, what, inputs) || !SN_GIVEN(cx, what, targets))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     sn_dict *batch = sn_dict_new(cx);

@@ -132,7 +132,7 @@ sn_module *sn_lm_open_xformers(sn_ctx *cx, const char *path)
     if (!SN_GIVEN(cx, "model", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
-    const sn_blueprint *blueprint = sn_blueprint_of_xformers(cx, path);
+    const sn_blueprint *blueprint = sn_blueprint_of_xformers(cx, path, false);
     sn_module *model = sn_lm_build(cx, blueprint);
     if (blueprint)
         sn_error_within(cx, path);

@@ -222,7 +222,7 @@ sn_records *sn_records_open_sized(sn_ctx *cx, sn_module *model, const char *path
     const char *what = "records";
     sn_records_opts given;
     if (!SN_READ_OPTS(cx, what, given, opts, size) || !SN_GIVEN(cx, what, model) ||
-        !SN_GIVEN(cx, what, path))
+        !SN_GIVEN(cx, what, path) || !sn_check_predicts_tokens(cx, model))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *config = sn_module_config(cx, model);

@@ -83,6 +83,7 @@ static bool check_settings(sn_ctx *cx, const sn_settings *settings)
     sn_check_fraction(cx, what, "dropout", settings->dropout);
     sn_check_range(cx, what, "key_heads", settings->key_heads, INT64_MIN, SN_MAX_WIDTH);
     sn_check_range(cx, what, "head_size", settings->head_size, 0, SN_MAX_WIDTH);
+    sn_check_range(cx, what, "segments", settings->segments, 0, SN_MAX_WIDTH);
     sn_check_magnitude(cx, what, "score_divisor", settings->score_divisor);
     check_pattern(cx, "sliding_layers", settings->sliding_layers);
     check_pattern(cx, "rotary_layers", settings->rotary_layers);
@@ -203,6 +204,7 @@ void sn_apply_open_opts(sn_settings *settings, sn_lm_open_opts opts)
     settings->dropout = sn_dropout_or(opts.dropout, 0);
     settings->embedding_dropout = 0;
     settings->attention_dropout = 0;
+    settings->class_dropout = 0;
 }
 
 /* To and from a config */
@@ -260,6 +262,9 @@ static const sn_member optional_settings[] = {
     SETTING(attention_bias, FLAG),
     SETTING(mlp_bias, FLAG),
     SETTING(sequential, FLAG),
+    SETTING(segments, INT),
+    SETTING(class_dropout, REAL),
+    SETTING(pooler, FLAG),
 };
 
 sn_dict *sn_config_of_settings(sn_ctx *cx, const sn_settings *settings)

@@ -31,6 +31,9 @@ typedef struct sn_settings {
     double local_rotary_base;      /* of the sliding layers, which then have no scaling */
     double score_divisor;          /* scores are divided by its root; default: the head size */
     bool attention_bias, mlp_bias; /* in a family that can do without them */
+    int64_t segments;              /* of BERT; default 2 */
+    double class_dropout;          /* before a classifier, in place of `dropout`; see SN_ZERO */
+    bool pooler;                   /* BERT has its pooler, even without classes */
     bool sequential;               /* in a family whose blocks are otherwise parallel */
 } sn_settings;
 

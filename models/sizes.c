@@ -65,7 +65,7 @@ bool sn_check_room(sn_ctx *cx, const sn_spec *spec, sn_dtype dtype)
     if (!sn_ok(cx))
         return false;
     double weights = body_weights(cx, &spec->body) + body_weights(cx, &spec->decoder);
-    if (spec->head.untied)
+    if (spec->head.untied && spec->head.classes == 0)
         weights += token_weights(cx, &spec->body);
     double bytes = weights * (double)sn_dtype_size(dtype) / (double)sn_block_length(dtype);
     double room = (double)sn_imin(cx->pool.limit, sn_usable_memory(1));

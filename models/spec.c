@@ -154,7 +154,8 @@ static bool same_embedding(sn_embedding_spec a, sn_embedding_spec b)
 
 static bool same_head(sn_head_spec a, sn_head_spec b)
 {
-    return same_norm(a.norm, b.norm) && a.untied == b.untied && a.bias == b.bias;
+    return same_norm(a.norm, b.norm) && a.untied == b.untied && a.bias == b.bias &&
+           a.no_norm == b.no_norm;
 }
 
 const char *sn_spec_difference(const sn_spec *a, const sn_spec *b)

@@ -42,11 +42,35 @@ typedef struct sn_body_spec {
     bool is_decoder; /* which decides only its name in a transformer */
 } sn_body_spec;
 
-/* A language model's final norm, and its map from the width to the vocabulary. */
+/* How the states of a text's tokens become one vector. */
+typedef enum sn_pooling {
+    SN_POOL_MEAN,
+    SN_POOL_FIRST,
+    SN_POOL_LAST,
+    SN_POOL_MAX,
+} sn_pooling;
+
+/* What comes between the pooling and a classifier's matrix. */
+typedef enum sn_pooler {
+    SN_NO_POOLER,
+    SN_TANH_POOLER, /* a square linear layer, and then this function */
+    SN_RELU_POOLER,
+} sn_pooler;
+
+/* All above the body: a final norm, and a map from the width to the vocabulary or to classes. An
+ * encoder that has no classes has no map. */
 typedef struct sn_head_spec {
     sn_norm_spec norm;
     bool untied; /* it has a matrix of its own, and does not use the embedding's */
     bool bias;
+    bool no_norm;
+
+    /* A family says what its classifier would be. The classes come from the model's labels. */
+    int64_t classes;
+    sn_pooler pooler;
+    bool keeps_pooler; /* even without classes, since its file has one */
+    bool class_bias;
+    double class_dropout;
 } sn_head_spec;
 
 /* An object. */

@@ -81,6 +81,9 @@ sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_
     if (opts.tokens)
         check_tokens(cx, model, opts.tokens);
     set_all_trainable(cx, model, false);
+    for (int64_t i = 0; i < model->child_count; i++)
+        if (model->children[i].module->trains_beside_lora)
+            set_all_trainable(cx, model->children[i].module, true);
     for (int64_t i = 0; i < sn_dict_count(targets); i++)
         attach(cx, source, sn_module_child(cx, model, sn_dict_name(targets, i)), &opts);
     for (const char *const *name = SN_TOKEN_TABLES; opts.tokens && *name; name++)

@@ -39,10 +39,18 @@ struct sn_module {
 
     sn_stack_kind stack;
     sn_memory_mode activations;
-    bool complete;   /* it is a stock model's stack or block, which runs any child added to it */
-    bool packs;      /* its own loss spends little on padding */
-    bool can_stream; /* it is a language model that offers SN_MEMORY_STREAM */
+    bool complete; /* it is a stock model's stack or block, which runs any child added to it */
+    bool trains_beside_lora; /* it is a task's head */
+    bool packs;              /* its own loss spends little on padding */
+    bool can_stream;         /* it is a language model that offers SN_MEMORY_STREAM */
 };
+
+/* The sums of a model's own loss that are named so stay counts, and do not become means. Its
+ * `derive` removes them. */
+#define SN_COUNT_PREFIX "sennit.count."
+#define SN_TOKEN_COUNT                                                         \
+    SN_COUNT_PREFIX "tokens" /* for the speed, if the loss's weight is another \
+                              */
 
 /* The tree, in module.c */
 

@@ -135,6 +135,9 @@ sn_tensor *sn_param_from(sn_ctx *cx, sn_source source, sn_module *module, const 
     request.is_held = sn_dict_kind(source.held, path) != SN_KIND_ABSENT;
     if (request.is_held)
         request.dtype = (sn_dtype)sn_dict_int(cx, source.held, path);
+    if (source.fills_gaps && source.state &&
+        !sn_dict_kind(source.state, sn_param_path(cx, module, name)))
+        source = sn_fresh_source();
     sn_tensor *param = source.provide(cx, source.state, &request);
     if (param && request.is_held)
         param->storage->read_only = true;

@@ -21,6 +21,8 @@ typedef struct sn_source {
 
     /* Or NULL. A dtype for the path of each parameter that is held: frozen, and read-only. */
     const sn_dict *held;
+
+    bool fills_gaps; /* a parameter that a stored source lacks is fresh */
 } sn_source;
 
 /* Initial values, which depend on the seed, the parameter's path and the index alone. */

@@ -45,7 +45,9 @@ static void on_event(sn_ctx *cx, void *run, sn_trainer *trainer, const sn_event 
 static void add_validation(sn_ctx *cx, sn_run *run, sn_trainer *trainer)
 {
     const sn_run_opts *opts = &run->opts;
-    if (run->val && opts->init)
+    if (run->val && sn_run_classifies(run))
+        sn_trainer_add(cx, trainer, sn_confusion_keeper_new(cx));
+    else if (run->val && opts->init)
         sn_trainer_add(cx, trainer, sn_baseline_new(cx, run));
     if (run->val)
         sn_trainer_add(cx, trainer, sn_validate_every_new(cx, opts->val_every));

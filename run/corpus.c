@@ -4,7 +4,9 @@
 #include "data/ids.h"
 #include "data/records.h"
 #include "data/text_files.h"
+#include "models/lm.h"
 #include "models/records.h"
+#include "models/task.h"
 #include "run/run.h"
 
 static sn_reading reading_of(const sn_lm_data_opts *opts, int64_t seq)
@@ -14,6 +16,8 @@ static sn_reading reading_of(const sn_lm_data_opts *opts, int64_t seq)
                         .prompt = opts->prompt_field,
                         .completion = opts->completion_field,
                         .messages = opts->messages_field,
+                        .label = opts->label_field,
+                        .pair = opts->pair_field,
                         .system = opts->system,
                         .format = opts->format,
                         .chat = opts->chat};
@@ -22,6 +26,11 @@ static sn_reading reading_of(const sn_lm_data_opts *opts, int64_t seq)
 static bool names_fields(const sn_lm_data_opts *opts)
 {
     return opts->text_field || opts->prompt_field || opts->completion_field || opts->messages_field;
+}
+
+static bool is_named_as_records(const char *path)
+{
+    return sn_kind_by_name(path) == SN_DATA_RECORDS || sn_sheet_format(path) != SN_FORMAT_DEFAULT;
 }
 
 sn_data_kind sn_kind_of_data(sn_ctx *cx, const char *path, const sn_lm_data_opts *opts)
@@ -59,6 +68,7 @@ static void refuse_fields(sn_ctx *cx, const char *path, const sn_lm_data_opts *o
     refuse_field(cx, path, "prompt-field", opts->prompt_field != NULL);
     refuse_field(cx, path, "completion-field", opts->completion_field != NULL);
     refuse_field(cx, path, "messages-field", opts->messages_field != NULL);
+    refuse_field(cx, path, "pair-field", opts->pair_field != NULL);
 }
 
 static void check_options(sn_ctx *cx, const sn_corpus *file, const sn_lm_data_opts *opts,
@@ -102,6 +112,9 @@ sn_corpus sn_open_corpus(sn_ctx *cx, sn_module *model, const char *path, sn_data
                       .seq = sn_int_or(opts->seq, sn_default_seq(cx, config)),
                       .vocab = sn_dict_int(cx, config, "vocab")};
     check_options(cx, &file, opts, sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
+    if (opts->label_field || opts->pair_field)
+        sn_fail(cx, SN_ERR_ARGUMENT, "--%s-field is for a classifier; train with --task classify",
+                opts->label_field ? "label" : "pair");
     if (kind == SN_DATA_RECORDS && sn_is_several_files(path))
         sn_fail(cx, SN_ERR_ARGUMENT, "records come from one file, not from several or a folder");
     if (!sn_ok(cx))
@@ -123,6 +136,31 @@ sn_corpus sn_open_corpus(sn_ctx *cx, sn_module *model, const char *path, sn_data
     }
     sn_blame_file(cx);
     return file;
+}
+
+sn_labelled *sn_open_labelled(sn_ctx *cx, sn_module *model, const char *path,
+                              const sn_lm_data_opts *opts, const char *const *labels)
+{
+    sn_corpus file = {.path = path, .kind = SN_DATA_RECORDS};
+    check_options(cx, &file, opts, sn_imin(sn_lm_max_length(cx, model), SN_MAX_WIDTH));
+    if (opts->prompt_field || opts->completion_field || opts->messages_field || opts->chat ||
+        opts->system)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "a classifier's records have no prompts or chats; --text-field, --pair-field and "
+                "--label-field name their fields");
+    bool is_records = opts->format == SN_FORMAT_DEFAULT ? is_named_as_records(path)
+                                                        : opts->format != SN_FORMAT_TEXT;
+    if (!is_records || sn_is_several_files(path))
+        sn_fail(
+            cx, SN_ERR_ARGUMENT,
+            "%s: a classifier needs one file of records with labels; name it .csv, .tsv, .jsonl "
+            "or .json, or give --format",
+            sn_name_of_files(cx, path));
+    if (!sn_ok(cx))
+        return NULL;
+    const sn_tokenizer *tokenizer = tokenizer_for(cx, model, path, SN_DATA_RECORDS, false);
+    int64_t seq = sn_int_or(opts->seq, sn_text_length(cx, sn_module_config(cx, model)));
+    return sn_read_labelled(cx, path, tokenizer, reading_of(opts, seq), labels);
 }
 
 /* Says what to do if the error that is held is that a part of the file is too small. */
@@ -180,6 +218,12 @@ sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
     if (!SN_READ_OPTS(cx, "data", given, opts, size) || !SN_GIVEN(cx, "data", path))
         return NULL;
     sn_scope scope = sn_scope_open(cx);
+    const char *const *labels = model ? sn_labels_in(cx, model->config) : NULL;
+    if (labels) {
+        sn_labelled *records = sn_open_labelled(cx, model, path, &given, labels);
+        return sn_scope_keep(cx, scope, sn_labelled_data(cx, records, 0, false));
+    }
+    sn_check_predicts_tokens(cx, model);
     sn_corpus file =
         sn_open_corpus(cx, model, path, sn_kind_of_data(cx, path, &given), &given, false);
     if (file.records)
@@ -190,22 +234,26 @@ sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
     return sn_scope_keep(cx, scope, sn_corpus_part(cx, &file, 0, 1, false));
 }
 
+sn_reading sn_reading_of_lines(sn_ctx *cx, const char *path, sn_lm_data_opts opts)
+{
+    sn_check_range(cx, "data", "format", opts.format, 0, SN_FORMAT_TSV);
+    if (opts.format == SN_FORMAT_DEFAULT && !is_named_as_records(path))
+        opts.format = SN_FORMAT_TEXT;
+    if (opts.format == SN_FORMAT_TEXT)
+        refuse_fields(cx, path, &opts);
+    return reading_of(&opts, 0);
+}
+
 sn_tensors sn_lm_prompts_open_sized(sn_ctx *cx, sn_module *model, const char *path,
                                     const sn_lm_data_opts *opts, size_t size)
 {
     const char *what = "prompts";
     sn_lm_data_opts given;
-    if (!SN_READ_OPTS(cx, what, given, opts, size) || !SN_GIVEN(cx, what, path) ||
-        !sn_check_range(cx, what, "format", given.format, 0, SN_FORMAT_TSV))
+    if (!SN_READ_OPTS(cx, what, given, opts, size) || !SN_GIVEN(cx, what, path))
         return (sn_tensors){0};
-    bool is_named_as_records =
-        sn_kind_by_name(path) == SN_DATA_RECORDS || sn_sheet_format(path) != SN_FORMAT_DEFAULT;
-    if (given.format == SN_FORMAT_DEFAULT && !is_named_as_records)
-        given.format = SN_FORMAT_TEXT;
-    if (given.format == SN_FORMAT_TEXT)
-        refuse_fields(cx, path, &given);
+    sn_reading reading = sn_reading_of_lines(cx, path, given);
     sn_records_codec codec = sn_records_codec_of(cx, model, sn_lm_tokenizer(cx, model));
-    sn_prompts prompts = sn_encode_prompts(cx, path, codec, reading_of(&given, 0));
+    sn_prompts prompts = sn_encode_prompts(cx, path, codec, reading);
     if (sn_ok(cx))
         sn_announce_other_style(cx, sn_module_config(cx, model), prompts.chats, prompts.ids.count);
     return prompts.ids;

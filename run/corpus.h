@@ -5,6 +5,7 @@
 #include <sennit/run.h>
 
 #include "data/kinds.h"
+#include "data/labelled.h"
 
 /* A file's content: records, or else one long run of ids. */
 typedef struct sn_corpus {
@@ -21,6 +22,13 @@ sn_data_kind sn_kind_of_data(sn_ctx *cx, const char *path, const sn_lm_data_opts
 /* A run that is `resuming` goes on with whatever it began on, which its fingerprint vouches for. */
 sn_corpus sn_open_corpus(sn_ctx *cx, sn_module *model, const char *path, sn_data_kind kind,
                          const sn_lm_data_opts *opts, bool resuming);
+
+/* Labelled records for a model, or for its outline. See sn_read_labelled() for `labels`. */
+sn_labelled *sn_open_labelled(sn_ctx *cx, sn_module *model, const char *path,
+                              const sn_lm_data_opts *opts, const char *const *labels);
+
+/* How to read a file of prompts or texts, whose lines are those unless it is named as records. */
+sn_reading sn_reading_of_lines(sn_ctx *cx, const char *path, sn_lm_data_opts opts);
 
 /* The samples between two fractions of the file. Training needs whole windows; scoring does not. */
 sn_data *sn_corpus_part(sn_ctx *cx, const sn_corpus *file, double from, double to,

@@ -6,6 +6,8 @@
 
 #define TEXT_STEPS 2000
 #define RECORD_EPOCHS 2
+#define CLASSIFIER_EPOCHS 4
+#define NEW_CLASSIFIER_EPOCHS 10
 #define TUNING_TOKENS 1024 /* in a micro-batch; more would take memory and gain no speed */
 #define TUNING_SEQ 256     /* windows of a pretrained model's full length would outgrow memory */
 
@@ -15,7 +17,7 @@ static bool is_named_as_sheet(const char *path)
 }
 
 /* --format is for --val too, unless that is named as records or ids and DATA is named otherwise. */
-static sn_data_format format_of_val(const sn_run_opts *opts)
+sn_data_format sn_format_of_val(const sn_run_opts *opts)
 {
     sn_data_kind named = sn_kind_by_name(opts->val);
     bool has_own_kind = named != SN_DATA_TEXT && named != sn_kind_by_name(opts->data);
@@ -23,13 +25,15 @@ static sn_data_format format_of_val(const sn_run_opts *opts)
     return has_own_kind || is_lone_sheet ? SN_FORMAT_DEFAULT : opts->format;
 }
 
-static sn_lm_data_opts data_opts_of(const sn_run_opts *opts, sn_data_format format)
+sn_lm_data_opts sn_data_opts_of(const sn_run_opts *opts, sn_data_format format)
 {
     return (sn_lm_data_opts){.seq = opts->seq,
                              .text_field = opts->text_field,
                              .prompt_field = opts->prompt_field,
                              .completion_field = opts->completion_field,
                              .messages_field = opts->messages_field,
+                             .label_field = opts->label_field,
+                             .pair_field = opts->pair_field,
                              .format = format,
                              .chat = opts->chat,
                              .system = opts->system};
@@ -42,14 +46,14 @@ static sn_data_kind kind_for_run(sn_ctx *cx, const sn_run *run, const char *path
     if (run->resuming && is_named_as_sheet(path) &&
         sn_was_trained_on(cx, run->blueprint->config, SN_DATA_TEXT))
         return SN_DATA_TEXT;
-    sn_lm_data_opts how = data_opts_of(&run->opts, format);
+    sn_lm_data_opts how = sn_data_opts_of(&run->opts, format);
     return sn_kind_of_data(cx, path, &how);
 }
 
 static sn_corpus open_for_run(sn_ctx *cx, const sn_run *run, const char *path, sn_data_kind kind,
                               sn_data_format format)
 {
-    sn_lm_data_opts how = data_opts_of(&run->opts, format);
+    sn_lm_data_opts how = sn_data_opts_of(&run->opts, format);
     return sn_open_corpus(cx, run->outline, path, kind, &how, run->resuming);
 }
 
@@ -103,10 +107,8 @@ static void announce_idle_slots(sn_ctx *cx, const sn_run *run)
                   attention->window);
 }
 
-static sn_lengths lengths_of(const sn_corpus *file, const sn_data *samples)
+static sn_lengths lengths_of(const sn_data *samples)
 {
-    if (!file->records)
-        return (sn_lengths){.mean = file->seq, .longest = file->seq};
     int64_t count = sn_data_length(samples);
     int64_t total = 0;
     int64_t longest = 1;
@@ -128,12 +130,20 @@ static int64_t samples_worth(const sn_corpus *file, int64_t tokens)
     return sn_imax(tokens / sn_imax(length, 1), 1);
 }
 
-static void fill_sizes(sn_ctx *cx, sn_run *run, const sn_corpus *file)
+static int64_t default_epochs(const sn_run *run)
+{
+    if (!sn_run_classifies(run))
+        return RECORD_EPOCHS;
+    return run->opts.init ? CLASSIFIER_EPOCHS : NEW_CLASSIFIER_EPOCHS;
+}
+
+static void fill_sizes(sn_ctx *cx, sn_run *run)
 {
     sn_run_opts *opts = &run->opts;
     int64_t steps_per_epoch = sn_ceil_div(sn_data_length(run->train), opts->batch);
+    bool has_records = run->records || run->labelled;
     opts->steps =
-        sn_int_or(opts->steps, file->records ? RECORD_EPOCHS * steps_per_epoch : TEXT_STEPS);
+        sn_int_or(opts->steps, has_records ? default_epochs(run) * steps_per_epoch : TEXT_STEPS);
 
     int64_t micro_batches = 1;
     if (opts->init)
@@ -163,10 +173,15 @@ static void check_validation_options(sn_ctx *cx, const sn_run *run, const sn_run
     need_validation(cx, "patience", given->patience);
 }
 
-void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
+static void open_labelled(sn_ctx *cx, sn_run *run)
 {
-    if (!sn_ok(cx))
-        return;
+    sn_open_labelled_parts(cx, run);
+    run->lengths = lengths_of(run->train);
+    run->val_samples = sn_imax(run->opts.val_tokens / sn_imax(lengths_of(run->val).mean, 1), 1);
+}
+
+static void open_corpora(sn_ctx *cx, sn_run *run)
+{
     sn_run_opts *opts = &run->opts;
     sn_data_kind kind = kind_for_run(cx, run, opts->data, opts->format);
     opts->seq = sn_int_or(opts->seq, default_seq(cx, run, kind));
@@ -182,7 +197,7 @@ void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
     check_vocabulary(cx, run);
     sn_corpus val_file = file;
     if (opts->val) {
-        sn_data_format format = format_of_val(opts);
+        sn_data_format format = sn_format_of_val(opts);
         val_file =
             open_for_run(cx, run, opts->val, kind_for_run(cx, run, opts->val, format), format);
         run->val = sn_retain(sn_corpus_part(cx, &val_file, 0, 1, false));
@@ -192,9 +207,23 @@ void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
     if (!sn_ok(cx))
         return;
 
-    run->lengths = lengths_of(&file, run->train);
-    announce_idle_slots(cx, run);
+    run->lengths = (sn_lengths){.mean = file.seq, .longest = file.seq};
+    if (file.records)
+        run->lengths = lengths_of(run->train);
     run->val_samples = samples_worth(&val_file, opts->val_tokens);
+}
+
+void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given)
+{
+    if (!sn_ok(cx))
+        return;
+    if (sn_run_classifies(run))
+        open_labelled(cx, run);
+    else
+        open_corpora(cx, run);
+    if (!sn_ok(cx))
+        return;
+    announce_idle_slots(cx, run);
     check_validation_options(cx, run, given);
-    fill_sizes(cx, run, &file);
+    fill_sizes(cx, run);
 }

@@ -1,7 +1,10 @@
 /* A dry run: what would be trained, on what, and at what cost. */
 #include "run/run.h"
 
+#include <sennit/classify.h>
+
 #include "base/os.h"
+#include "base/utf8.h"
 #include "callbacks/validate_every.h"
 #include "data/records.h"
 #include "models/records.h"
@@ -16,11 +19,24 @@
 
 /* Time */
 
-/* The least that a step's passes and its update have taken, in seconds. */
+/* The seconds of the steps so far, but for the first. Steps on windows are alike, so the least that
+ * one has taken counts. Steps on records differ, so their mean does. */
+typedef struct part_times {
+    double least, total;
+} part_times;
+
 typedef struct stopwatch {
     double began, last_event;
-    double passes, update;
+    part_times passes, update;
+    int64_t steps;
 } stopwatch;
+
+static void add_time(part_times *times, double seconds, bool is_warm)
+{
+    times->least = fmin(times->least, seconds);
+    if (is_warm)
+        times->total += seconds;
+}
 
 static void time_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
@@ -29,34 +45,47 @@ static void time_event(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_ev
         return;
     stopwatch *watch = state;
     double now = sn_seconds();
+    watch->steps = sn_trainer_progress(trainer, SN_PROGRESS_STEP);
+    bool is_warm = watch->steps > 1;
     if (event->type == SN_EVENT_GRADIENTS)
-        watch->passes = fmin(watch->passes, now - watch->last_event);
+        add_time(&watch->passes, now - watch->last_event, is_warm);
     if (event->type == SN_EVENT_STEP_END)
-        watch->update = fmin(watch->update, now - watch->last_event);
+        add_time(&watch->update, now - watch->last_event, is_warm);
     watch->last_event = now;
-
-    bool is_warm = sn_trainer_progress(trainer, SN_PROGRESS_STEP) > 1;
     if (is_warm && now - watch->began > TIMED_SECONDS)
         sn_trainer_request(trainer, SN_REQUEST_STOP);
 }
 
-/* Trains a model of the run's for a moment, on `rows` windows of random ids for each data rank. */
+static bool times_own_data(const sn_run *run)
+{
+    return run->labelled || (run->records && run->lengths.longest <= TIMED_TOKENS);
+}
+
+/* Windows of random ids, for a batch. */
+static sn_data *random_windows(sn_ctx *cx, const sn_run *run, int64_t batch, int64_t seq)
+{
+    int64_t vocab = run->blueprint->spec->body.embedding.vocab;
+    sn_tensor *ids = sn_randint(cx, SN_DIMS(batch * seq + 1), vocab);
+    return sn_data_windows(cx, ids, &(sn_data_opts){.seq = seq});
+}
+
+/* Trains a model of the run's for a moment, on `rows` samples for each data rank. Records are the
+ * run's own, since what they cost depends on what they share and on what is scored. */
 static stopwatch time_steps(sn_ctx *cx, const sn_run *run, int64_t rows, int64_t seq)
 {
     sn_scope scope = sn_scope_open(cx);
     int64_t batch = sn_ranks(cx, SN_GROUP_DATA) * rows;
-    int64_t vocab = run->blueprint->spec->body.embedding.vocab;
-    sn_tensor *ids = sn_randint(cx, SN_DIMS(batch * seq + 1), vocab);
     sn_module *model = sn_build_run_model(cx, run);
     sn_trainer_opts opts = {.model = model,
                             .optim = sn_run_optimizer_new(cx, &run->opts, model),
-                            .data = sn_data_windows(cx, ids, &(sn_data_opts){.seq = seq}),
+                            .data = times_own_data(run) ? run->train
+                                                        : random_windows(cx, run, batch, seq),
                             .steps = TIMED_STEPS,
                             .batch = batch,
                             .clip = 1};
     sn_trainer *trainer = sn_trainer_new(cx, &opts);
 
-    stopwatch watch = {.began = sn_seconds(), .passes = INFINITY, .update = INFINITY};
+    stopwatch watch = {.began = sn_seconds(), .passes.least = INFINITY, .update.least = INFINITY};
     sn_callback_class timer = {.name = "stopwatch", .event = time_event};
     sn_trainer_add(cx, trainer, sn_callback_new(cx, &timer, &watch));
     sn_trainer_fit(cx, trainer);
@@ -89,14 +118,17 @@ static double forecast_seconds(sn_ctx *cx, const sn_run *run)
 {
     const sn_run_opts *opts = &run->opts;
     int64_t own_rows = sn_ceil_div(opts->batch, sn_ranks(cx, SN_GROUP_DATA));
-    int64_t timed_seq = sn_imin(run->lengths.mean, TIMED_TOKENS);
-    int64_t timed_rows = sn_imin(sn_ceil_div(own_rows, opts->accumulate), TIMED_TOKENS / timed_seq);
+    int64_t timed_seq =
+        times_own_data(run) ? run->lengths.mean : sn_imin(run->lengths.mean, TIMED_TOKENS);
+    int64_t timed_rows =
+        sn_imin(sn_ceil_div(own_rows, opts->accumulate), sn_imax(TIMED_TOKENS / timed_seq, 1));
     stopwatch watch = time_steps(cx, run, timed_rows, timed_seq);
 
     double scale =
         flops_of(cx, run, own_rows, run->lengths.mean) / flops_of(cx, run, timed_rows, timed_seq);
-    double passes = watch.passes * scale;
-    double training = (double)opts->steps * (passes + watch.update);
+    double mean = watch.passes.total / (double)sn_imax(watch.steps - 1, 1);
+    double passes = (times_own_data(run) ? mean : watch.passes.least) * scale;
+    double training = (double)opts->steps * (passes + watch.update.least);
     return training + validation_seconds(run, passes, training);
 }
 
@@ -160,6 +192,22 @@ static const char *sample_text(sn_ctx *cx, const sn_run *run, const sn_dict *bat
     return text ? text->text : "";
 }
 
+/* The text as the model gets it, and its label between [[ and ]]. */
+static const char *labelled_text(sn_ctx *cx, const sn_run *run, const sn_dict *batch)
+{
+    sn_tensor *ids = sn_reshape(cx, sn_dict_tensor(cx, batch, "inputs"), SN_DIMS(-1));
+    int64_t count;
+    const char *text = sn_decode(cx, sn_lm_tokenizer_or_bytes(cx, run->outline), ids, &count);
+    const char *const *labels = sn_lm_labels(cx, run->outline);
+    int64_t target = (int64_t)sn_item(cx, sn_dict_tensor(cx, batch, "targets"));
+    if (!sn_ok(cx))
+        return "";
+    sn_buffer *shown = sn_buffer_new(cx);
+    sn_append_as_utf8(cx, shown, text, count, false);
+    sn_append(cx, shown, " [[%s]]", labels[target]);
+    return shown ? shown->text : "";
+}
+
 static void describe_samples(sn_ctx *cx, const sn_run *run, sn_dict *result)
 {
     static const char *const kinds[SN_SAMPLE_KINDS] = {
@@ -170,7 +218,8 @@ static void describe_samples(sn_ctx *cx, const sn_run *run, sn_dict *result)
         [SN_SAMPLE_TOOL_CALL] = "a chat with a tool call",
         [SN_SAMPLE_CUT] = "a record that was cut",
     };
-    const char *first = sample_text(cx, run, sn_data_fetch(cx, run->train, (int64_t[]){0}, 1));
+    const sn_dict *one = sn_data_fetch(cx, run->train, (int64_t[]){0}, 1);
+    const char *first = run->labelled ? labelled_text(cx, run, one) : sample_text(cx, run, one);
     sn_dict_set_text(cx, result, "sample", first);
     for (int kind = 0; kind < SN_SAMPLE_KINDS; kind++) {
         const sn_dict *batch = sn_records_example(cx, run->records, (sn_sample_kind)kind);

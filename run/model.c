@@ -55,7 +55,7 @@ static sn_blueprint *resumed_blueprint(sn_ctx *cx, const sn_run *run)
 {
     const sn_blueprint *given = NULL;
     if (run->opts.config)
-        given = sn_blueprint_of_xformers(cx, run->opts.config);
+        given = sn_blueprint_of_xformers(cx, run->opts.config, sn_run_classifies(run));
     const char *where = sn_format(cx, "cannot resume from %s", run->checkpoint_path);
     if (!sn_ok(cx))
         return NULL;
@@ -74,7 +74,7 @@ static sn_blueprint *blueprint_from_file(sn_ctx *cx, const sn_run *run)
     if (run->resuming)
         return resumed_blueprint(cx, run);
     if (run->opts.config)
-        return sn_blueprint_of_xformers(cx, run->opts.config);
+        return sn_blueprint_of_xformers(cx, run->opts.config, sn_run_classifies(run));
     return sn_blueprint_open(
         cx, run->opts.init,
         (sn_lm_open_opts){.dropout = run->opts.dropout, .base = run->opts.base});
@@ -276,6 +276,7 @@ void sn_plan_run_model(sn_ctx *cx, sn_run *run)
     run->keeps_adapters = run->resuming || continues_adapter(cx, run);
     settle_tokenizer(cx, run);
     settle_chat_template(cx, run);
+    sn_settle_task(cx, run);
     settle_tokens(cx, run);
     sn_check_spec_for_run(cx, opts, run->blueprint->spec);
     if (!sn_ok(cx))

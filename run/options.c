@@ -27,6 +27,7 @@ typedef struct option {
 static const char *const optimizers[] = {"default", "adamw", "muon", "sgd", NULL};
 static const char *const schedules[] = {"default", "trapezoid", "cosine",
                                         "linear",  "constant",  NULL};
+static const char *const tasks[] = {"default", "lm", "classify", NULL};
 static const char *const formats[] = {"default", "text", "jsonl", "json", "csv", "tsv", NULL};
 const char *const sn_memory_mode_names[] = {"default", "store",  "recompute",
                                             "rebuild", "stream", NULL};
@@ -78,6 +79,9 @@ static const option options[] = {
     OPTION("prompt-field", prompt_field, TEXT, FIXED),
     OPTION("completion-field", completion_field, TEXT, FIXED),
     OPTION("messages-field", messages_field, TEXT, FIXED),
+    OPTION("label-field", label_field, TEXT, FIXED),
+    OPTION("pair-field", pair_field, TEXT, FIXED),
+    CHOICE("task", task, tasks, FIXED),
     OPTION("chat", chat, FLAG, FIXED),
     OPTION("system", system, TEXT, FIXED),
 
@@ -234,6 +238,7 @@ static void check_ranges(sn_ctx *cx, const sn_run_opts *opts)
     sn_check_range(cx, "run", "optimizer", opts->optimizer, 0, SN_OPTIMIZER_SGD);
     sn_check_range(cx, "run", "schedule", opts->schedule, 0, SN_SCHEDULE_CONSTANT);
     sn_check_range(cx, "run", "format", opts->format, 0, SN_FORMAT_TSV);
+    sn_check_range(cx, "run", "task", opts->task, 0, SN_TASK_CLASSIFY);
     sn_check_range(cx, "run", "weights", opts->weights, 0, SN_WEIGHTS_STORED);
 }
 
@@ -348,6 +353,8 @@ void sn_inherit_run_opts(sn_ctx *cx, sn_run *run)
         refuse_change(cx, run, "init", "not set", run->opts.init);
     if (run->opts.val && !sn_dict_kind(notes, "val"))
         refuse_change(cx, run, "val", "not set", run->opts.val);
+    if (run->opts.task == SN_TASK_LM && !sn_dict_kind(notes, "task"))
+        run->opts.task = SN_TASK_DEFAULT;
     compare_options(cx, run, MODEL);
     compare_options(cx, run, FIXED);
     check_steps_left(cx, run);

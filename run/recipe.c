@@ -11,7 +11,8 @@ void sn_fill_run_defaults(sn_ctx *cx, sn_run_opts *opts)
     opts->seed = sn_int_or(opts->seed, sn_int_option((int64_t)cx->seed));
     opts->clip = sn_real_or(opts->clip, 1);
     opts->val_fraction = sn_real_or(opts->val_fraction, 0.1);
-    opts->val_tokens = sn_int_or(opts->val_tokens, 131072);
+    opts->val_tokens =
+        sn_int_or(opts->val_tokens, opts->task == SN_TASK_CLASSIFY ? 1 << 24 : 1 << 17);
     opts->keep = sn_int_or(opts->keep, 1);
     opts->log_every = sn_int_or(opts->log_every, 10);
     if (opts->optimizer == SN_OPTIMIZER_DEFAULT)
@@ -31,9 +32,10 @@ static double default_adamw_rate(const sn_run_opts *opts, int64_t width)
 {
     if (opts->lora != 0)
         return 5e-4;
+    bool classifies = opts->task == SN_TASK_CLASSIFY;
     if (opts->init)
-        return 1e-4;
-    return rate_for_width(4e-3, 2e-3, width);
+        return classifies ? rate_for_width(3e-4, 1e-4, width) : 1e-4;
+    return classifies ? rate_for_width(1e-3, 1e-3, width) : rate_for_width(4e-3, 2e-3, width);
 }
 
 static void fill_adamw(sn_run_opts *opts, int64_t width)

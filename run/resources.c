@@ -156,7 +156,7 @@ static sn_memory_mode leanest_mode(sn_ctx *cx, const sn_run *run)
     sn_memory_mode repeating = body->reversible ? SN_MEMORY_REBUILD : SN_MEMORY_RECOMPUTE;
     if (bytes_in_mode(cx, run, repeating) < bytes_in_mode(cx, run, leanest))
         leanest = repeating;
-    if (sn_has_bounded_state(body) &&
+    if (run->outline->can_stream &&
         bytes_in_mode(cx, run, SN_MEMORY_STREAM) < bytes_in_mode(cx, run, leanest))
         leanest = SN_MEMORY_STREAM;
     return leanest;

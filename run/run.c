@@ -17,6 +17,7 @@ static void destroy_run(void *object)
     release_plans(run);
     sn_release(run->strings);
     sn_release(run->tokens);
+    sn_release(run->labelled);
     sn_release(run->checkpoint_path);
     sn_release(run->train);
     sn_release(run->val);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/options.h"
+#include "data/labelled.h"
 #include "models/blueprint.h"
 #include "train/divergence.h"
 
@@ -39,8 +40,9 @@ struct sn_run {
     bool keeps_adapters; /* those of the blueprint go on training */
     sn_tensor *tokens;   /* the ids of --train-tokens, or NULL */
 
-    sn_data *train, *val; /* there may be no `val` */
-    sn_records *records;  /* those of `train`, which keeps them; or NULL */
+    sn_data *train, *val;  /* there may be no `val` */
+    sn_records *records;   /* those of `train`, which keeps them; or NULL */
+    sn_labelled *labelled; /* the file of a classifier's run, or NULL */
     sn_lengths lengths;
     int64_t val_samples;
 
@@ -107,8 +109,25 @@ const char *sn_obstacle_to_holding(sn_ctx *cx, const sn_run *run);
 
 /* data.c, which opens files through corpus.h */
 
+sn_lm_data_opts sn_data_opts_of(const sn_run_opts *opts, sn_data_format format);
+sn_data_format sn_format_of_val(const sn_run_opts *opts);
+
 /* Opens the data, and fills in the options that depend on it. */
 void sn_open_run_data(sn_ctx *cx, sn_run *run, const sn_run_opts *given);
+
+/* classes.c: what --task classify changes */
+
+static inline bool sn_run_classifies(const sn_run *run)
+{
+    return run->opts.task == SN_TASK_CLASSIFY;
+}
+
+/* Settles the task. For a classifier it reads the data, whose labels the blueprint gets. */
+void sn_settle_task(sn_ctx *cx, sn_run *run);
+void sn_open_labelled_parts(sn_ctx *cx, sn_run *run); /* sets `train` and `val` */
+
+/* Keeps the confusion matrix of the best validation in the checkpoints, for the report. */
+sn_callback *sn_confusion_keeper_new(sn_ctx *cx);
 
 /* recipe.c */
 

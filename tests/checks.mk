@@ -26,7 +26,7 @@ $(BUILD)/tests/fuzz/seeds: $(BUILD)/obj/tests/fuzz/targets.o
 $(BUILD)/fuzzer: $(call objects,tests/fuzz/fuzzer.c tests/fuzz/targets.c) $(BUILD)/libsennit.a
 	$(LINK) -fsanitize=fuzzer $(LIBS)
 
-FUZZED := safetensors checkpoint stacks hub gguf tokenizer text jinja ids records record_sheet sheet array template
+FUZZED := safetensors checkpoint stacks hub gguf tokenizer text jinja ids records record_sheet labelled sheet array template
 FUZZ_SECONDS ?= 300
 fuzz: ## libFuzzer on each parser for FUZZ_SECONDS; ONLY=records picks some
 	@$(MAKE) -k $(addprefix fuzz-,$(or $(ONLY),$(FUZZED))) BUILD=$(BUILD)/fuzz CC=clang \

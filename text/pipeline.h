@@ -73,6 +73,7 @@ typedef struct sn_stage {
     sn_split_rule split;
     sn_prefix_rule prefix;
     char *text;      /* a prefix, or what replaces a match; an object */
+    bool surrounds;  /* the text goes on both sides of a match, which stays */
     int normal_form; /* as utf8proc's options */
 } sn_stage;
 
@@ -155,6 +156,7 @@ sn_stage_function sn_add_prefix;
 sn_stage_function sn_replace_matches;
 sn_stage_function sn_split_at_matches;
 sn_stage_function sn_encode_words;
+sn_stage_function sn_encode_word_pieces;
 
 /* added_tokens.c */
 

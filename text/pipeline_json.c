@@ -13,6 +13,12 @@
 #define GPT2_PATTERN \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
+/* What BERT's normalizer removes, and what it makes words of their own. */
+#define CONTROL_PATTERN "(?![\\t\\n\\r])[\\p{Cc}\\p{Cf}\\p{Co}\\x{fffd}]"
+#define IDEOGRAPH_PATTERN                                                             \
+    "[\\x{3400}-\\x{4dbf}\\x{4e00}-\\x{9fff}\\x{f900}-\\x{faff}\\x{20000}-\\x{2a6df}" \
+    "\\x{2a700}-\\x{2b81f}\\x{2b920}-\\x{2ceaf}\\x{2f800}-\\x{2fa1f}]"
+
 /* Steps */
 
 typedef struct step_type {
@@ -121,9 +127,8 @@ static void add_prefix(sn_tokenizer *tokenizer, sn_fields step, const char *pref
 
 /* Normalizers */
 
-static void read_normal_form(sn_tokenizer *tokenizer, sn_fields step)
+static void add_normal_form(sn_tokenizer *tokenizer, sn_fields step, const char *form)
 {
-    const char *form = sn_field_text(step, "type", "");
     sn_stage *stage = sn_add_stage(step.cx, tokenizer, sn_to_normal_form);
     if (!stage)
         return;
@@ -131,6 +136,11 @@ static void read_normal_form(sn_tokenizer *tokenizer, sn_fields step)
     stage->normal_form |= sn_ends_with(form, "C") ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE;
     if (sn_starts_with(form, "NFK"))
         stage->normal_form |= UTF8PROC_COMPAT;
+}
+
+static void read_normal_form(sn_tokenizer *tokenizer, sn_fields step)
+{
+    add_normal_form(tokenizer, step, sn_field_text(step, "type", ""));
 }
 
 static void read_lower_case(sn_tokenizer *tokenizer, sn_fields step)
@@ -161,9 +171,36 @@ static void read_strip_accents(sn_tokenizer *tokenizer, sn_fields step)
     add_replacement(tokenizer, step, regex("\\p{M}"), "");
 }
 
+static void space_ideographs(sn_tokenizer *tokenizer, sn_fields step)
+{
+    sn_stage *stage = add_search(tokenizer, step, sn_replace_matches, regex(IDEOGRAPH_PATTERN));
+    if (!stage)
+        return;
+    stage->text = sn_keep_text(step.cx, " ");
+    stage->surrounds = true;
+}
+
+static void read_bert_normalizer(sn_tokenizer *tokenizer, sn_fields step)
+{
+    if (sn_field_flag(step, "clean_text", true)) {
+        add_replacement(tokenizer, step, regex(CONTROL_PATTERN), "");
+        add_replacement(tokenizer, step, regex("(?! )\\s"), " ");
+    }
+    if (sn_field_flag(step, "handle_chinese_chars", true))
+        space_ideographs(tokenizer, step);
+    bool lowers = sn_field_flag(step, "lowercase", true);
+    if (sn_field_flag(step, "strip_accents", lowers)) {
+        add_normal_form(tokenizer, step, "NFD");
+        add_replacement(tokenizer, step, regex("\\p{Mn}"), "");
+    }
+    if (lowers)
+        read_lower_case(tokenizer, step);
+}
+
 void sn_read_normalizer(sn_tokenizer *tokenizer, sn_fields normalizer)
 {
     static const step_type types[] = {
+        {.name = "BertNormalizer", .read = read_bert_normalizer},
         {.name = "NFC", .read = read_normal_form},
         {.name = "NFD", .read = read_normal_form},
         {.name = "NFKC", .read = read_normal_form},
@@ -241,6 +278,12 @@ static void read_whitespace_split(sn_tokenizer *tokenizer, sn_fields step)
     add_split(tokenizer, step, regex("\\s"), split_rules[REMOVED]);
 }
 
+static void read_bert_pre_tokenizer(sn_tokenizer *tokenizer, sn_fields step)
+{
+    read_whitespace_split(tokenizer, step);
+    read_punctuation(tokenizer, step);
+}
+
 enum {
     ALWAYS,
     FIRST,
@@ -295,6 +338,7 @@ bool sn_has_byte_level(sn_fields pre_tokenizer)
 void sn_read_pre_tokenizer(sn_tokenizer *tokenizer, sn_fields pre_tokenizer)
 {
     static const step_type types[] = {
+        {.name = "BertPreTokenizer", .read = read_bert_pre_tokenizer},
         {.name = "ByteLevel", .read = read_byte_level},
         {.name = "Digits", .read = read_digits},
         {.name = "Metaspace", .read = read_metaspace},
@@ -306,48 +350,13 @@ void sn_read_pre_tokenizer(sn_tokenizer *tokenizer, sn_fields pre_tokenizer)
     read_steps(tokenizer, pre_tokenizer, "pretokenizers", types);
 }
 
-/* Post-processors. Only what they put before a text is kept: a prompt must not be ended, and a
- * record gets the model's own end token. */
-
-static void add_start_id(sn_tokenizer *tokenizer, sn_fields step, const json_t *id)
-{
-    int64_t value = json_integer_value(id);
-    if (!json_is_integer(id) || value < 0 || value >= tokenizer->size)
-        sn_field_error(step, NULL, "its start token has no id of the vocabulary");
-    else if (tokenizer->start_count == SN_MAX_START_IDS)
-        sn_field_error(step, NULL, "it has more than %d start tokens", SN_MAX_START_IDS);
-    else
-        tokenizer->start_ids[tokenizer->start_count++] = (int32_t)value;
-}
-
-static void read_template(sn_tokenizer *tokenizer, sn_fields step)
-{
-    const json_t *pieces = sn_field_list(step, "single");
-    for (size_t i = 0; i < json_array_size(pieces); i++) {
-        sn_fields piece = sn_fields_of(step.cx, json_array_get(pieces, i), step.path);
-        if (!sn_field(piece, "SpecialToken"))
-            return;
-        const char *name = sn_field_text(sn_field_object(piece, "SpecialToken"), "id", "");
-        sn_fields token = sn_field_object(sn_field_object(step, "special_tokens"), name);
-        sn_need_fields(token, SN_NAMES("ids"));
-        const json_t *ids = sn_field_list(token, "ids");
-        for (size_t j = 0; j < json_array_size(ids); j++)
-            add_start_id(tokenizer, step, json_array_get(ids, j));
-    }
-}
-
-static void read_class_token(sn_tokenizer *tokenizer, sn_fields step)
-{
-    add_start_id(tokenizer, step, json_array_get(sn_field_list(step, "cls"), 1));
-}
-
 void sn_read_post_processor(sn_tokenizer *tokenizer, sn_fields processor)
 {
     static const step_type types[] = {
         {.name = "ByteLevel"},
-        {.name = "TemplateProcessing", .read = read_template},
-        {.name = "BertProcessing", .read = read_class_token},
-        {.name = "RobertaProcessing", .read = read_class_token},
+        {.name = "TemplateProcessing", .read = sn_read_template_processing},
+        {.name = "BertProcessing", .read = sn_read_bert_processing},
+        {.name = "RobertaProcessing", .read = sn_read_roberta_processing},
         {0},
     };
     read_steps(tokenizer, processor, "processors", types);
@@ -410,6 +419,27 @@ static void decode_strip(sn_tokenizer *tokenizer, sn_fields step)
     tokenizer->strips_first_space = sn_field_int(step, "start", 0, 1, 0) == 1;
 }
 
+/* A token gets a space before it, unless it continues a word or, with "cleanup", is punctuation. */
+static void decode_word_piece(sn_tokenizer *tokenizer, sn_fields step)
+{
+    const char *prefix = sn_field_text(step, "prefix", "##");
+    bool cleans = sn_field_flag(step, "cleanup", true);
+    const char *const *unspaced = SN_NAMES("[.?!,]*", "n't*", "'[ms]*", "'[vr]e*");
+    sn_scope scope = sn_scope_open(step.cx);
+    for (int64_t id = 0; id < tokenizer->size && sn_ok(step.cx); id++) {
+        sn_token *token = &tokenizer->tokens[id];
+        const char *text =
+            sn_format(step.cx, " %.*s", token->text.length, sn_span_bytes(tokenizer, token->text));
+        if (sn_starts_with(text + 1, prefix))
+            text += 1 + strlen(prefix);
+        else if (cleans && sn_matches_any(unspaced, text + 1))
+            text++;
+        token->text = sn_keep_span(step.cx, tokenizer, text, (int64_t)strlen(text));
+        sn_scope_close(step.cx, scope);
+    }
+    tokenizer->strips_first_space = true;
+}
+
 void sn_read_decoder(sn_tokenizer *tokenizer, sn_fields decoder)
 {
     static const step_type types[] = {
@@ -418,6 +448,7 @@ void sn_read_decoder(sn_tokenizer *tokenizer, sn_fields decoder)
         {.name = "Metaspace", .read = decode_metaspace},
         {.name = "Replace", .read = decode_replace},
         {.name = "Strip", .read = decode_strip},
+        {.name = "WordPiece", .read = decode_word_piece},
         {0},
     };
     read_steps(tokenizer, decoder, "decoders", types);

@@ -61,18 +61,37 @@ typedef struct sn_bpe {
     uint8_t *junctions;
 } sn_bpe;
 
+/* WordPiece, which takes the place of the merges. Its tokens are found by their spellings too. */
+typedef struct sn_word_piece {
+    sn_span prefix;       /* of a token that continues a word, such as "##" */
+    int64_t longest_word; /* in characters; a longer one is unknown */
+} sn_word_piece;
+
+/* What the post-processor makes of a text, or of a pair: its own ids, and where the texts go. */
+#define SN_FIRST_TEXT (-2)
+#define SN_SECOND_TEXT (-3)
+#define SN_MAX_FRAME 24
+
+typedef struct sn_frame {
+    int32_t ids[SN_MAX_FRAME];
+    int count;
+    int first_segment; /* how many of them are of BERT's first segment */
+} sn_frame;
+
 struct sn_tokenizer {
     sn_token *tokens; /* [size], by id */
     int64_t size;
     int64_t capacity;
     sn_buffer *bytes; /* of all the tokens, end to end */
     sn_bpe bpe;
+    sn_word_piece word_piece;
 
     sn_stage stages[SN_MAX_STAGES];
     int stage_count;
 
     int32_t start_ids[SN_MAX_START_IDS]; /* that the post-processor puts before a text */
     int start_count;
+    sn_frame single, pair;   /* empty if it has no post-processor */
     bool strips_first_space; /* when it decodes */
 
     uint32_t fingerprint; /* of the vocabulary. Token files store it. */
@@ -109,7 +128,15 @@ void sn_read_pre_tokenizer(sn_tokenizer *tokenizer, sn_fields pre_tokenizer);
 void sn_read_post_processor(sn_tokenizer *tokenizer, sn_fields processor);
 void sn_read_decoder(sn_tokenizer *tokenizer, sn_fields decoder); /* sets each token's text */
 
-/* The text of a folder's tokenizer.json, as u8 [N], made from the two older files if need be, and
+/* post_processor.c: its steps */
+void sn_read_template_processing(sn_tokenizer *tokenizer, sn_fields step);
+void sn_read_bert_processing(sn_tokenizer *tokenizer, sn_fields step);
+void sn_read_roberta_processing(sn_tokenizer *tokenizer, sn_fields step);
+
+/* bert_files.c: the text of a tokenizer.json for a folder's vocab.txt. */
+sn_tensor *sn_convert_bert_vocab(sn_ctx *cx, const char *folder);
+
+/* The text of a folder's tokenizer.json, as u8 [N], made from older files if need be, and
  * with the folder's settings applied. NULL, with no error, if the folder has no tokenizer. */
 sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder);
 sn_tensor *sn_byte_tokenizer_json(sn_ctx *cx);
@@ -209,6 +236,20 @@ sn_tensor *sn_encode_part(sn_encoder *enc, const char *text, int64_t count, cons
 
 /* These ids, after the tokenizer's start ids unless they begin with those already. */
 sn_tensor *sn_with_start(sn_ctx *cx, const sn_tokenizer *tokenizer, sn_tensor *ids);
+
+/* A whole text as an encoder or a classifier takes it. */
+typedef struct sn_framed {
+    const int32_t *ids; /* [count] */
+    int64_t count;
+    int64_t first_segment; /* how many of them belong to it */
+    bool was_cut;
+} sn_framed;
+
+/* framing.c: a text, or with `pair` two, within the post-processor's tokens, in the current scope.
+ * The longer text is cut first, to leave `limit` ids. The names of special tokens are plain text.
+ */
+sn_framed sn_encode_framed(sn_ctx *cx, const sn_tokenizer *tokenizer, const char *text,
+                           const char *pair, int64_t limit);
 
 bool sn_has_id(const sn_tensor *ids, int32_t id); /* ids: i32 [N], or NULL */
 

@@ -200,6 +200,8 @@ sn_tensor *sn_tokenizer_json(sn_ctx *cx, const char *folder)
         json = sn_small_file(cx, sn_path(cx, folder, "tokenizer.json"));
     else if (has_file(cx, folder, "vocab.json") || has_file(cx, folder, "merges.txt"))
         json = convert_older_form(cx, folder);
+    else if (has_file(cx, folder, "vocab.txt"))
+        json = sn_convert_bert_vocab(cx, folder);
     else if (has_file(cx, folder, "tokenizer.model"))
         sn_fail(cx, SN_ERR_UNSUPPORTED,
                 "tokenizer.model is SentencePiece's own format, which is not read; download the "

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define NO_BYTE (-1)
+#define LONGEST_WORD 1000 /* of WordPiece, whose work on a word grows with its square */
 
 /* The vocabulary */
 
@@ -263,13 +264,36 @@ static void settle_texts(sn_tokenizer *tokenizer)
     }
 }
 
+/* Old files name no type. */
+static bool is_word_piece(sn_fields model)
+{
+    int usual = sn_field(model, "max_input_chars_per_word") ? 1 : 0;
+    return sn_field_choice(model, "type", SN_NAMES("BPE", "WordPiece"), usual) == 1;
+}
+
+static void read_word_piece(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields model)
+{
+    const char *prefix = sn_field_text(model, "continuing_subword_prefix", "##");
+    tokenizer->word_piece = (sn_word_piece){
+        .prefix = sn_keep_span(cx, tokenizer, prefix, (int64_t)strlen(prefix)),
+        .longest_word = sn_field_int(model, "max_input_chars_per_word", 0, LONGEST_WORD, 100)};
+    const char *unknown = sn_field_text(model, "unk_token", "[UNK]");
+    tokenizer->bpe.unknown_id = id_named(model, "unk_token", unknown, "the unknown token");
+    if (!tokenizer->bpe.on_characters)
+        sn_field_error(model, "type", "WordPiece after ByteLevel is not supported");
+    for (int64_t id = 0; id < tokenizer->size; id++)
+        tokenizer->tokens[id].made_by_bpe = tokenizer->tokens[id].spelling.length > 0;
+}
+
 static void read_tokenizer(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields root)
 {
     sn_need_fields(root, SN_NAMES("model"));
     sn_fields model = sn_field_object(root, "model");
-    sn_field_choice(model, "type", SN_NAMES("BPE"), 0);
-    sn_need_fields(model, SN_NAMES("vocab", "merges"));
-    sn_refuse_fields(model, SN_NAMES("dropout", "continuing_subword_prefix", "end_of_word_suffix"));
+    bool has_merges = !is_word_piece(model);
+    sn_need_fields(model, SN_NAMES("vocab", has_merges ? "merges" : NULL));
+    if (has_merges)
+        sn_refuse_fields(model,
+                         SN_NAMES("dropout", "continuing_subword_prefix", "end_of_word_suffix"));
     sn_fields pre_tokenizer = sn_field_object(root, "pre_tokenizer");
     tokenizer->bpe.on_characters = !sn_has_byte_level(pre_tokenizer);
     tokenizer->bpe.ignores_merges = sn_field_flag(model, "ignore_merges", false);
@@ -282,9 +306,12 @@ static void read_tokenizer(sn_ctx *cx, sn_tokenizer *tokenizer, sn_fields root)
     sn_read_normalizer(tokenizer, sn_field_object(root, "normalizer"));
     read_added_tokens(cx, tokenizer, sn_field_list(root, "added_tokens"), first_normalizer);
     sn_read_pre_tokenizer(tokenizer, pre_tokenizer);
-    sn_add_stage(cx, tokenizer, sn_encode_words);
+    sn_add_stage(cx, tokenizer, has_merges ? sn_encode_words : sn_encode_word_pieces);
 
-    read_merges(cx, tokenizer, model);
+    if (has_merges)
+        read_merges(cx, tokenizer, model);
+    else
+        read_word_piece(cx, tokenizer, model);
     sn_read_post_processor(tokenizer, sn_field_object(root, "post_processor"));
     settle_texts(tokenizer);
     if (tokenizer->bpe.on_characters)

@@ -289,14 +289,34 @@ static void apply_prefix_setting(sn_ctx *cx, amendment *doc, sn_fields config)
     }
 }
 
+/* BERT's tokenizer class puts its own settings in place of the normalizer's. */
+static void apply_bert_settings(sn_ctx *cx, amendment *doc, sn_fields config)
+{
+    static const char *const keys[][2] = {{"do_lower_case", "lowercase"},
+                                          {"strip_accents", "strip_accents"},
+                                          {"tokenize_chinese_chars", "handle_chinese_chars"}};
+    json_t *normalizer = json_object_get(doc->root, "normalizer");
+    if (!has_type(normalizer, "BertNormalizer"))
+        return;
+    for (int i = 0; i < SN_LENGTH(keys); i++) {
+        json_t *wanted = sn_field(config, keys[i][0]);
+        if (!wanted || json_equal(wanted, json_object_get(normalizer, keys[i][1])))
+            continue;
+        sn_json_set(cx, normalizer, keys[i][1], json_incref(wanted));
+        doc->changed = true;
+    }
+}
+
 /* The whole */
 
 /* Spares the parsing of a tokenizer.json that nothing can change. */
 static bool mentions_tokens(json_t *config)
 {
+    const char *const *settings =
+        SN_NAMES("add_prefix_space", "do_lower_case", "strip_accents", "tokenize_chinese_chars");
     for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
         const char *key = json_object_iter_key(at);
-        if (strstr(key, "_token") || strcmp(key, "add_prefix_space") == 0)
+        if (strstr(key, "_token") || sn_name_index(settings, key) >= 0)
             return true;
     }
     return false;
@@ -324,6 +344,7 @@ sn_tensor *sn_apply_tokenizer_settings(sn_ctx *cx, const char *folder, sn_tensor
     add_special_tokens(cx, &doc, config.object, map);
     apply_start_setting(cx, &doc, config, map);
     apply_prefix_setting(cx, &doc, config);
+    apply_bert_settings(cx, &doc, config);
     if (!doc.changed)
         return sn_ok(cx) ? json : NULL;
     const char *text = sn_json_file_text(cx, root);

@@ -2,6 +2,7 @@
 #include "train/trainer.h"
 
 #include "base/hash.h"
+#include "ckpt/restore.h"
 #include "data/records.h"
 #include "nn/lora.h"
 
@@ -33,7 +34,7 @@ static const sn_dict *without_counts(sn_ctx *cx, const sn_dict *scores)
     for (int64_t i = 0; i < sn_dict_count(scores); i++) {
         const char *name = sn_dict_name(scores, i);
         if (strcmp(name, "weight") != 0 && strcmp(name, SN_SCORED_RECORDS) != 0)
-            sn_dict_set_real(cx, results, name, sn_dict_real(cx, scores, name));
+            sn_dict_copy_entry(cx, results, scores, name);
     }
     return results;
 }

@@ -71,7 +71,8 @@ sn_dict *sn_scorer_means(sn_ctx *cx, const sn_scorer *scorer, double if_empty)
     for (int64_t i = 0; i < sn_dict_count(scorer->sums); i++) {
         const char *name = sn_dict_name(scorer->sums, i);
         double sum = sn_dict_real(cx, scorer->sums, name);
-        sn_dict_set_real(cx, means, name, scorer->weight > 0 ? sum / scorer->weight : if_empty);
+        double mean = scorer->weight > 0 ? sum / scorer->weight : if_empty;
+        sn_dict_set_real(cx, means, name, sn_starts_with(name, SN_COUNT_PREFIX) ? sum : mean);
     }
     const sn_module *model = scorer->model;
     if (sn_ok(cx) && !scorer->loss && model->type.derive)

@@ -152,6 +152,8 @@ sn_dict *sn_take_step(sn_ctx *cx, sn_trainer *t)
     began = sn_seconds();
     update_weights(cx, t, results, loss);
     seconds += sn_seconds() - began;
-    sn_trainer_log(cx, t, SN_TIMING_METRIC, scorer.weight / seconds);
+    bool counts_tokens = sn_dict_kind(scorer.sums, SN_TOKEN_COUNT) != SN_KIND_ABSENT;
+    double tokens = counts_tokens ? sn_dict_real(cx, scorer.sums, SN_TOKEN_COUNT) : scorer.weight;
+    sn_trainer_log(cx, t, SN_TIMING_METRIC, tokens / seconds);
     return results;
 }

@@ -255,6 +255,8 @@ sn_status sn_trainer_log(sn_ctx *cx, sn_trainer *trainer, const char *name, doub
 void sn_log_results(sn_ctx *cx, sn_trainer *t, const char *name, const sn_dict *results)
 {
     for (int64_t i = 0; i < sn_dict_count(results); i++) {
+        if (sn_dict_tensor_at(results, i)) /* such as a confusion matrix */
+            continue;
         const char *result = sn_dict_name(results, i);
         const char *metric = sn_format(cx, "%s/%s", name, result);
         sn_trainer_log(cx, t, metric, sn_dict_real(cx, results, result));

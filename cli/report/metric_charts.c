@@ -8,6 +8,7 @@
 const metric_chart metric_charts[] = {
     {.prefix = "", .suffix = "/loss", .look = {.title = "Loss"}},
     {.prefix = "", .suffix = "/accuracy", .look = {.title = "Accuracy"}},
+    {.prefix = "", .suffix = "/macro_f1", .look = {.title = "Macro F1"}},
     {.prefix = "train/lr", .suffix = "", .look = {.title = "Learning rate", .from_zero = true}},
     {.prefix = "train/tokens_per_second",
      .suffix = "",

@@ -2,6 +2,7 @@
 #include "cli/report/page.h"
 
 #include "cli/cli.h"
+#include "cli/report/classes.h"
 #include "cli/report/html.h"
 #include "cli/report/metric_charts.h"
 #include "cli/report/verdict.h"
@@ -130,7 +131,8 @@ void append_run_page(sn_ctx *cx, sn_buffer *out, const saved_run *run)
     sn_append(cx, out, "</div>\n");
 
     sn_append(cx, out, "<div class=cards>\n");
-    append_causality(cx, out, run->logged);
+    if (!append_classes(cx, out, run))
+        append_causality(cx, out, run->logged);
     append_checkpoints(cx, out, run->logged, run->saved);
     append_settings(cx, out, "Model", sn_dict_under(cx, run->header, "config."));
     append_settings(cx, out, "Run", sn_dict_under(cx, run->header, "notes."));

@@ -7,7 +7,8 @@
 const flag train_flags[] = {
     GROUP("run"),
     FLAG("out", run.out, PATH, "RUN", "the folder for checkpoints and logs; required"),
-    FLAG("steps", run.steps, POSITIVE, "N", "the schedule's length; 2 epochs if DATA is records; default 2000"),
+    FLAG("task", run.task, CHOICE, "lm|classify", "predict the next token, or each record's label; default lm"),
+    FLAG("steps", run.steps, POSITIVE, "N", "the schedule's length; 2 epochs of records, 4 or 10 to classify; default 2000"),
     FLAG("batch", run.batch, POSITIVE, "N", "sequences in a step; default 16"),
     FLAG("accumulate", run.accumulate, POSITIVE, "N", "micro-batches of a step; with --init, of about 1,024 tokens; default 1"),
     FLAG("seed", run.seed, NATURAL, "N", "default 0"),
@@ -44,6 +45,7 @@ const flag train_flags[] = {
     FLAG("train-tokens", run.train_tokens, TEXT, "LIST", "tokens to add or to train beside LoRA; `chat` is the template's"),
 
     DATA_FLAGS(run),
+    LABEL_FLAGS(run),
 
     GROUP("variants"),
     FLAG("attention", run.attention, CHOICE, "softmax|linformer|chunked|gated", "default: the architecture's"),
@@ -70,7 +72,7 @@ const flag train_flags[] = {
     FLAG("val", run.val, PATH, "DATA", "a file to validate on"),
     FLAG("val-fraction", run.val_fraction, FRACTION, "F", "or the end of DATA; 0 for none; default 0.1"),
     FLAG("val-every", run.val_every, POSITIVE, "N", "default: about a tenth of the work"),
-    FLAG("val-tokens", run.val_tokens, POSITIVE, "N", "the most to score each time; default 131072"),
+    FLAG("val-tokens", run.val_tokens, POSITIVE, "N", "the most to score each time; all to classify; default 131072"),
     FLAG("patience", run.patience, POSITIVE, "N", "stop after N validations without a gain"),
 
     GROUP("saving and watching"),

@@ -30,6 +30,10 @@ static void print_as_json(sn_ctx *cx, const sn_trainer *trainer, bool finished, 
     sn_json_set(cx, result, "finished", json_boolean(finished));
     put_number(cx, result, "train_loss", number_or_nan(cx, latest, "train/loss"));
     put_number(cx, result, "val_loss", number_or_nan(cx, latest, "val/loss"));
+    if (sn_dict_kind(latest, "val/macro_f1")) {
+        put_number(cx, result, "val_accuracy", number_or_nan(cx, latest, "val/accuracy"));
+        put_number(cx, result, "val_macro_f1", number_or_nan(cx, latest, "val/macro_f1"));
+    }
     put_number(cx, result, "seconds", seconds);
     put_number(cx, result, "peak_activation_bytes", measured_or_nan(activation_bytes));
     put_number(cx, result, "peak_memory_bytes", measured_or_nan(sn_peak_resident_bytes()));
@@ -49,6 +53,8 @@ static void print_summary(sn_ctx *cx, const sn_trainer *trainer, double seconds)
            number_or_nan(cx, latest, "train/loss"));
     if (!isnan(val_loss))
         printf(", validation loss %.4f", val_loss);
+    if (sn_dict_kind(latest, "val/macro_f1"))
+        printf(", accuracy %.1f%%", 100 * number_or_nan(cx, latest, "val/accuracy"));
     printf(", in %.1f s\n", seconds);
     if (leak_of(cx, trainer))
         printf("leak: %s\n", sn_printable(cx, leak_of(cx, trainer)));
@@ -109,7 +115,7 @@ static int run_command(sn_ctx *cx, args *call)
 const command train_command = {
     .name = "train",
     .operands = "DATA... --out RUN",
-    .summary = "Train a language model on a file; validate, log and save.",
+    .summary = "Train a language model or a classifier; validate, log and save.",
     .example = "sennit train corpus.txt --out run",
     .max_operands = ANY_NUMBER,
     .flags = train_flags,

@@ -23,6 +23,17 @@ void sn_error_at(sn_ctx *cx, const char *unit, int64_t number)
     sn_error_within(cx, place);
 }
 
+json_t *sn_take_field(sn_ctx *cx, sn_row *row, const char *key)
+{
+    const char *problem = json_string_value(json_object_get(row->problems, key));
+    if (problem)
+        sn_fail(cx, SN_ERR_FORMAT, "\"%s\": %s", key, problem);
+    json_t *value = json_object_get(row->fields, key);
+    value = value && !json_is_null(value) ? sn_json_root(cx, json_incref(value)) : NULL;
+    json_object_del(row->fields, key);
+    return value;
+}
+
 static void note_unread(sn_ctx *cx, json_t *unread, json_t *fields)
 {
     for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at)) {
@@ -60,7 +71,7 @@ static void read_text_rows(sn_ctx *cx, const sn_mapping *file, file_reader *read
     sn_scope scope = sn_scope_open(cx);
     sn_lines lines = sn_lines_of(file->bytes, file->size);
     while (sn_ok(cx) && sn_next_line(&lines)) {
-        if (sn_line_is_blank(&lines))
+        if (sn_line_is_blank(&lines) && !reader->how.opts.labelled) /* results keep their lines */
             continue;
         sn_row row = {.fields = sn_json_root(cx, json_object())};
         sn_json_set(cx, row.fields, "text", sn_json_bytes(cx, lines.text, lines.length));

@@ -23,7 +23,11 @@ typedef struct sn_reading {
     const char *system;
     sn_data_format format;
     bool chat;
-    bool prompts_only; /* a record needs no answer */
+    bool prompts_only; /* a record needs no answer, or no label */
+
+    /* The records are texts with labels; see labelled_rows.c. */
+    bool labelled;
+    const char *pair, *label;
 } sn_reading;
 
 /* See sn_records_open(). opts.seq must be set. */

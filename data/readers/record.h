@@ -14,6 +14,7 @@
 typedef struct sn_row {
     json_t *fields;   /* an object, from which each field is removed as it is read */
     json_t *problems; /* or NULL: for each field that has no value, the error of reading it */
+    json_t *columns;  /* of a sheet: an object, whose keys are their names */
     bool is_of_sheet; /* then an empty cell is an absent field */
 } sn_row;
 
@@ -28,12 +29,16 @@ void sn_read_sheet_rows(sn_ctx *cx, const sn_mapping *file, const sn_reading *op
 /* Puts "line 3: " or the like before an error, if one is held. */
 void sn_error_at(sn_ctx *cx, const char *unit, int64_t number);
 
+/* Removes a field, and gives it to the current scope. It is NULL if it is absent or null. */
+json_t *sn_take_field(sn_ctx *cx, sn_row *row, const char *key);
+
 /* Records */
 
 typedef enum sn_record_kind {
     SN_RECORD_TEXT, /* `completion` alone */
     SN_RECORD_PAIR,
     SN_RECORD_CHAT,
+    SN_RECORD_LABELLED,   /* `prompt`, perhaps `pair`, and as `completion` its label */
     SN_RECORD_REJECTED,   /* it is labelled as a bad answer */
     SN_RECORD_INCOMPLETE, /* a row of a sheet with an empty cell that it needs */
 } sn_record_kind;
@@ -41,8 +46,8 @@ typedef enum sn_record_kind {
 /* Its parts are in the scope of its row. */
 typedef struct sn_parsed_record {
     sn_record_kind kind;
-    const char *shape; /* such as "Alpaca"; a constant */
-    const char *prompt, *completion;
+    const char *shape; /* such as "Alpaca" */
+    const char *prompt, *completion, *pair;
     json_t *messages;  /* as a template takes them; one that is only context has SN_IS_GIVEN */
     json_t *tools;     /* a list, or NULL */
     bool had_rejected; /* a rejected answer came with it */
@@ -70,6 +75,12 @@ const char *sn_list_keys(sn_ctx *cx, json_t *object); /* the first few, safe to 
 
 /* Takes from a row all that release 1.0 did not read. */
 void sn_narrow_to_1_0(sn_ctx *cx, sn_row *row, const sn_reading *opts);
+
+/* labelled_rows.c: the same three, for opts->labelled */
+
+sn_parsed_record sn_labelled_record_of(sn_ctx *cx, sn_row *row, const sn_reading *opts);
+int sn_count_labelled_keys(const json_t *object, const sn_reading *opts);
+void sn_refuse_labelled(sn_ctx *cx, json_t *object, const sn_reading *opts, const char *noun);
 
 /* messages.c */
 

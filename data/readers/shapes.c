@@ -96,6 +96,8 @@ static shape find_shape(const json_t *object, const sn_reading *opts, bool in_pa
 
 int sn_count_shape_keys(const json_t *object, const sn_reading *opts)
 {
+    if (opts->labelled)
+        return sn_count_labelled_keys(object, opts);
     shape found = find_shape(object, opts, false);
     if (found.name)
         return found.prompt ? 2 : 1;
@@ -120,6 +122,10 @@ const char *sn_list_keys(sn_ctx *cx, json_t *object)
 
 void sn_refuse_shape(sn_ctx *cx, json_t *object, const sn_reading *opts, const char *noun)
 {
+    if (opts->labelled) {
+        sn_refuse_labelled(cx, object, opts, noun);
+        return;
+    }
     const char *wanted = "text, messages, conversations, prompt and completion, instruction and "
                          "output, question and answer, or chosen and rejected";
     if (names_fields(opts)) {
@@ -147,17 +153,9 @@ typedef struct shaper {
     sn_parsed_record record;
 } shaper;
 
-/* NULL if it is absent or null. */
 static json_t *take(shaper *s, const char *key)
 {
-    const char *problem = json_string_value(json_object_get(s->row->problems, key));
-    if (problem)
-        sn_fail(s->cx, SN_ERR_FORMAT, "\"%s\": %s", key, problem);
-    json_t *value = NULL;
-    if (has(s->row->fields, key))
-        value = sn_json_root(s->cx, json_incref(json_object_get(s->row->fields, key)));
-    json_object_del(s->row->fields, key);
-    return value;
+    return sn_take_field(s->cx, s->row, key);
 }
 
 /* The words of the first of these fields that there is, or "". */
@@ -372,6 +370,8 @@ static void read_shape(shaper *s, shape found)
 
 sn_parsed_record sn_record_of_row(sn_ctx *cx, sn_row *row, const sn_shaping *how)
 {
+    if (how->opts.labelled)
+        return sn_labelled_record_of(cx, row, &how->opts);
     shape found = find_shape(row->fields, &how->opts, false);
     if (!found.name)
         found = find_shape(row->fields, &how->opts, true);

@@ -40,7 +40,8 @@ static const char *field_name(sn_ctx *cx, const char *heading, const sn_reading 
         char c = heading[i];
         name[i] = (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
     }
-    const char *const named[] = {opts->text, opts->prompt, opts->completion, opts->messages};
+    const char *const named[] = {opts->text,     opts->prompt, opts->completion,
+                                 opts->messages, opts->pair,   opts->label};
     for (int i = 0; i < SN_LENGTH(named); i++)
         if (named[i] && strcasecmp(named[i], name) == 0)
             return named[i];
@@ -158,8 +159,10 @@ static void unify_line_ends(char *cell)
 
 static sn_row row_of(sn_ctx *cx, const sn_csv *csv, const header *head)
 {
-    sn_row row = {
-        .fields = sn_json_root(cx, json_object()), .problems = head->problems, .is_of_sheet = true};
+    sn_row row = {.fields = sn_json_root(cx, json_object()),
+                  .problems = head->problems,
+                  .columns = head->keys,
+                  .is_of_sheet = true};
     for (int64_t i = 0; i < csv->count; i++) {
         char *cell = sn_csv_field(csv, i);
         if (is_blank(cell))

@@ -31,6 +31,10 @@ typedef enum sn_arch {
     SN_ARCH_GEMMA3,    /* norms before and after each branch; five of six layers slide */
     SN_ARCH_PHI3,      /* Llama, stored with fused matrices */
     SN_ARCH_GPT_NEOX,  /* Pythia: attention beside the MLP, each with its own layer norm */
+
+    /* Encoders, for classify.h. Without classes their forward pass gives [B, T, width]. */
+    SN_ARCH_BERT,       /* attention both ways, norms after each branch, two segments */
+    SN_ARCH_DISTILBERT, /* BERT without the segments */
 } sn_arch;
 
 /* An architecture's name, as --arch and a model's config spell it; NULL past the last. */

@@ -33,6 +33,12 @@ typedef enum sn_run_schedule {
     SN_SCHEDULE_CONSTANT,
 } sn_run_schedule;
 
+typedef enum sn_task_kind {
+    SN_TASK_DEFAULT, /* what the model of `init` is for, and else the first */
+    SN_TASK_LM,
+    SN_TASK_CLASSIFY,
+} sn_task_kind;
+
 /* Each field is the flag of that name, and has its default: `val_every` is --val-every, which is
  * also what messages call it. `sennit train --help` and docs/command.md describe them. Zero leaves
  * a flag out, so that a resumed run inherits it; to give a flag the value 0, use SN_ZERO or
@@ -96,6 +102,10 @@ typedef struct sn_run_opts {
     /* More of the data */
     const char *system;
     bool chat;
+
+    /* Classifying */
+    sn_task_kind task;
+    const char *label_field, *pair_field;
 } sn_run_opts;
 
 typedef struct sn_run sn_run;
@@ -137,10 +147,12 @@ typedef struct sn_lm_data_opts {
     sn_data_format format;
     bool chat;
     const char *system;
+    const char *label_field, *pair_field; /* for a classifier */
 } sn_lm_data_opts;
 
 /* All of a file in a model's ids, as `sennit eval` scores it. By its name or `format` the file
- * holds records, ids or text. An error is SN_ERR_ARGUMENT exactly when the options are wrong. */
+ * holds records, ids or text; for a classifier, labelled records. An error is SN_ERR_ARGUMENT
+ * exactly when the options are wrong. */
 SN_API sn_data *sn_lm_data_open_sized(sn_ctx *cx, sn_module *model, const char *path,
                                       const sn_lm_data_opts *opts, size_t size);
 static inline sn_data *sn_lm_data_open(sn_ctx *cx, sn_module *model, const char *path,

@@ -6,6 +6,7 @@
 #include <sennit/autograd.h>
 #include <sennit/callbacks.h>
 #include <sennit/checkpoint.h>
+#include <sennit/classify.h>
 #include <sennit/context.h>
 #include <sennit/data.h>
 #include <sennit/dict.h>

@@ -1,5 +1,5 @@
-/* BPE tokenizers, on bytes or on characters, as a Hugging Face tokenizer.json describes them. Any
- * context may use a tokenizer that its owner keeps. */
+/* BPE tokenizers, on bytes or on characters, and WordPiece, as a Hugging Face tokenizer.json
+ * describes them. Any context may use a tokenizer that its owner keeps. */
 #ifndef SENNIT_TOKENIZER_H
 #define SENNIT_TOKENIZER_H
 
@@ -9,9 +9,9 @@ SN_BEGIN_DECLS
 
 typedef struct sn_tokenizer sn_tokenizer;
 
-/* From a tokenizer.json, or from a folder that has one, or vocab.json and merges.txt. The tokens
- * and settings of a tokenizer_config.json beside it apply. With NULL, the tokenizer whose ids are
- * the bytes. */
+/* From a tokenizer.json, or from a folder that has one, or vocab.json and merges.txt, or vocab.txt.
+ * The tokens and settings of a tokenizer_config.json beside it apply. With NULL, the tokenizer
+ * whose ids are the bytes. */
 SN_API sn_tokenizer *sn_tokenizer_open(sn_ctx *cx, const char *path);
 
 SN_API int64_t sn_tokenizer_size(const sn_tokenizer *tokenizer); /* one past the highest id */

@@ -41,6 +41,38 @@ void sn_norm_queries_and_keys(sn_spec *spec)
     }
 }
 
+void sn_fill_encoder_defaults(sn_settings *settings)
+{
+    if (settings->activation == SN_ACTIVATION_NONE)
+        settings->activation = SN_ACTIVATION_GELU;
+    settings->eps = sn_real_or(settings->eps, 1e-12);
+}
+
+void sn_make_encoder(sn_ctx *cx, const sn_settings *settings, sn_spec *spec)
+{
+    if (settings->rotary != 0 || settings->sliding_window != 0 ||
+        settings->attention != SN_ATTENTION_SOFTMAX || settings->residual != SN_RESIDUAL_PLAIN)
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "model: %s has learned positions, plain blocks, and softmax attention over all "
+                "tokens",
+                sn_arch_name(settings->arch));
+    sn_embedding_spec *embedding = &spec->body.embedding;
+    embedding->positions = SN_POSITIONS_LEARNED;
+    embedding->has_norm = true;
+    embedding->norm = spec->head.norm;
+    for (int64_t i = 0; i < spec->layer_count; i++) {
+        sn_layer_spec *layer = &spec->layers[i];
+        layer->attention.causal = false;
+        layer->attention.branch.norm_place = SN_NORM_AFTER;
+        layer->mlp.branch.norm_place = SN_NORM_AFTER;
+    }
+    spec->head = (sn_head_spec){
+        .no_norm = true,
+        .class_bias = true,
+        .class_dropout = sn_dropout_or(settings->class_dropout, settings->dropout),
+    };
+}
+
 void sn_start_outputs_at_zero(sn_spec *spec)
 {
     double deviation = 1 / sqrt((double)spec->body.width);

@@ -50,6 +50,10 @@ void sn_rotate_in_halves(sn_spec *spec); /* and not in neighbouring channels */
 /* Gives each head of the queries and the keys a norm like the one before the attention. */
 void sn_norm_queries_and_keys(sn_spec *spec);
 
+/* BERT's defaults, and its blocks: attention both ways, and each norm after its residual sum. */
+void sn_fill_encoder_defaults(sn_settings *settings);
+void sn_make_encoder(sn_ctx *cx, const sn_settings *settings, sn_spec *spec);
+
 /* Starts the matrices that read the stream at N(0, 1 / width), and those that write to it at zero.
  * Short runs learn faster from that than from the plain decoder's values. */
 void sn_start_outputs_at_zero(sn_spec *spec);

@@ -147,6 +147,7 @@ static const sn_hub_module block_modules[] = {
 static const sn_hub_family hub = {
     .model_type = "gemma3_text",
     .architecture = "Gemma3ForCausalLM",
+    .classifier = "Gemma3TextForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .harmless = SN_NAMES("hidden_act"),

@@ -69,6 +69,7 @@ static const sn_hub_module block_modules[] = {
 static const sn_hub_family hub = {
     .model_type = "gpt2",
     .architecture = "GPT2LMHeadModel",
+    .classifier = "GPT2ForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .aliases = sn_gpt_aliases,

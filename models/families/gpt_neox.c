@@ -82,6 +82,7 @@ static const sn_hub_module block_modules[] = {
 static const sn_hub_family hub = {
     .model_type = "gpt_neox",
     .architecture = "GPTNeoXForCausalLM",
+    .classifier = "GPTNeoXForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     /* transformers writes the first two beside the keys that it reads. */

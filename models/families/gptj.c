@@ -80,6 +80,7 @@ static const sn_hub_module block_modules[] = {
 static const sn_hub_family hub = {
     .model_type = "gptj",
     .architecture = "GPTJForCausalLM",
+    .classifier = "GPTJForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .aliases = sn_gpt_aliases,

@@ -12,14 +12,23 @@ extern const sn_family sn_smollm3_family;
 extern const sn_family sn_gemma3_family;
 extern const sn_family sn_phi3_family;
 extern const sn_family sn_gpt_neox_family;
+extern const sn_family sn_bert_family;
+extern const sn_family sn_distilbert_family;
 
 static const sn_family *const families[] = {
-    [SN_ARCH_LINFORMER] = &sn_linformer_family, [SN_ARCH_GPT2] = &sn_gpt2_family,
-    [SN_ARCH_GPTJ] = &sn_gptj_family,           [SN_ARCH_LLAMA] = &sn_llama_family,
-    [SN_ARCH_MISTRAL] = &sn_mistral_family,     [SN_ARCH_QWEN2] = &sn_qwen2_family,
-    [SN_ARCH_QWEN3] = &sn_qwen3_family,         [SN_ARCH_SMOLLM3] = &sn_smollm3_family,
-    [SN_ARCH_GEMMA3] = &sn_gemma3_family,       [SN_ARCH_PHI3] = &sn_phi3_family,
+    [SN_ARCH_LINFORMER] = &sn_linformer_family,
+    [SN_ARCH_GPT2] = &sn_gpt2_family,
+    [SN_ARCH_GPTJ] = &sn_gptj_family,
+    [SN_ARCH_LLAMA] = &sn_llama_family,
+    [SN_ARCH_MISTRAL] = &sn_mistral_family,
+    [SN_ARCH_QWEN2] = &sn_qwen2_family,
+    [SN_ARCH_QWEN3] = &sn_qwen3_family,
+    [SN_ARCH_SMOLLM3] = &sn_smollm3_family,
+    [SN_ARCH_GEMMA3] = &sn_gemma3_family,
+    [SN_ARCH_PHI3] = &sn_phi3_family,
     [SN_ARCH_GPT_NEOX] = &sn_gpt_neox_family,
+    [SN_ARCH_BERT] = &sn_bert_family,
+    [SN_ARCH_DISTILBERT] = &sn_distilbert_family,
 };
 
 int sn_family_count(void)

@@ -127,6 +127,7 @@ const sn_hub_module sn_llama_block_modules[] = {
 static const sn_hub_family hub = {
     .model_type = "llama",
     .architecture = "LlamaForCausalLM",
+    .classifier = "LlamaForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .harmless = SN_NAMES("pretraining_tp", "is_llama_config", "max_sequence_length"),

@@ -27,6 +27,7 @@ static void write_config(sn_fields config, const sn_settings *settings)
 static const sn_hub_family hub = {
     .model_type = "mistral",
     .architecture = "MistralForCausalLM",
+    .classifier = "MistralForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .harmless = SN_NAMES("pretraining_tp"),

@@ -57,6 +57,7 @@ static const sn_hub_module block_modules[] = {
 static const sn_hub_family hub = {
     .model_type = "phi3",
     .architecture = "Phi3ForCausalLM",
+    .classifier = "Phi3ForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .harmless = SN_NAMES("embd_pdrop", "original_max_position_embeddings"),

@@ -59,6 +59,7 @@ static void write_config(sn_fields config, const sn_settings *settings)
 static const sn_hub_family hub = {
     .model_type = "qwen2",
     .architecture = "Qwen2ForCausalLM",
+    .classifier = "Qwen2ForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .harmless = SN_NAMES("pretraining_tp"),

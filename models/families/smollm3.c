@@ -75,6 +75,7 @@ static void write_config(sn_fields config, const sn_settings *settings)
 static const sn_hub_family hub = {
     .model_type = "smollm3",
     .architecture = "SmolLM3ForCausalLM",
+    .classifier = "SmolLM3ForSequenceClassification",
     .read_config = read_config,
     .write_config = write_config,
     .harmless = SN_NAMES("pretraining_tp", "max_window_layers"),

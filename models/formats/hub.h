@@ -28,6 +28,7 @@ extern const sn_hub_alias
 typedef struct sn_hub_family {
     const char *model_type;   /* in config.json */
     const char *architecture; /* the class that loads it */
+    const char *classifier;   /* and the one that loads it with classes */
 
     /* Between config.json and the settings, whose `arch` is set. A setting that is left at zero
      * gets the family's default. Export is refused if what was written reads back as another spec.
@@ -47,10 +48,11 @@ typedef struct sn_hub_family {
     const char *blocks; /* their list of blocks, with the prefix */
 
     /* Each table ends with {0}. */
-    const sn_hub_module *outer_modules; /* "tokens", "positions", "norm" and "head", in full */
+    const sn_hub_module *outer_modules; /* "tokens", "norm", "head" and the like, in full */
     const sn_hub_module *block_modules; /* by their names within a block */
 
     const char *const *buffers; /* within a block, tensors of old files that are no weights */
+    const char *const *unused;  /* shell patterns of other tensors to pass over; or NULL */
 } sn_hub_family;
 
 /* hub_config.c: the kinds of value in config.json, for the families to read and write */
@@ -159,6 +161,15 @@ typedef struct sn_fused_adapter {
  * known to fit in `dtype`. */
 const sn_fused_adapter *sn_fuse_adapters(sn_ctx *cx, const sn_hub_layout *layout, sn_module *model,
                                          sn_dtype dtype);
+
+/* hub_task.c: what a folder says its model is for */
+
+bool sn_hub_is_classifier(const json_t *config);
+
+/* Adds the labels of a classifier, and the pooling of a sentence-transformers folder, to the extras
+ * of a config. */
+void sn_hub_read_task(sn_ctx *cx, const char *folder, json_t *config, sn_dict *extras);
+void sn_hub_write_task(sn_ctx *cx, json_t *config, const sn_hub_family *family, sn_module *model);
 
 /* hub_cache.c. Each is NULL if there is none. */
 

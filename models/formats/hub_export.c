@@ -4,6 +4,7 @@
 #include "models/formats/hub.h"
 #include "models/lm.h"
 #include "models/settings.h"
+#include "models/task.h"
 #include "nn/lora.h"
 #include "text/tokenizer.h"
 
@@ -35,6 +36,7 @@ static json_t *make_config(sn_ctx *cx, const export_job *job, const sn_settings 
     json_t *config = original ? sn_json_parse_to_rewrite(cx, original->data, sn_bytes_of(original))
                               : sn_json_root(cx, json_object());
     sn_hub_write_config(cx, config, settings);
+    sn_hub_write_task(cx, config, job->layout.family, job->model);
     for (const char *const *key = SN_NAMES("dtype", "torch_dtype"); *key; key++)
         sn_json_set(cx, config, *key, json_string(torch_dtype_name(job->opts.dtype)));
     return config;
@@ -144,6 +146,10 @@ static void write_model(sn_ctx *cx, export_job *job)
     if (!sn_carried_file(cx, config, SN_GENERATION_CONFIG))
         update_end_ids(cx, job->config, config);
     sn_json_write(cx, sn_path(cx, job->folder, SN_HUB_CONFIG), job->config);
+    if (sn_dict_kind(config, SN_POOLING) && !sn_dict_kind(config, SN_LABELS))
+        sn_notice(cx,
+                  "note: for sentence-transformers, copy modules.json, sentence_bert_config.json "
+                  "and 1_Pooling from the model's own folder");
     bool has_tokenizer = sn_dict_kind(config, SN_FILES "tokenizer.json");
     if (!has_tokenizer && job->layout.spec->body.embedding.vocab == BYTE_VOCAB)
         write_byte_tokenizer(cx, job->folder);

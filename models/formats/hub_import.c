@@ -8,14 +8,25 @@
 
 /* Their tensors */
 
+/* The first files of BERT have other names for the parameters of a norm. */
+static const char *modern_name(sn_ctx *cx, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    int old = dot ? sn_name_index(SN_NAMES(".gamma", ".beta"), dot) : -1;
+    if (old < 0)
+        return name;
+    return sn_format(cx, "%.*s.%s", (int)(dot - name), name, old == 0 ? "weight" : "bias");
+}
+
 /* A file of the bare model has no head, and its names lack the family's prefix. */
 static const char *full_name(sn_ctx *cx, const sn_hub_family *family, const char *name)
 {
-    if (!family->prefix)
+    name = modern_name(cx, name);
+    if (!family->prefix || sn_starts_with(name, family->prefix))
         return name;
-    const char *head = sn_format(cx, "%s.", sn_hub_outer_name(family, "head"));
-    if (sn_starts_with(name, family->prefix) || sn_starts_with(name, head))
-        return name;
+    for (const char *const *ours = SN_NAMES("head", "pooler", "classifier"); *ours; ours++)
+        if (sn_starts_with(name, sn_format(cx, "%s.", sn_hub_outer_name(family, *ours))))
+            return name;
     return sn_format(cx, "%s%s", family->prefix, name);
 }
 
@@ -30,6 +41,8 @@ static void add_file(sn_ctx *cx, sn_dict *tensors, const sn_hub_family *family, 
     sn_safetensors_parse(cx, mapping, in_file, metadata);
     sn_error_within(cx, path);
     for (int64_t i = 0; i < sn_dict_count(in_file); i++) {
+        if (family->unused && sn_matches_any(family->unused, sn_dict_name(in_file, i)))
+            continue;
         const char *name = full_name(cx, family, sn_dict_name(in_file, i));
         if (sn_dict_kind(tensors, name))
             sn_fail(cx, SN_ERR_FORMAT, "%s is there twice", name);
@@ -267,8 +280,10 @@ static sn_blueprint *import_folder(sn_ctx *cx, const char *folder, json_t *confi
     if (read.unknown_keys && sn_rank(cx, SN_GROUP_WORLD) == 0)
         sn_notice(cx, "note: %s has keys that Sennit does not know for %s, and ignores: %s",
                   sn_path(cx, folder, SN_HUB_CONFIG), family->model_type, read.unknown_keys);
-    const sn_dict *extras = read_extras(cx, folder, config);
+    sn_dict *extras = read_extras(cx, folder, config);
+    sn_hub_read_task(cx, folder, config, extras);
     sn_dict *tensors = read_tensors(cx, family, folder);
+    settings.pooler = sn_dict_kind(tensors, outer_weight(cx, family, "pooler")) != SN_KIND_ABSENT;
     if (settings.head == SN_HEAD_TIED && has_own_head(cx, family, tensors))
         settings.head = SN_HEAD_UNTIED;
     if (settings.head == SN_HEAD_TIED)

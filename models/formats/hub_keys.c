@@ -24,7 +24,7 @@ static const char *const harmless_keys[] = {
     "cross_attention_hidden_size",
     /* Tokens; the end token is read with the tokenizer */
     "*_token_id", "tokenizer_class", "prefix",
-    /* The heads of other tasks */
+    /* Heads; a classifier's are read with its task */
     "id2label", "label2id", "num_labels", "problem_type", "finetuning_task", "summary_*",
     "task_specific_params",
     /* Defaults for generation */
@@ -43,10 +43,12 @@ void sn_hub_need_true(sn_fields config, const char *key)
         sn_field_error(config, key, "%s is not supported", sn_json_kind(value));
 }
 
-/* A class with the head of a language model, or with none. */
-static bool is_language_model(const char *class_name)
+/* A class with the head of a language model or of a classifier, or with none. */
+static bool is_supported_class(const char *name)
 {
-    return sn_ends_with(class_name, "ForCausalLM") || sn_ends_with(class_name, "Model");
+    return sn_matches_any(SN_NAMES("*ForCausalLM", "*Model", "*ForSequenceClassification",
+                                   "*BertForMaskedLM", "BertForPreTraining"),
+                          name);
 }
 
 static void check_architectures(sn_fields config)
@@ -54,11 +56,12 @@ static void check_architectures(sn_fields config)
     const json_t *classes = sn_field_list(config, "architectures");
     for (size_t i = 0; i < json_array_size(classes); i++) {
         const char *name = json_string_value(json_array_get(classes, i));
-        if (name && is_language_model(name))
+        if (name && is_supported_class(name))
             return;
     }
     if (json_array_size(classes) > 0)
-        sn_field_error(config, "architectures", "%.80s is no causal language model",
+        sn_field_error(config, "architectures",
+                       "%.80s is no causal language model, encoder or classifier of texts",
                        sn_json_canonical(config.cx, classes));
 }
 

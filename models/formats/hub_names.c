@@ -38,12 +38,15 @@ static path_parts take_apart(sn_ctx *cx, const sn_hub_layout *layout, const char
     return parts;
 }
 
+/* What every causal family calls its classifier. */
+static const sn_hub_module causal_classifier[] = {{.ours = "classifier", .theirs = "score"}, {0}};
+
 static const sn_hub_module *find_module(const sn_hub_module *table, const char *ours)
 {
     for (const sn_hub_module *module = table; module->ours; module++)
         if (strcmp(module->ours, ours) == 0)
             return module;
-    return NULL;
+    return strcmp(ours, causal_classifier->ours) == 0 ? causal_classifier : NULL;
 }
 
 const char *sn_hub_outer_name(const sn_hub_family *family, const char *ours)
@@ -78,6 +81,8 @@ sn_placement sn_hub_place(sn_ctx *cx, const sn_hub_layout *layout, const char *p
                 layout->family->architecture);
         return (sn_placement){.name = "", .groups = 1};
     }
+    if (module == causal_classifier)
+        parts.table = causal_classifier;
     sn_placement placement = {
         .name = sn_format(cx, "%s%s%s", parts.their_block, module->theirs, parts.leaf),
         .shape = shape_in(cx, layout, &parts, module),

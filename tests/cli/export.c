@@ -71,7 +71,7 @@ TEST(an_export_to_a_checkpoint_has_the_weights_without_the_training_state)
 TEST(each_family_trained_from_scratch_exports_with_a_tokenizer_of_bytes)
 {
     write_corpus("text", 4000);
-    for (sn_arch arch = SN_ARCH_GPT2; sn_arch_name(arch); arch++) {
+    for (sn_arch arch = SN_ARCH_GPT2; arch < SN_ARCH_BERT; arch++) {
         const char *family = sn_arch_name(arch);
         set_case_name("%s", family);
         outcome run =

@@ -8,7 +8,7 @@
 TEST(each_family_learns_from_scratch)
 {
     write_corpus("text", 20000);
-    for (sn_arch arch = SN_ARCH_GPT2; sn_arch_name(arch); arch++) {
+    for (sn_arch arch = SN_ARCH_GPT2; arch < SN_ARCH_BERT; arch++) {
         const char *family = sn_arch_name(arch);
         set_case_name("%s", family);
         outcome run = sennit("train @text --out @%s --arch %s --steps 200 --layers 1 --width 32 "

@@ -210,6 +210,22 @@ static void seed_hub(sn_ctx *c, const char *folder, sn_buffer *out)
     sn_append(c, out, ",\"x\":[\"llama\",\"gptj\",\"rope_parameters\"]}");
 }
 
+/* labelled: a sheet of texts with labels, for a classifier with WordPiece */
+
+static void run_labelled(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
+{
+    sn_module *model = sn_lm_open(c, "tests/fixtures/encoders/distilbert", NULL);
+    sn_data *data = sn_lm_data_open(c, model, put(c, folder, "file.csv", bytes, count), NULL);
+    if (data)
+        sn_evaluate(c, model, data, &(sn_evaluate_opts){.samples = 4});
+}
+
+static void seed_labelled(sn_ctx *c, const char *folder, sn_buffer *out)
+{
+    (void)folder;
+    sn_append(c, out, "Text;text_pair;Label\r\n\"Naïve; 東京\";cats;late\r\nunaffable;;2.0\r\n");
+}
+
 /* gguf: a whole file */
 
 static void run_gguf(sn_ctx *c, const char *folder, const char *bytes, int64_t count)
@@ -505,6 +521,7 @@ static const fuzz_target targets[] = {
     {.name = "ids", .run = run_ids, .seed = seed_ids},
     {.name = "records", .run = run_records, .seed = seed_records},
     {.name = "record_sheet", .run = run_record_sheet, .seed = seed_record_sheet},
+    {.name = "labelled", .run = run_labelled, .seed = seed_labelled},
     {.name = "sheet", .run = run_table, .seed = seed_sheet},
     {.name = "array", .run = run_table, .seed = seed_ids},
     {.name = "template", .run = run_template, .seed = seed_template},

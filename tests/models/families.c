@@ -46,7 +46,7 @@ TEST(the_probe_finds_every_family_causal)
 TEST(a_fresh_model_of_every_family_resumes_to_the_same_bits)
 {
     write_corpus("text", 2000);
-    for (sn_arch arch = SN_ARCH_MISTRAL; sn_arch_name(arch); arch++) {
+    for (sn_arch arch = SN_ARCH_MISTRAL; arch < SN_ARCH_BERT; arch++) {
         const char *name = sn_arch_name(arch);
         set_case_name("%s", name);
         const char *line =

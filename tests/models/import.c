@@ -159,9 +159,10 @@ TEST(a_config_that_is_unsupported_or_does_not_fit_its_weights_is_refused_by_name
         const char *message;
     } cases[] = {
         {.family = "gpt2",
-         .changes = "{\"model_type\":\"bert\"}",
-         .message = "model_type: \"bert\" is not supported; use gpt2, gptj, llama, mistral, qwen2, "
-                    "qwen3, smollm3, gemma3_text, phi3 or gpt_neox"},
+         .changes = "{\"model_type\":\"mamba\"}",
+         .message =
+             "model_type: \"mamba\" is not supported; use gpt2, gptj, llama, mistral, qwen2, "
+             "qwen3, smollm3, gemma3_text, phi3, gpt_neox, bert or distilbert"},
         {.family = "gpt2",
          .changes = "{\"scale_attn_weights\":false}",
          .message = "scale_attn_weights: false is not supported"},

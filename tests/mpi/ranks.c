@@ -104,6 +104,24 @@ TEST(two_shards_score_the_folder_of_every_family_as_one_process_does)
     }
 }
 
+#define CLASSIFY                                                                              \
+    "train @labelled.csv --task classify --init tests/fixtures/encoders/sentences --steps 4 " \
+    "--batch 6 --lr 0.01 --val-fraction 0.4 --json "
+
+TEST(copies_and_shards_train_a_classifier_as_one_process_does)
+{
+    sn_buffer *sheet = sn_buffer_new(cx);
+    sn_append(cx, sheet, "text,label\n");
+    for (int i = 0; i < 10; i++)
+        sn_append(cx, sheet, "the cat,a\nthey run and run,b\nun,c\n");
+    write_text("labelled.csv", sheet->text);
+    outcome whole = sennit(CLASSIFY "--out @whole");
+    outcome ranked = mpirun("-np 4 " SENNIT CLASSIFY "--out @run --tensor-parallel 2");
+    expect_success(ranked);
+    expect_same_number(ranked, whole, "val_loss");
+    expect_same_number(ranked, whole, "val_macro_f1");
+}
+
 #define QLORA "train @text --init @model --lora 2 --weights q4_0 --batch 2 --steps 4 --json "
 
 TEST(two_shards_tune_quantised_weights_as_one_process_does)

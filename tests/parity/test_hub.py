@@ -26,7 +26,7 @@ FIXTURES = [path.parent for path in sorted(Path("tests/fixtures/hub").glob("*/co
 def download(name):
     return snapshot_download(
         name,
-        allow_patterns=["*.json", "merges.txt", "model.safetensors"],
+        allow_patterns=["*.json", "merges.txt", "vocab.txt", "model.safetensors"],
         ignore_patterns=["onnx/*"],
     )
 

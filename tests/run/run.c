@@ -197,7 +197,7 @@ static const struct {
     {"a rate that is no number", {.lr = NAN}, SN_ERR_ARGUMENT, "--lr must be finite"},
     {"all held out", {.val_fraction = 1}, SN_ERR_ARGUMENT, "--val-fraction must be below 1"},
     {"an unknown optimizer", {.optimizer = 9}, SN_ERR_ARGUMENT, "optimizer is 9"},
-    {"an unknown family", {.arch = "bert"}, SN_ERR_ARGUMENT, "arch is \"bert\""},
+    {"an unknown family", {.arch = "mamba"}, SN_ERR_ARGUMENT, "arch is \"mamba\""},
     {"a config that is not causal",
      {.config = "examples/configs/encoder_classic.json"},
      SN_ERR_FORMAT,

@@ -261,7 +261,7 @@ static const struct {
     {.name = "\"&&\" in a pattern is not supported", .changes = SPLIT_AT("[a&&b]")},
     {.name = "a pattern that can match nothing", .changes = SPLIT_AT("a*")},
     {.name = "missing closing parenthesis", .changes = SPLIT_AT("(a")},
-    {.name = "its start token has no id of the vocabulary",
+    {.name = "one of its tokens has no id of the vocabulary",
      .changes = "{\"post_processor\":{\"type\":\"BertProcessing\",\"cls\":[\"x\",9000]}}"},
 };
 

@@ -17,6 +17,10 @@ int64_t sn_replace_matches(sn_encoder *enc, int index, sn_chunk text)
             return match.start;
         }
         sn_append_bytes(enc->cx, output, stage->text, replacement_length);
+        if (stage->surrounds) {
+            sn_append_bytes(enc->cx, output, text.bytes + match.start, match.end - match.start);
+            sn_append_bytes(enc->cx, output, stage->text, replacement_length);
+        }
         at = match.end;
     }
 }
