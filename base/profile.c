@@ -6,8 +6,11 @@
 #include "base/utf8.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define FORK_SECONDS 3e-6 /* to start the threads on some tasks, and to wait for them */
 
 sn_status sn_profile_begin(sn_ctx *cx)
 {
@@ -16,6 +19,31 @@ sn_status sn_profile_begin(sn_ctx *cx)
     if (sn_ok(cx))
         *cx->profile = (sn_profile){.began = sn_seconds()};
     return sn_error(cx);
+}
+
+/* Tasks run in waves of one for each thread, and no sooner than the longest. */
+void sn_profile_tasks(sn_profile *profile, sn_task_times tasks)
+{
+    profile->on_one_thread += tasks.total;
+    for (int i = 0; i < SN_PREDICTIONS; i++) {
+        int64_t count = sn_int_or(profile->finer_counts[i], tasks.count);
+        double waves = (double)sn_ceil_div(count, sn_predicted_threads[i]);
+        double longest = profile->finer_counts[i] ? 0 : tasks.longest;
+        profile->predicted[i] += fmax(waves * tasks.total / (double)count, longest);
+        if (count > 1)
+            profile->predicted[i] += FORK_SECONDS;
+        profile->finer_counts[i] = 0;
+    }
+}
+
+static void append_prediction(sn_ctx *cx, sn_buffer *out, const sn_profile *profile, double serial)
+{
+    sn_append(cx, out, "predicted speed-up over one thread, if memory kept pace:");
+    for (int i = 0; i < SN_PREDICTIONS; i++)
+        sn_append(cx, out, "%s %.1f on %" PRId64 " threads", i > 0 ? "," : "",
+                  (serial + profile->on_one_thread) / (serial + profile->predicted[i]),
+                  sn_predicted_threads[i]);
+    sn_append(cx, out, "\n");
 }
 
 /* The row of that name, which is added if it is new. */
@@ -90,6 +118,7 @@ sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
     }
     append_cost(cx, out, &between, all.seconds);
     append_cost(cx, out, &all, all.seconds);
+    append_prediction(cx, out, profile, between.seconds);
     if (sn_ok(cx) && fputs(out->text, stream) < 0)
         sn_fail(cx, SN_ERR_FILE, "profile: %s", strerror(errno));
     sn_scope_close(cx, scope);

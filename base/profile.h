@@ -11,13 +11,30 @@ typedef struct sn_cost {
     double seconds, flops;
 } sn_cost;
 
+/* The numbers of threads for which the speed-up is predicted. */
+#define SN_PREDICTIONS 2
+static const int64_t sn_predicted_threads[SN_PREDICTIONS] = {16, 64};
+
+/* The tasks of one call of sn_parallel(). */
+typedef struct sn_task_times {
+    int64_t count;
+    double total, longest; /* seconds */
+} sn_task_times;
+
 typedef struct sn_profile {
     double began;
+    double on_one_thread, predicted[SN_PREDICTIONS]; /* the seconds of all kernels */
+
+    /* A kernel that cuts its work by the number of threads sets these, for its next tasks. */
+    int64_t finer_counts[SN_PREDICTIONS];
+
     sn_cost pending;
     bool in_rule; /* the ops that a backward rule or an optimizer calls are part of it */
     int64_t count;
     sn_cost ops[128]; /* the last takes all that find no room */
 } sn_profile;
+
+void sn_profile_tasks(sn_profile *profile, sn_task_times tasks);
 
 /* Books what is pending under the name `op` followed by `suffix`. */
 void sn_profile_claim(sn_ctx *cx, const char *op, const char *suffix);

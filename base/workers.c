@@ -10,6 +10,7 @@
 #include "base/profile.h"
 #include "base/quota.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -34,7 +35,13 @@ typedef struct work {
     int64_t seats;  /* threads that may take part */
     float *scratch; /* [seats, scratch_stride] or NULL */
     int64_t scratch_stride;
+    struct seat_times *times; /* [seats], for a profile; or NULL */
 } work;
+
+typedef struct seat_times {
+    _Alignas(SN_ALIGNMENT) double total;
+    double longest;
+} seat_times;
 
 /* One thread's place in the pool, on a cache line of its own. */
 typedef struct seat {
@@ -61,7 +68,13 @@ static void run_task(const work *w, int64_t task, int64_t own_seat)
     int64_t begin = task * w->grain;
     int64_t end = sn_imin(begin + w->grain, w->count);
     float *scratch = w->scratch ? w->scratch + own_seat * w->scratch_stride : NULL;
+    double began = w->times ? sn_seconds() : 0;
     w->task(w->job, begin, end, scratch);
+    if (!w->times)
+        return;
+    double seconds = sn_seconds() - began;
+    w->times[own_seat].total += seconds;
+    w->times[own_seat].longest = fmax(w->times[own_seat].longest, seconds);
 }
 
 static int64_t stretch_start(const work *w, int64_t index)
@@ -217,6 +230,17 @@ static void run_on_workers(sn_workers *workers, const work *w)
         relax(workers, spins);
 }
 
+static void profile_tasks(sn_profile *profile, const work *w, double seconds)
+{
+    sn_task_times tasks = {.count = w->tasks};
+    for (int64_t i = 0; i < w->seats; i++) {
+        tasks.total += w->times[i].total;
+        tasks.longest = fmax(tasks.longest, w->times[i].longest);
+    }
+    sn_profile_tasks(profile, tasks);
+    profile->pending.seconds += seconds;
+}
+
 void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int64_t grain,
                  int64_t scratch)
 {
@@ -230,8 +254,14 @@ void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int6
         sn_start_workers(cx);
     if (scratch > 0)
         w.scratch = sn_object_new(cx, (size_t)(w.seats * w.scratch_stride) * sizeof(float), NULL);
-    if (!sn_ok(cx))
+    if (cx->profile)
+        w.times = sn_object_new(cx, (size_t)w.seats * sizeof *w.times, NULL);
+    if (!sn_ok(cx)) {
+        sn_release(w.scratch);
         return;
+    }
+    if (w.times)
+        memset(w.times, 0, (size_t)w.seats * sizeof *w.times);
 
     double began = cx->profile ? sn_seconds() : 0;
     sn_fpu_mode host_mode = sn_fpu_enter();
@@ -242,7 +272,8 @@ void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int6
             run_task(&w, i, 0);
     }
     sn_fpu_leave(host_mode);
-    if (cx->profile)
-        cx->profile->pending.seconds += sn_seconds() - began;
+    if (w.times)
+        profile_tasks(cx->profile, &w, sn_seconds() - began);
+    sn_release(w.times);
     sn_release(w.scratch);
 }

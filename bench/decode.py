@@ -11,8 +11,8 @@ from pathlib import Path
 from shared import SMOLLM2, download, figures, processor, spread
 
 FORMATS = ["f32", "bf16", "f16", "q8_0", "q4_0"]
-ROUNDS = 5
-SCORED_BYTES = 30_000
+ROUNDS = 3
+SCORED_BYTES = 8000
 
 
 def llama_cpp_rate(file: Path) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from shared import processor, spread, tokens_per_second
 
-ROUNDS = 2
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 SEQ = 256
 FLAGS = f"--lora 8 --batch 1 --seq {SEQ} --activations recompute --val-fraction 0 --steps 3"
 

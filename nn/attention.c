@@ -132,7 +132,7 @@ static sn_tensor *attend(sn_ctx *cx, const sn_module *self, sn_qkv x, sn_tensor 
 /* Softmax attention in rows, whose queries are at the positions from `offset` on. The arguments are
  * the linear layers' results, [B, T or offset + T, heads * d]. Returns [B, T, H * d]. */
 static sn_tensor *attend_in_rows(sn_ctx *cx, const attention_layer *layer, sn_qkv x, int64_t offset,
-                                 sn_tensor *mask)
+                                 sn_tensor *counts)
 {
     const sn_attention_spec *spec = &layer->spec;
     int64_t size = sn_head_size(spec);
@@ -141,10 +141,8 @@ static sn_tensor *attend_in_rows(sn_ctx *cx, const attention_layer *layer, sn_qk
     sn_tensor *v = split_heads(cx, x.v, NULL, size);
     q = sn_apply_rope(cx, q, spec->rotary, offset);
     k = sn_apply_rope(cx, k, spec->rotary, 0);
-    sn_attention_opts opts = softmax_opts(spec);
-    opts.mask = mask;
     cx->mode.shard_offset = sn_first_output(layer->q) / size;
-    sn_tensor *heads = sn_finite_attention(cx, q, k, v, opts);
+    sn_tensor *heads = sn_ragged_attention(cx, q, k, v, counts, softmax_opts(spec));
     cx->mode.shard_offset = 0;
     return join_heads(cx, heads);
 }
@@ -164,11 +162,8 @@ static sn_tensor *attend_packed(sn_ctx *cx, const attention_layer *layer, sn_ten
     rows.q = sn_take_tokens(cx, packed.q, queries.tokens);
     rows.k = sn_take_tokens(cx, packed.k, packing->key_tokens);
     rows.v = sn_take_tokens(cx, packed.v, packing->key_tokens);
-    sn_tensor *mask = layer->spec.causal ? NULL : packing->mask;
-    sn_tensor *in_slots = attend_in_rows(cx, layer, rows, packing->prefix, mask);
-    sn_tensor *slots =
-        sn_view_reshape(cx, queries.slots, SN_DIMS(1, sn_tensor_count(queries.slots)));
-    sn_tensor *tails = sn_take_tokens(cx, in_slots, slots);
+    sn_tensor *in_slots = attend_in_rows(cx, layer, rows, packing->prefix, queries.counts);
+    sn_tensor *tails = sn_take_tokens(cx, in_slots, queries.slots);
     if (narrows || packing->prefix == 0)
         return tails;
 

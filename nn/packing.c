@@ -11,7 +11,8 @@ static const struct {
     {.key = "sennit.packing.tokens", .offset = offsetof(sn_packing, all.tokens)},
     {.key = "sennit.packing.slots", .offset = offsetof(sn_packing, all.slots)},
     {.key = "sennit.packing.key_tokens", .offset = offsetof(sn_packing, key_tokens)},
-    {.key = "sennit.packing.mask", .offset = offsetof(sn_packing, mask)},
+    {.key = "sennit.packing.counts", .offset = offsetof(sn_packing, all.counts)},
+    {.key = "sennit.packing.wanted_counts", .offset = offsetof(sn_packing, of_wanted.counts)},
     {.key = "sennit.packing.places", .offset = offsetof(sn_packing, places)},
     {.key = "sennit.packing.wanted", .offset = offsetof(sn_packing, wanted)},
     {.key = "sennit.packing.wanted_tokens", .offset = offsetof(sn_packing, of_wanted.tokens)},
@@ -28,10 +29,17 @@ static sn_tensor *zeros(sn_ctx *cx, sn_dims shape)
     return sn_tensor_new(cx, SN_I32, shape, NULL);
 }
 
+static sn_slot_map new_slot_map(sn_ctx *cx, int64_t rows, int64_t tail, int64_t tokens)
+{
+    return (sn_slot_map){.tokens = zeros(cx, SN_DIMS(rows, tail)),
+                         .slots = zeros(cx, SN_DIMS(1, tokens)),
+                         .counts = zeros(cx, SN_DIMS(rows, 2))};
+}
+
 static void place_tokens(const sn_packing *packing, int64_t length, const int64_t *lengths)
 {
-    int64_t rows = packing->mask->shape.at[0];
-    int64_t tail = packing->mask->shape.at[1];
+    int64_t rows = packing->all.tokens->shape.at[0];
+    int64_t tail = packing->all.tokens->shape.at[1];
     int64_t prefix = packing->prefix;
     for (int32_t t = 0; t < prefix; t++)
         ints(packing->places)[t] = t;
@@ -40,11 +48,13 @@ static void place_tokens(const sn_packing *packing, int64_t length, const int64_
         int32_t *keys = ints(packing->key_tokens) + row * (prefix + tail);
         for (int32_t t = 0; t < prefix; t++)
             keys[t] = t;
+        ints(packing->all.counts)[2 * row] = (int32_t)(lengths[row] - prefix);
+        ints(packing->all.counts)[2 * row + 1] = (int32_t)lengths[row];
+        ints(packing->of_wanted.counts)[2 * row + 1] = (int32_t)lengths[row];
         for (int64_t t = prefix; t < lengths[row]; t++) {
             int64_t slot = row * tail + t - prefix;
             keys[t] = token;
             ints(packing->all.tokens)[slot] = token;
-            ints(packing->mask)[slot] = 1;
             ints(packing->all.slots)[token - prefix] = (int32_t)slot;
             ints(packing->places)[token] = (int32_t)(row * length + t);
             token++;
@@ -54,13 +64,14 @@ static void place_tokens(const sn_packing *packing, int64_t length, const int64_
 
 static void place_wanted(const sn_packing *packing, int64_t length, const sn_tensor *wanted)
 {
-    int64_t tail = packing->mask->shape.at[1];
+    int64_t tail = packing->all.tokens->shape.at[1];
     for (int32_t i = 0; i < sn_tensor_count(wanted); i++) {
         int64_t place = ints(wanted)[i];
         int64_t slot = place / length * tail + place % length - packing->prefix;
         ints(packing->wanted)[i] = ints(packing->all.tokens)[slot];
         ints(packing->of_wanted.tokens)[slot] = i;
         ints(packing->of_wanted.slots)[i] = (int32_t)slot;
+        ints(packing->of_wanted.counts)[2 * (slot / tail)] = (int32_t)(slot % tail + 1);
     }
 }
 
@@ -76,12 +87,11 @@ sn_packing sn_pack_rows(sn_ctx *cx, int64_t rows, int64_t length, const int64_t 
     int64_t count = sn_tensor_count(wanted);
     sn_packing packing = {
         .prefix = prefix,
-        .all = {.tokens = zeros(cx, SN_DIMS(rows, tail)), .slots = zeros(cx, SN_DIMS(in_tails))},
+        .all = new_slot_map(cx, rows, tail, in_tails),
         .key_tokens = zeros(cx, SN_DIMS(rows, prefix + tail)),
-        .mask = zeros(cx, SN_DIMS(rows, tail)),
         .places = zeros(cx, SN_DIMS(1, prefix + in_tails)),
         .wanted = zeros(cx, SN_DIMS(1, count)),
-        .of_wanted = {.tokens = zeros(cx, SN_DIMS(rows, tail)), .slots = zeros(cx, SN_DIMS(count))},
+        .of_wanted = new_slot_map(cx, rows, tail, count),
     };
     if (!sn_ok(cx))
         return (sn_packing){0};
@@ -126,5 +136,5 @@ sn_tensor *sn_drop_tokens(sn_ctx *cx, sn_tensor *x, double rate, const sn_forwar
         return sn_dropout(cx, x, rate);
     bool is_narrowed = sn_tensor_dim(x, 1) < sn_tensor_count(packing.places);
     sn_tensor *slots = is_narrowed ? packing.of_wanted.slots : packing.all.slots;
-    return sn_scattered_dropout(cx, x, rate, slots, packing.mask->shape.at[1]);
+    return sn_scattered_dropout(cx, x, rate, slots, packing.all.tokens->shape.at[1]);
 }

@@ -15,14 +15,15 @@
 /* Between some packed tokens and the slots [B, tail] of the tails. */
 typedef struct sn_slot_map {
     sn_tensor *tokens; /* i32 [B, tail]: the token in each slot, and 0 in an empty one */
-    sn_tensor *slots;  /* i32 [tokens past the prefix]: the slot of each, counted over all rows */
+    sn_tensor *slots; /* i32 [1, tokens past the prefix]: the slot of each, counted over all rows */
+    sn_tensor
+        *counts; /* i32 [B, 2]: each row's slots up to the last of these tokens, and its keys */
 } sn_slot_map;
 
 typedef struct sn_packing {
     int64_t prefix;
     sn_slot_map all;
     sn_tensor *key_tokens; /* i32 [B, prefix + tail]: each row whole */
-    sn_tensor *mask;       /* i32 [B, tail]: 0 in an empty slot */
     sn_tensor *places;     /* i32 [1, N]: where each token lay in the padded [B, T], as b T + t */
 
     /* The tokens whose results are read, which lie in the tails. The last layer of a plain stack

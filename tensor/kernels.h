@@ -218,6 +218,11 @@ typedef struct sn_attention_args {
     int64_t sliding_window; /* the most keys that a causal query sees, or 0 for all */
     sn_drop drop;
     const int32_t *mask; /* [B, keys] or NULL; padded keys and values are finite */
+
+    /* [B, 2] or NULL: how many of each sample's queries and keys there are. The others take no
+     * work, and their results and gradients are zero. */
+    const int32_t *counts;
+
     sn_heads q, k, v, y, dq, dk, dv, dy;
     float *log_sums; /* [B, H, queries]: the logarithm of each softmax's denominator */
 

@@ -20,6 +20,7 @@ enum {
     Y,        /* [B, H, T, d] */
     LOG_SUMS, /* [B, H, T] */
     MASK,     /* [B, S] or NULL */
+    COUNTS,   /* [B, 2] or NULL */
     SAVED_COUNT,
     INPUT_COUNT = V + 1
 };
@@ -51,18 +52,25 @@ static void point_at(sn_ctx *cx, sn_attention_args *args, sn_tensor *const *tens
     args->y = sn_heads_of(cx, tensors[Y]);
     args->log_sums = sn_floats(tensors[LOG_SUMS]);
     args->mask = tensors[MASK] ? tensors[MASK]->data : NULL;
+    args->counts = tensors[COUNTS] ? tensors[COUNTS]->data : NULL;
 }
 
 /* Two products, each of a multiplication and an addition, for the keys that a query sees on
  * average. The backward pass counts as twice that. */
 static double forward_flops(const sn_attention_args *args)
 {
-    double keys_seen = (double)args->keys;
-    if (args->causal)
-        keys_seen -= (double)sn_imin(args->queries, args->keys) / 2;
-    if (args->sliding_window > 0)
-        keys_seen = fmin(keys_seen, (double)args->sliding_window);
-    return 4 * (double)(args->batch * args->heads * args->queries * args->width) * keys_seen;
+    double pairs = 0;
+    for (int64_t b = 0; b < args->batch; b++) {
+        int64_t queries = args->counts ? args->counts[2 * b] : args->queries;
+        int64_t keys = args->counts ? args->counts[2 * b + 1] : args->keys;
+        double keys_seen = (double)keys;
+        if (args->causal)
+            keys_seen -= (double)sn_imin(queries, keys) / 2;
+        if (args->sliding_window > 0)
+            keys_seen = fmin(keys_seen, (double)args->sliding_window);
+        pairs += (double)queries * keys_seen;
+    }
+    return 4 * (double)(args->heads * args->width) * pairs;
 }
 
 static void attention_backward(sn_ctx *cx, sn_node *node)
@@ -127,8 +135,8 @@ bool sn_check_heads(sn_ctx *cx, const char *op, const sn_tensor *q, const sn_ten
     return !mask || SN_SHAPED(cx, op, mask, SN_I32, mask_shape);
 }
 
-sn_tensor *sn_finite_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
-                               sn_attention_opts given)
+sn_tensor *sn_ragged_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
+                               sn_tensor *counts, sn_attention_opts given)
 {
     static const sn_op op = {.name = "attention",
                              .backward = attention_backward,
@@ -153,7 +161,9 @@ sn_tensor *sn_finite_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor
 
     sn_scope scope = sn_scope_open(cx);
     sn_tensor *tensors[SAVED_COUNT] = {
-        [Q] = q, [K] = k, [V] = v, [MASK] = sn_packed(cx, given.mask)};
+        [Q] = q, [MASK] = sn_packed(cx, given.mask), [COUNTS] = counts};
+    tensors[K] = sn_zero_padding(cx, k, tensors[MASK]);
+    tensors[V] = sn_zero_padding(cx, v, tensors[MASK]);
     tensors[Y] = sn_empty_heads(cx, q->shape);
     tensors[LOG_SUMS] = sn_empty(cx, SN_F32, sn_without_axis(q->shape, SN_WIDTH_AXIS));
     point_at(cx, &args, tensors);
@@ -168,13 +178,8 @@ sn_tensor *sn_finite_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor
 sn_tensor *sn_attention_sized(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
                               const sn_attention_opts *opts, size_t size)
 {
-    const char *op = "attention";
     sn_attention_opts given;
-    if (!SN_READ_OPTS(cx, op, given, opts, size) || !sn_check_heads(cx, op, q, k, v, given.mask))
+    if (!SN_READ_OPTS(cx, "attention", given, opts, size))
         return NULL;
-    sn_scope scope = sn_scope_open(cx);
-    given.mask = sn_packed(cx, given.mask);
-    k = sn_zero_padding(cx, k, given.mask);
-    v = sn_zero_padding(cx, v, given.mask);
-    return sn_scope_keep(cx, scope, sn_finite_attention(cx, q, k, v, given));
+    return sn_ragged_attention(cx, q, k, v, NULL, given);
 }

@@ -84,9 +84,10 @@ bool sn_check_heads(sn_ctx *cx, const char *op, const sn_tensor *q, const sn_ten
 bool sn_set_softmax_terms(sn_ctx *cx, const char *op, sn_attention_args *args, double scale,
                           double dropout);
 
-/* sn_attention() of keys and values that are finite where they are padding. */
-sn_tensor *sn_finite_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
-                               sn_attention_opts given);
+/* sn_attention() of only the first queries and keys of each sample. counts: i32 [B, 2], contiguous,
+ * has their numbers; or is NULL. */
+sn_tensor *sn_ragged_attention(sn_ctx *cx, sn_tensor *q, sn_tensor *k, sn_tensor *v,
+                               sn_tensor *counts, sn_attention_opts given);
 
 /* The kernels' view of a [B, H, T, d] tensor, or of a copy if d is not contiguous. */
 sn_heads sn_heads_of(sn_ctx *cx, sn_tensor *x);

@@ -250,8 +250,9 @@ typedef struct layout {
     int64_t group_bytes;
 } layout;
 
-/* The lanes of the result add up to the group's part of the dot product. */
-INLINE __m256 dot_group(layout type, const char *weights, const sn_rounded_group *x, int count)
+/* Adds a group's part of the dot product to the lanes of two sums. */
+INLINE void add_group(layout type, const char *weights, const sn_rounded_group *x, int count,
+                      __m256 sums[2])
 {
     for (int64_t line = 0; line < type.group_bytes; line += SN_ALIGNMENT)
         __builtin_prefetch(weights + line + PREFETCH_BYTES);
@@ -259,7 +260,7 @@ INLINE __m256 dot_group(layout type, const char *weights, const sn_rounded_group
     float factors[GROUP];
     _mm256_storeu_ps(factors, scales.step * x->scales);
     __asm__("" : "+m"(factors)); /* a broadcast from memory takes no vector unit */
-    __m256 sums[2] = {-scales.lowest * x->sums, _mm256_setzero_ps()};
+    sums[1] = _mm256_fnmadd_ps(scales.lowest, x->sums, sums[1]);
     UNROLL
     for (int place = 0; place < GROUP; place++) {
         if (place >= count)
@@ -270,7 +271,6 @@ INLINE __m256 dot_group(layout type, const char *weights, const sn_rounded_group
         sums[place % 2] = _mm256_fmadd_ps(_mm256_cvtepi32_ps(products),
                                           _mm256_set1_ps(factors[place]), sums[place % 2]);
     }
-    return sums[0] + sums[1];
 }
 
 INLINE void dot_rows(layout type, sn_weight_matrix w, int64_t rows, const sn_rounded_group *x,
@@ -280,12 +280,12 @@ INLINE void dot_rows(layout type, sn_weight_matrix w, int64_t rows, const sn_rou
     int rest = (int)(units % GROUP);
     for (int64_t r = 0; r < rows; r++) {
         const char *row = w.data + r * w.row_bytes;
-        __m256 sum = _mm256_setzero_ps();
+        __m256 sums[2] = {_mm256_setzero_ps(), _mm256_setzero_ps()};
         for (int64_t i = 0; i < groups; i++)
-            sum += dot_group(type, row + i * type.group_bytes, x + i, GROUP);
+            add_group(type, row + i * type.group_bytes, x + i, GROUP, sums);
         if (rest > 0)
-            sum += dot_group(type, row + groups * type.group_bytes, x + groups, rest);
-        dots[r] = total(sum);
+            add_group(type, row + groups * type.group_bytes, x + groups, rest, sums);
+        dots[r] = total(sums[0] + sums[1]);
     }
 }
 

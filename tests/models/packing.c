@@ -1,4 +1,6 @@
 /* The short cuts of a model's own loss, against cross entropy on all the logits of padded rows. */
+#include "base/profile.h"
+
 #include "tests/support/hub.h"
 #include "tests/support/rows.h"
 
@@ -125,4 +127,44 @@ TEST(recomputing_packed_layers_keeps_the_bits)
     const sn_dict *stored = short_cut_gradients(model, shared_inputs(), answers());
     sn_module_set_memory_mode(cx, model, SN_MEMORY_RECOMPUTE);
     expect_same_dicts(short_cut_gradients(model, shared_inputs(), answers()), stored);
+}
+
+/* The work that is done */
+
+/* Of the ops with this name, in one forward and backward pass. */
+static double flops_of(const char *op, sn_module *model, sn_tensor *inputs, sn_tensor *targets)
+{
+    sn_profile_begin(cx);
+    short_cut_gradients(model, inputs, targets);
+    double flops = 0;
+    for (int64_t i = 0; i < cx->profile->count; i++)
+        if (strcmp(cx->profile->ops[i].name, op) == 0)
+            flops = cx->profile->ops[i].flops;
+    SN_HOLD(cx->profile, NULL);
+    return flops;
+}
+
+/* Two layers of GPT-2, which has 12 width^2 weights in each, of which 2 are of keys and values. */
+static sn_module *two_layers(void)
+{
+    sn_lm_opts shape = {.arch = SN_ARCH_GPT2, .layers = 2, .width = 8, .heads = 2, .seq = LENGTH};
+    return sn_lm_new(cx, &shape);
+}
+
+TEST(the_prefix_is_computed_once_padding_never_and_the_last_layer_where_it_is_scored)
+{
+    const double tokens = 5 + (7 + 3 + 5 + 2); /* the prefix ends before the first target */
+    const double scored = 10;
+    double products = (12 + 2) * tokens + 10 * scored;
+    expect(flops_of("linear", two_layers(), shared_inputs(), answers()) == 2 * 8 * 8 * products);
+}
+
+TEST(nothing_runs_backwards_below_the_lowest_layer_that_trains)
+{
+    const double tokens = 5 + (7 + 3 + 5 + 2);
+    const double scored = 10;
+    sn_module *model = two_layers();
+    sn_module_freeze(cx, model, "tokens,positions,blocks.0");
+    double products = 2 * (2 * tokens + 10 * scored); /* for the inputs and for the weights */
+    expect(flops_of("linear backward", model, shared_inputs(), answers()) == 2 * 8 * 8 * products);
 }

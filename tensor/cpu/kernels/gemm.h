@@ -196,14 +196,22 @@ static sn_tiling cut_for_threads(const sn_gemm_args *args, int64_t threads)
     }
 }
 
+static int64_t grain_of(const sn_tiling *tiling)
+{
+    return sn_grain(tiling->rows * tiling->columns * tiling->gemm->k / WORK_PER_ELEMENT);
+}
+
 static void run_tiles(sn_ctx *cx, const sn_gemm_args *args)
 {
     sn_tiling tiling = cut_for_threads(args, cx->threads);
-    int64_t grain = sn_grain(tiling.rows * tiling.columns * args->k / WORK_PER_ELEMENT);
     int64_t scratch = sn_imin(args->k, DEPTH) * (tiling.columns + STRIP) + 1; /* even if k is 0 */
     if (args->weights.dtype != SN_F32)
         scratch += WINDOW_FLOATS;
-    sn_parallel(cx, gemm_tiles, &tiling, sn_tile_count(&tiling), grain, scratch);
+    for (int i = 0; cx->profile && i < SN_PREDICTIONS; i++) {
+        sn_tiling finer = cut_for_threads(args, sn_predicted_threads[i]);
+        cx->profile->finer_counts[i] = sn_ceil_div(sn_tile_count(&finer), grain_of(&finer));
+    }
+    sn_parallel(cx, gemm_tiles, &tiling, sn_tile_count(&tiling), grain_of(&tiling), scratch);
 }
 
 /* A small weight's gradient is a sum over many rows. Cut along those, it has work for every thread,

@@ -150,7 +150,7 @@ static void linformer_backward_head(const void *job, int64_t head, int64_t end, 
     float *dstate = scratch;
     scratch += sn_round_up(plan->state_size, LANES);
     load_state(plan, dstate, args->dfinal, head);
-    clear_key_gradients(args, head);
+    clear_group(&(backward_round){.args = args, .pieces = 1}, head, 0);
     if (is_gated(args))
         clear_unfolded_gradients(args, head);
 
