@@ -12,7 +12,7 @@ from shared import MINILM, download, figures, processor, spread
 
 ROUNDS = 3
 TUNED_TEXTS = 480
-EMBEDDED_TEXTS = 1200
+EMBEDDED_TEXTS = 1000
 
 
 def paragraphs(text: Path, count: int) -> list[str]:

@@ -155,7 +155,8 @@ TEST(the_prefix_is_computed_once_padding_never_and_the_last_layer_where_it_is_sc
 {
     const double tokens = 5 + (7 + 3 + 5 + 2); /* the prefix ends before the first target */
     const double scored = 10;
-    double products = (12 + 2) * tokens + 10 * scored;
+    const double head = 256.0 / 8; /* in the same units */
+    double products = (12 + 2) * tokens + (10 + head) * scored;
     expect(flops_of("linear", two_layers(), shared_inputs(), answers()) == 2 * 8 * 8 * products);
 }
 
