@@ -11,10 +11,15 @@
 
 #define INDICES "trainable_token_indices"
 
-static const char *their_rows(sn_ctx *cx, const sn_hub_layout *layout, const char *table)
+/* transformers 5 calls every head "lm_head", whatever the model's file calls it. */
+static const char *their_module(const sn_hub_layout *layout, const char *table)
 {
-    return sn_format(cx, SN_PEFT_PREFIX "%s.token_adapter.trainable_tokens_delta",
-                     sn_hub_outer_name(layout->family, table));
+    return strcmp(table, "head") == 0 ? "lm_head" : sn_hub_outer_name(layout->family, table);
+}
+
+static const char *rows_name(sn_ctx *cx, const char *module)
+{
+    return sn_format(cx, SN_PEFT_PREFIX "%s.token_adapter.trainable_tokens_delta", module);
 }
 
 /* The rows of a table [vocab, width] that may be mapped, as float32 [N, width]. */
@@ -49,9 +54,9 @@ void sn_peft_put_token_rows(sn_ctx *cx, const sn_hub_layout *layout, sn_module *
         sn_tensor *whole = rows_at(cx, base, rows->ids);
         sn_accumulate(cx, whole, sn_detach(cx, rows->deltas), 1);
         sn_check_storable(cx, *table, whole, dtype);
-        sn_dict_set_tensor(cx, tensors, their_rows(cx, layout, *table), whole);
+        const char *name = their_module(layout, *table);
+        sn_dict_set_tensor(cx, tensors, rows_name(cx, name), whole);
 
-        const char *name = sn_hub_outer_name(layout->family, *table);
         json_t *list = sn_json_set(cx, indices, name, json_array());
         for (int64_t i = 0; i < sn_tensor_count(rows->ids); i++)
             sn_json_append(cx, list, json_integer(((const int32_t *)rows->ids->data)[i]));
@@ -108,7 +113,9 @@ void sn_peft_take_token_rows(sn_ctx *cx, const sn_hub_layout *layout, const sn_d
 {
     sn_dims shape = SN_DIMS(sn_tensor_count(ids), layout->spec->body.width);
     for (const char *const *table = SN_TOKEN_TABLES; *table && sn_ok(cx); table++) {
-        const char *name = their_rows(cx, layout, *table);
+        const char *name = rows_name(cx, their_module(layout, *table));
+        if (!sn_dict_kind(tensors, name)) /* as transformers 4 has it */
+            name = rows_name(cx, sn_hub_outer_name(layout->family, *table));
         const char *matrix = sn_format(cx, "%s.weight", *table);
         sn_dict_set_int(cx, used, name, 1); /* also that of a tied head */
         if (!sn_dict_kind(weights, matrix))

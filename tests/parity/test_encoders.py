@@ -47,7 +47,10 @@ class Encoders(Case):
         texts = [self.text.read_text()[:200000], *random_texts(["[SEP]", "[MASK]", "##"])]
         for name in [MINILM, BERT, SST2]:
             folder = download(name)
-            self.check_ids(folder, AutoTokenizer.from_pretrained(folder).backend_tokenizer, texts)
+            tokenizer = AutoTokenizer.from_pretrained(folder).backend_tokenizer
+            tokenizer.no_truncation()
+            tokenizer.no_padding()
+            self.check_ids(folder, tokenizer, texts)
 
     def test_hidden_states(self):
         for name in [MINILM, BERT]:
@@ -61,12 +64,13 @@ class Encoders(Case):
             self.assertLess(gap, 1e-4)
 
     def test_embeddings_of_texts_of_which_some_are_cut(self):
-        folder, texts = download(MINILM), self.paragraphs(100)
+        folder, texts = download(MINILM), [*self.paragraphs(100), self.text.read_text()[:3000]]
         sheet = self.write_sheet("texts.csv", ["text"], [[text] for text in texts])
         result = sennit("embed", folder, sheet, "--out", self.folder / "ours.npy")
         theirs, _ = torch_classifier.embed(folder, texts, [[i] for i in range(len(texts))])
         gap = np.abs(np.load(self.folder / "ours.npy") - theirs.numpy()).max()
-        print(f"embeddings within {gap:.1e}; {result['cut']} were cut")
+        print(f"embeddings within {gap:.1e}")
+        self.assertEqual(result["cut"], 1)
         self.assertLess(gap, 1e-4)
 
     def test_the_probabilities_of_a_real_classifier(self):

@@ -67,7 +67,7 @@ class Tuning(Case):
                 run, out = (self.folder / name / part for part in ["run", "out"])
                 run.parent.mkdir(parents=True)
                 flags = ["--chat", "--chat-template", template, "--lora", 8, "--lr", 1e-3]
-                flags += ["--train-tokens", "<|turn|>,<|done|>", "--steps", 40]
+                flags += ["--train-tokens", "<|turn|>,<|done|>", "--steps", 40, "--batch", 4]
                 sennit("train", data, "--init", download(name), *flags, "--out", run)
                 sennit("export", run, out, "--adapter")
 
