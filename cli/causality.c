@@ -103,6 +103,9 @@ static int run(sn_ctx *cx, args *call)
     sn_set_seed(cx, seed);
     sn_module *model = path ? sn_lm_open(cx, path, &(sn_lm_open_opts){.base = options->base})
                             : randomised(cx, sn_transformer_open(cx, NULL, NULL, options->config));
+    if (sn_lm_labels(cx, model))
+        sn_fail(cx, SN_ERR_STATE, "%s is a classifier, which has no output for each position",
+                path);
     check_length(cx, call, model);
     bool for_a_person = !call->json && sn_terminal_width(stdout) > 0;
     bool draws = options->matrix || (for_a_person && options->seq <= LONGEST_DRAWN_UNASKED);

@@ -72,10 +72,12 @@ static int run(sn_ctx *cx, args *call)
     run_on_texts(cx, &job, sn_classify_sized, (sn_texts){0}); /* which refuses another model */
     if (!sn_ok(cx))
         return EXIT_FAILED;
-    if (file)
+    if (file) {
+        announce_trained_field(cx, job.model, options->texts.data.text_field);
         sn_texts_read(cx, file, classify, &job, &options->texts.data);
-    else
+    } else {
         classify(cx, &job, (sn_texts){.count = 1, .at = &options->text, .pairs = &options->pair});
+    }
     blame_flags(cx, call);
     announce_cut_texts(cx, &job);
     return 0;

@@ -2,6 +2,7 @@
 #include "base/os.h"
 #include "cli/confusion.h"
 #include "cli/mistakes.h"
+#include "cli/texts.h"
 
 #include <math.h>
 
@@ -164,6 +165,7 @@ static int run(sn_ctx *cx, args *call)
     sn_module *model = open_model(cx, call, how, options->segment);
     if (!model)
         return EXIT_FAILED;
+    announce_trained_field(cx, model, options->data.text_field);
     sn_data *data = sn_lm_data_open(cx, model, call->operands[1], &options->data);
     blame_flags(cx, call);
     if (data && options->mistakes)

@@ -258,6 +258,9 @@ static void continue_prompt(sn_ctx *cx, const args *call, sn_module *model, sn_t
     sn_generate_opts opts = generate_opts(cx, options, model, &out);
     if (call->json)
         gather_rows(cx, &out, 1);
+    if (sn_lm_labels(cx, model))
+        sn_fail(cx, SN_ERR_STATE,
+                "the model is a classifier, and predicts no tokens; use `sennit classify`");
     if (!sn_ok(cx))
         return;
     if (options->prompt && !options->data.chat && !call->json)

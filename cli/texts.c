@@ -1,6 +1,9 @@
 /* Running a model on portions of texts, and counting those that were cut. */
 #include "cli/texts.h"
 
+#include "base/trained_inputs.h"
+#include "base/utf8.h"
+
 #include <math.h>
 
 text_job open_text_job(sn_ctx *cx, args *call, const text_options *options)
@@ -24,6 +27,14 @@ const float *run_on_texts(sn_ctx *cx, text_job *job, text_function *function, sn
             sn_fail(cx, SN_ERR_NUMERIC, "%s gives results that are not finite",
                     job->call->operands[0]);
     return sn_ok(cx) ? values : NULL;
+}
+
+void announce_trained_field(sn_ctx *cx, sn_module *model, const char *given)
+{
+    const sn_dict *config = sn_module_config(cx, model);
+    if (!given && sn_dict_kind(config, SN_TEXT_FIELD))
+        sn_notice(cx, "note: the model was trained with --text-field %s, which is not given now",
+                  sn_printable(cx, sn_dict_text(cx, config, SN_TEXT_FIELD)));
 }
 
 void announce_cut_texts(sn_ctx *cx, const text_job *job)

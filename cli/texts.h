@@ -36,6 +36,7 @@ typedef sn_tensor *text_function(sn_ctx *cx, sn_module *model, sn_texts texts,
                                  const sn_texts_opts *opts, size_t size);
 const float *run_on_texts(sn_ctx *cx, text_job *job, text_function *function, sn_texts texts);
 
+void announce_trained_field(sn_ctx *cx, sn_module *model, const char *given);
 void announce_cut_texts(sn_ctx *cx, const text_job *job);
 
 #endif

@@ -23,7 +23,6 @@ static sn_tensor *classes_said(sn_ctx *cx, sn_module *model, const sn_dict *batc
 typedef struct writer {
     sn_module *model;
     sn_data *records;
-    const sn_tokenizer *tokenizer;
     const char *const *labels;
     sn_temp_file *file; /* NULL on other ranks than the first */
     int64_t count;
@@ -32,11 +31,12 @@ typedef struct writer {
 static void write_line(sn_ctx *cx, writer *out, int64_t index, int64_t said)
 {
     const sn_dict *record = sn_data_fetch(cx, out->records, &index, 1);
-    sn_tensor *ids = sn_select(cx, sn_dict_tensor(cx, record, "inputs"), 0, 0);
-    const char *text = sn_decode(cx, out->tokenizer, ids, NULL);
+    const char *pair = sn_dict_text(cx, record, "pair");
     json_t *line = new_result(cx);
     put_number(cx, line, "record", sn_item(cx, sn_dict_tensor(cx, record, "record")));
-    put_text(cx, line, "text", text);
+    put_text(cx, line, "text", sn_dict_text(cx, record, "text"));
+    if (pair && *pair != '\0')
+        put_text(cx, line, "pair", pair);
     put_text(cx, line, "expected",
              out->labels[int_at(cx, sn_dict_tensor(cx, record, "targets"), 0)]);
     put_text(cx, line, "said", out->labels[said]);
@@ -65,7 +65,6 @@ int64_t write_wrong_labels(sn_ctx *cx, sn_module *model, sn_data *records, const
 {
     writer out = {.model = model,
                   .records = records,
-                  .tokenizer = sn_lm_tokenizer(cx, model),
                   .labels = sn_lm_labels(cx, model),
                   .file = sn_rank(cx, SN_GROUP_WORLD) == 0 ? sn_temp_file_new(cx, path) : NULL};
     int64_t total = sn_data_length(records);

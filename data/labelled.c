@@ -17,6 +17,7 @@ typedef struct sample {
     int32_t count, first_segment;
     int32_t label;  /* among those that were found */
     int32_t number; /* in the file, from 1 */
+    int64_t words;  /* where its text and its pair start in `words` */
 } sample;
 
 struct sn_labelled {
@@ -24,6 +25,8 @@ struct sn_labelled {
     int64_t id_count, id_capacity;
     sample *samples; /* [count] */
     int64_t count, capacity;
+    int64_t pairs;    /* how many of them have two texts */
+    sn_buffer *words; /* each text, and then its pair or nothing, with their terminators */
 
     /* The labels in the order in which they came, with each one's class and records */
     char *found[SN_MAX_CLASSES];
@@ -38,6 +41,7 @@ static void destroy_labelled(void *object)
     sn_labelled *file = object;
     sn_release(file->ids);
     sn_release(file->samples);
+    sn_release(file->words);
     for (int i = 0; i < file->found_count; i++)
         sn_release(file->found[i]);
 }
@@ -54,7 +58,9 @@ static int count_numbers(const char *const *labels)
     return count;
 }
 
-int sn_class_named(const char *const *labels, const char *name)
+/* The class that a name stands for, or -1. Among labels that are no numbers, a number is a place.
+ */
+static int class_named(const char *const *labels, const char *name)
 {
     int named = sn_name_index(labels, name);
     int64_t place;
@@ -91,14 +97,9 @@ const char *const *sn_labels_found(const sn_labelled *file)
     return file->sorted;
 }
 
-bool sn_adopt_labels(sn_labelled *file, const char *const *labels)
+bool sn_has_only_pairs(const sn_labelled *file)
 {
-    for (int i = 0; i < file->found_count; i++)
-        if (sn_class_named(labels, file->found[i]) < 0)
-            return false;
-    for (int i = 0; i < file->found_count; i++)
-        file->classes[i] = sn_class_named(labels, file->found[i]);
-    return true;
+    return file->pairs == file->count;
 }
 
 static const char *list_labels(sn_ctx *cx, const char *const *labels)
@@ -108,6 +109,33 @@ static const char *list_labels(sn_ctx *cx, const char *const *labels)
         sn_append(cx, list, "%s%s", i > 0 ? ", " : "",
                   i < LISTED_LABELS ? sn_printable(cx, labels[i]) : "...");
     return list ? list->text : "";
+}
+
+static void number_classes(sn_ctx *cx, sn_labelled *file, const char *const *labels)
+{
+    bool has_places = false;
+    for (int i = 0; i < file->found_count; i++) {
+        file->classes[i] = class_named(labels, file->found[i]);
+        has_places = has_places || sn_name_index(labels, file->found[i]) < 0;
+    }
+    if (has_places)
+        sn_notice(cx, "note: a label that is a number counts from 0 among the model's labels: %s",
+                  list_labels(cx, labels));
+}
+
+bool sn_adopt_labels(sn_ctx *cx, sn_labelled *file, const char *const *labels)
+{
+    int count = 0;
+    while (labels[count])
+        count++;
+    for (int i = 0; i < file->found_count; i++) {
+        bool is_named = sn_name_index(labels, file->found[i]) >= 0;
+        bool is_placed = count == file->found_count && class_named(labels, file->found[i]) >= 0;
+        if (!is_named && !is_placed)
+            return false;
+    }
+    number_classes(cx, file, labels);
+    return true;
 }
 
 /* Reading */
@@ -127,7 +155,7 @@ static int32_t place_of_label(sn_ctx *cx, reader *in, const char *label)
     if (place)
         return (int32_t)json_integer_value(place);
     sn_labelled *file = in->file;
-    if (in->known && sn_class_named(in->known, label) < 0)
+    if (in->known && class_named(in->known, label) < 0)
         sn_fail(cx, SN_ERR_FORMAT, "the model has never seen the label \"%s\"; its labels are %s",
                 sn_printable(cx, label), list_labels(cx, in->known));
     if (!SN_CHECK(cx, file->found_count < SN_MAX_CLASSES, SN_ERR_FORMAT,
@@ -159,7 +187,13 @@ static void add_record(sn_ctx *cx, void *state, const sn_parsed_record *record)
                                           .count = (int32_t)text.count,
                                           .first_segment = (int32_t)text.first_segment,
                                           .label = label,
-                                          .number = (int32_t)in->rows};
+                                          .number = (int32_t)in->rows,
+                                          .words = file->words->length};
+    const char *pair = record->pair ? record->pair : "";
+    sn_append_bytes(cx, file->words, record->prompt, (int64_t)strlen(record->prompt) + 1);
+    sn_append_bytes(cx, file->words, pair, (int64_t)strlen(pair) + 1);
+    if (record->pair)
+        file->pairs++;
     file->id_count += text.count;
     file->count++;
     file->sizes[label]++;
@@ -208,14 +242,16 @@ sn_labelled *sn_read_labelled(sn_ctx *cx, const char *path, const sn_tokenizer *
                  .seq = opts.seq,
                  .known = labels,
                  .places = sn_json_root(cx, json_object())};
+    if (in.file)
+        in.file->words = sn_retain(sn_buffer_new(cx));
     opts.labelled = true;
     sn_findings found = sn_read_records(cx, path, (sn_records_codec){0}, opts, add_record, &in);
     if (sn_ok(cx) && in.file->count == 0)
         sn_fail(cx, SN_ERR_FORMAT, "%s: none of its records has both a text and a label", path);
     if (sn_ok(cx)) {
         sort_labels(in.file);
-        sn_adopt_labels(in.file, labels ? labels : in.file->sorted);
         announce(cx, path, &in, &found);
+        number_classes(cx, in.file, labels ? labels : in.file->sorted);
     }
     return sn_scope_keep(cx, scope, in.file);
 }
@@ -286,6 +322,11 @@ static void fetch(sn_ctx *cx, void *state, const int64_t *indices, int64_t count
     sn_pad_texts(cx, texts, count, batch);
     sn_dict_set_tensor(cx, batch, "targets", targets);
     sn_dict_set_tensor(cx, batch, "record", numbers);
+    if (count != 1)
+        return;
+    const char *text = file->words->text + samples->chosen[indices[0]]->words;
+    sn_dict_set_text(cx, batch, "text", text);
+    sn_dict_set_text(cx, batch, "pair", text + strlen(text) + 1);
 }
 
 static uint64_t fingerprint(sn_ctx *cx, void *state)

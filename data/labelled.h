@@ -1,7 +1,8 @@
 /* Texts with labels, in a model's ids, for a classifier.
  *
  * A batch of them has "inputs", "mask" and "segments", i32 [B, T] and padded on the right; and
- * "targets" and "record", i32 [B]: each one's class, and its number in the file, from 1. */
+ * "targets" and "record", i32 [B]: each one's class, and its number in the file, from 1. A batch of
+ * one also has its "text" and its "pair", which may be empty. */
 #ifndef SN_DATA_LABELLED_H
 #define SN_DATA_LABELLED_H
 
@@ -19,12 +20,11 @@ sn_labelled *sn_read_labelled(sn_ctx *cx, const char *path, const sn_tokenizer *
 
 const char *const *sn_labels_found(const sn_labelled *file);
 
-/* The class that a name stands for, or -1. Among labels that are no numbers, a number is a place.
- */
-int sn_class_named(const char *const *labels, const char *name);
+bool sn_has_only_pairs(const sn_labelled *file);
 
-/* If every label of the file is one of these, its classes become theirs. */
-bool sn_adopt_labels(sn_labelled *file, const char *const *labels);
+/* If every label of the file is one of these, or it has as many and they count from 0, its classes
+ * become theirs. */
+bool sn_adopt_labels(sn_ctx *cx, sn_labelled *file, const char *const *labels);
 
 /* About `share` of each class is held out, by the context's seed: at least one record, and never
  * all. This is that part, or the rest. */

@@ -35,7 +35,10 @@ static bool check_options(sn_ctx *cx, const sn_module *model, const char *path, 
         sn_fail(cx, SN_ERR_ARGUMENT, "export: the model has no adapter");
     if (!sn_predicts_tokens(model) && (opts.adapter || sn_is_gguf_name(path)))
         sn_fail(cx, SN_ERR_UNSUPPORTED,
-                "export: a classifier or an encoder is exported whole, and to a folder");
+                "a classifier or an encoder is exported whole, to a folder or a .ckpt file");
+    if (sn_has_extension(path, ".gguf") && !sn_is_gguf_name(path))
+        sn_fail(cx, SN_ERR_ARGUMENT,
+                "a GGUF file is mapped, and cannot be gzipped; end its name in .gguf");
     if (opts.base && !opts.adapter)
         sn_fail(cx, SN_ERR_ARGUMENT, "export: only an adapter has a base");
     if (opts.base && *opts.base == '\0')

@@ -120,8 +120,9 @@ static const char *attention_difference(const sn_attention_spec *a, const sn_att
         return "its attention's biases";
     if (!sn_same_rope(a->rotary, b->rotary))
         return "its rotary positions";
-    if (a->seq != b->seq || a->scale != b->scale || a->causal != b->causal ||
-        !same_branch(a->branch, b->branch))
+    if (a->scale != b->scale)
+        return "its attention's scale";
+    if (a->seq != b->seq || a->causal != b->causal || !same_branch(a->branch, b->branch))
         return "its attention";
     return NULL;
 }

@@ -1,6 +1,7 @@
 /* From texts to a row for each: the probabilities of a classifier, or embeddings. */
 #include <sennit/classify.h>
 
+#include "base/trained_inputs.h"
 #include "base/utf8.h"
 #include "data/labelled.h"
 #include "models/classifier.h"
@@ -134,6 +135,14 @@ static sn_tensor *probabilities_of(sn_ctx *cx, sn_module *model, const sn_dict *
     return sn_softmax(cx, sn_forward(cx, model, sn_dict_tensor(cx, batch, "inputs"), &opts), 1);
 }
 
+static void announce_lack_of_pairs(sn_ctx *cx, const sn_dict *config, sn_texts texts)
+{
+    if (texts.count <= 0 || (texts.pairs && texts.pairs[0]))
+        return;
+    if (sn_dict_kind(config, SN_TAKES_PAIRS) && sn_dict_int(cx, config, SN_TAKES_PAIRS) != 0)
+        sn_notice(cx, "note: the model was trained on pairs of texts, and is now given one");
+}
+
 sn_tensor *sn_classify_sized(sn_ctx *cx, sn_module *model, sn_texts texts,
                              const sn_texts_opts *opts, size_t size)
 {
@@ -143,6 +152,7 @@ sn_tensor *sn_classify_sized(sn_ctx *cx, sn_module *model, sn_texts texts,
         !SN_CHECK(cx, lm->spec->head.classes > 0, SN_ERR_STATE,
                   "the model is no classifier; train it with --task classify"))
         return NULL;
+    announce_lack_of_pairs(cx, model->config, texts);
     job work = {.model = model, .run = probabilities_of};
     return run_all(cx, work, texts, lm->spec->head.classes, given);
 }

@@ -52,7 +52,10 @@ static void add_validation(sn_ctx *cx, sn_run *run, sn_trainer *trainer)
     if (run->val)
         sn_trainer_add(cx, trainer, sn_validate_every_new(cx, opts->val_every));
     if (opts->patience > 0) {
-        sn_early_stopping_opts stopping = {.patience = opts->patience,
+        sn_early_stopping_opts stopping = {.monitor =
+                                               sn_run_classifies(run) ? "val/accuracy" : "val/loss",
+                                           .maximize = sn_run_classifies(run),
+                                           .patience = opts->patience,
                                            .stopped = &run->out_of_patience};
         sn_trainer_add(cx, trainer, sn_early_stopping_new(cx, &stopping));
     }
@@ -75,13 +78,19 @@ static void add_observers(sn_ctx *cx, const sn_run_opts *opts, sn_trainer *train
     sn_trainer_add(cx, trainer, sn_tensorboard_logger_new(cx, opts->out));
 }
 
-static void add_checkpoints(sn_ctx *cx, const sn_run_opts *opts, sn_trainer *trainer)
+static void add_checkpoints(sn_ctx *cx, const sn_run *run, sn_trainer *trainer)
 {
+    const sn_run_opts *opts = &run->opts;
     sn_model_checkpoint_opts best = {.dir = opts->out,
                                      .monitor = "val/loss",
                                      .name = "{epoch}-{step}-{val/loss:.4f}",
                                      .keep = opts->keep,
                                      .verbose = opts->progress};
+    if (sn_run_classifies(run)) {
+        best.monitor = SN_CLASSIFIER_SCORE;
+        best.name = "{epoch}-{step}-{val/accuracy:.4f}";
+        best.maximize = true;
+    }
     sn_trainer_add(cx, trainer, sn_model_checkpoint_new(cx, &best));
     if (opts->save_every > 0) {
         sn_model_checkpoint_opts periodic = {
@@ -96,7 +105,7 @@ void sn_add_run_callbacks(sn_ctx *cx, sn_run *run, sn_trainer *trainer)
     const sn_run_opts *opts = &run->opts;
     add_validation(cx, run, trainer);
     add_observers(cx, opts, trainer);
-    add_checkpoints(cx, opts, trainer);
+    add_checkpoints(cx, run, trainer);
     if (opts->show)
         sn_trainer_add(cx, trainer, sn_show_check_new(cx, run));
     if (opts->progress) {

@@ -2,12 +2,15 @@
  * head. */
 #include <sennit/classify.h>
 
+#include "base/trained_inputs.h"
 #include "models/records.h"
 #include "models/task.h"
 #include "run/corpus.h"
 #include "run/run.h"
 
 #include <math.h>
+
+#define TIE_BREAK 1e-9 /* less than one record can add to an accuracy */
 
 static void refuse_for_classifier(sn_ctx *cx, const char *flag, bool is_given)
 {
@@ -33,7 +36,7 @@ static void check_task(sn_ctx *cx, const sn_run *run)
 /* A classifier that is tuned further keeps its head, if it knows all the labels. */
 static void settle_head(sn_ctx *cx, sn_run *run, const char *const *own)
 {
-    if (own && sn_adopt_labels(run->labelled, own))
+    if (own && sn_adopt_labels(cx, run->labelled, own))
         return;
     const char *const *labels = sn_labels_found(run->labelled);
     if (own)
@@ -44,6 +47,15 @@ static void settle_head(sn_ctx *cx, sn_run *run, const char *const *own)
                   run->opts.data))
         return;
     sn_make_classifier(cx, run->blueprint, labels);
+}
+
+static void note_inputs(sn_ctx *cx, const sn_run *run)
+{
+    sn_dict *config = run->blueprint->config;
+    sn_dict_remove_under(config, SN_TEXT_FIELD);
+    if (run->opts.text_field)
+        sn_dict_set_text(cx, config, SN_TEXT_FIELD, run->opts.text_field);
+    sn_dict_set_int(cx, config, SN_TAKES_PAIRS, sn_has_only_pairs(run->labelled) ? 1 : 0);
 }
 
 void sn_settle_task(sn_ctx *cx, sn_run *run)
@@ -65,8 +77,10 @@ void sn_settle_task(sn_ctx *cx, sn_run *run)
     sn_module *outline = sn_lm_outline(cx, run->blueprint);
     run->labelled =
         sn_retain(sn_open_labelled(cx, outline, opts->data, &how, run->resuming ? own : NULL));
-    if (run->labelled && !run->resuming)
-        settle_head(cx, run, own);
+    if (!run->labelled || run->resuming)
+        return;
+    settle_head(cx, run, own);
+    note_inputs(cx, run);
 }
 
 void sn_open_labelled_parts(sn_ctx *cx, sn_run *run)
@@ -103,10 +117,12 @@ static void on_event(sn_ctx *cx, void *best, sn_trainer *trainer, const sn_event
 {
     if (event->type != SN_EVENT_EVALUATION || !sn_dict_kind(event->results, SN_CONFUSION))
         return;
-    double loss = sn_dict_real(cx, event->results, "loss");
-    if (sn_dict_kind(best, "loss") && loss >= sn_dict_real(cx, best, "loss"))
+    double accuracy = sn_dict_real(cx, event->results, "accuracy");
+    double score = accuracy + TIE_BREAK / (1 + sn_dict_real(cx, event->results, "loss"));
+    sn_trainer_log(cx, trainer, SN_CLASSIFIER_SCORE, score);
+    if (sn_dict_kind(best, "score") && score <= sn_dict_real(cx, best, "score"))
         return;
-    sn_dict_set_real(cx, best, "loss", loss);
+    sn_dict_set_real(cx, best, "score", score);
     sn_dict_set_int(cx, best, "step", sn_trainer_progress(trainer, SN_PROGRESS_STEP));
     sn_dict_set_text(cx, best, "counts",
                      counts_text(cx, sn_dict_tensor(cx, event->results, SN_CONFUSION)));

@@ -187,10 +187,12 @@ static bool could_hold_weights(sn_ctx *cx, const sn_run *run)
     return run->opts.init && !run->resuming && !sn_obstacle_to_holding(cx, run);
 }
 
-/* The widest format of the frozen matrices with which a step fits row by row; or the default. */
+/* The most exact format of the frozen matrices with which a step fits row by row; or the default.
+ */
 static sn_weights weights_that_fit(sn_ctx *cx, const sn_run *run, sn_memory_mode mode, double room)
 {
-    static const sn_weights formats[] = {SN_WEIGHTS_BF16, SN_WEIGHTS_Q8_0, SN_WEIGHTS_Q4_0};
+    static const sn_weights formats[] = {SN_WEIGHTS_STORED, SN_WEIGHTS_BF16, SN_WEIGHTS_Q8_0,
+                                         SN_WEIGHTS_Q4_0};
     for (int i = 0; i < SN_LENGTH(formats) && could_hold_weights(cx, run); i++) {
         sn_blueprint blueprint = *run->blueprint;
         blueprint.config = sn_dict_under(cx, blueprint.config, "");

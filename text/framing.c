@@ -31,9 +31,9 @@ static void cut_to_fit(int64_t lengths[2], int64_t room)
     lengths[1 - shorter] = room - lengths[shorter];
 }
 
-static sn_tensor *plain_ids(sn_ctx *cx, const sn_tokenizer *tokenizer, const char *text)
+static sn_tensor *ids_of(sn_ctx *cx, const sn_tokenizer *tokenizer, const char *text)
 {
-    return sn_encode(cx, tokenizer, text, (int64_t)strlen(text), &(sn_encode_opts){.plain = true});
+    return sn_encode(cx, tokenizer, text, (int64_t)strlen(text), NULL);
 }
 
 sn_framed sn_encode_framed(sn_ctx *cx, const sn_tokenizer *tokenizer, const char *text,
@@ -48,8 +48,8 @@ sn_framed sn_encode_framed(sn_ctx *cx, const sn_tokenizer *tokenizer, const char
         text = " ";
 
     sn_scope scope = sn_scope_open(cx);
-    const sn_tensor *texts[2] = {plain_ids(cx, tokenizer, text),
-                                 plain_ids(cx, tokenizer, pair ? pair : "")};
+    const sn_tensor *texts[2] = {ids_of(cx, tokenizer, text),
+                                 ids_of(cx, tokenizer, pair ? pair : "")};
     int64_t lengths[2] = {sn_tensor_count(texts[0]), sn_tensor_count(texts[1])};
     sn_framed framed = {.was_cut = own + lengths[0] + lengths[1] > limit};
     if (own + lengths[0] + lengths[1] == 0)

@@ -48,7 +48,7 @@ static void append_label(sn_ctx *cx, sn_buffer *out, const char *tag, const char
 
 static void append_scores(sn_ctx *cx, sn_buffer *out, confusion matrix, const char *step)
 {
-    sn_append(cx, out, "<div><h2>Classes, at the best validation loss (step ");
+    sn_append(cx, out, "<div><h2>Classes, at the best validation accuracy (step ");
     append_escaped(cx, out, step);
     sn_append(cx, out, ")</h2><table>\n<tr><th>Label<th>Precision<th>Recall<th>F1<th>Records\n");
     for (int64_t i = 0; i < matrix.classes; i++) {

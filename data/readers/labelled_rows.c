@@ -33,9 +33,15 @@ static const char *first_present(const json_t *object, const char *const *names)
     return NULL;
 }
 
+/* A field that is null counts as empty, if no other has a value. */
 static const char *find_key(const json_t *object, const char *named, const char *const *usual)
 {
-    return first_present(object, named ? SN_NAMES(named) : usual);
+    const char *const *names = named ? SN_NAMES(named) : usual;
+    const char *key = first_present(object, names);
+    for (; !key && *names; names++)
+        if (json_object_get(object, *names))
+            key = *names;
+    return key;
 }
 
 static keys find_keys(const json_t *object, const sn_reading *opts)

@@ -200,8 +200,13 @@ void sn_read_sheet_rows(sn_ctx *cx, const sn_mapping *file, const sn_reading *op
         sn_notice(cx, "note: the header has a space after each separator, so that space is dropped "
                       "from the other rows too; quotes keep one");
     sn_scope scope = sn_scope_open(cx);
+    int64_t skipped = 0;
+    int64_t skipped_within = 0; /* before the last row that is taken */
     while (sn_csv_next(cx, csv)) {
-        if (count_filled(csv) > 0 && !repeats_header(cx, csv, &head, opts)) {
+        if (count_filled(csv) == 0 || repeats_header(cx, csv, &head, opts)) {
+            skipped++;
+        } else {
+            skipped_within = skipped;
             sn_row row = row_of(cx, csv, &head);
             if (sn_ok(cx))
                 take(cx, state, &row);
@@ -209,4 +214,7 @@ void sn_read_sheet_rows(sn_ctx *cx, const sn_mapping *file, const sn_reading *op
         sn_error_at(cx, "line", csv->line);
         sn_scope_close(cx, scope);
     }
+    if (opts->prompts_only && skipped_within > 0)
+        sn_notice(cx, "note: the answers skip %s, empty or repeating the header",
+                  sn_counted(cx, skipped_within, "row"));
 }

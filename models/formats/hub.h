@@ -169,6 +169,8 @@ bool sn_hub_is_classifier(const json_t *config);
 /* Adds the labels of a classifier, and the pooling of a sentence-transformers folder, to the extras
  * of a config. */
 void sn_hub_read_task(sn_ctx *cx, const char *folder, json_t *config, sn_dict *extras);
+/* Puts the length to which a classifier cuts texts among the tokenizer's settings in a folder. */
+void sn_hub_write_text_length(sn_ctx *cx, const char *folder, const sn_dict *config);
 void sn_hub_write_task(sn_ctx *cx, json_t *config, const sn_hub_family *family, sn_module *model);
 
 /* hub_cache.c. Each is NULL if there is none. */

@@ -189,6 +189,8 @@ static void write_folder(sn_ctx *cx, export_job *job, const char *destination)
         write_model(cx, job);
     if (job->folder)
         write_companions(cx, job);
+    if (job->folder && sn_dict_kind(job->model->config, SN_LABELS))
+        sn_hub_write_text_length(cx, job->folder, job->model->config);
     if (folder)
         sn_temp_folder_commit(cx, folder, sn_exported_names(job->opts.adapter));
 }

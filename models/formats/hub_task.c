@@ -3,10 +3,14 @@
 #include "data/labelled.h"
 #include "models/formats/hub.h"
 #include "models/task.h"
+#include "tensor/mapped.h"
 
 #include <string.h>
 
 #define MODULES_FILE "modules.json"
+#define PROMPTS_FILE "config_sentence_transformers.json"
+#define TOKENIZER_SETTINGS "tokenizer_config.json"
+#define LENGTH_KEY "model_max_length" /* of those */
 #define LENGTH_FILE "sentence_bert_config.json"
 
 /* Classifiers */
@@ -56,6 +60,26 @@ void sn_hub_write_task(sn_ctx *cx, json_t *config, const sn_hub_family *family, 
         sn_json_set(cx, by_id, sn_format(cx, "%d", i), json_string(labels[i]));
         sn_json_set(cx, by_name, labels[i], json_integer(i));
     }
+}
+
+static void read_classifier_length(sn_ctx *cx, const char *folder, sn_dict *extras)
+{
+    const char *path = sn_path(cx, folder, TOKENIZER_SETTINGS);
+    const json_t *settings = sn_exists(path) ? sn_json_read(cx, path) : NULL;
+    json_int_t length = json_integer_value(json_object_get(settings, LENGTH_KEY));
+    if (length > 0 && length <= SN_MAX_WIDTH) /* a huge one stands for no limit */
+        sn_dict_set_int(cx, extras, SN_TEXT_LENGTH, length);
+}
+
+void sn_hub_write_text_length(sn_ctx *cx, const char *folder, const sn_dict *config)
+{
+    const char *path = sn_path(cx, folder, TOKENIZER_SETTINGS);
+    json_t *settings = sn_json_root(cx, json_object());
+    const sn_tensor *written = sn_exists(path) ? sn_small_file(cx, path) : NULL;
+    if (written)
+        settings = sn_json_parse_to_rewrite(cx, written->data, sn_bytes_of(written));
+    sn_json_set(cx, settings, LENGTH_KEY, json_integer(sn_text_length(cx, config)));
+    sn_json_write(cx, path, settings);
 }
 
 /* sentence-transformers */
@@ -108,10 +132,23 @@ static void read_length(sn_ctx *cx, const char *path, sn_dict *extras)
         sn_dict_set_int(cx, extras, SN_LOWER_CASE, 1);
 }
 
+static void read_default_prompt(sn_ctx *cx, const char *path, sn_dict *extras)
+{
+    const json_t *config = sn_json_read(cx, path);
+    const char *name = json_string_value(json_object_get(config, "default_prompt_name"));
+    if (name && json_string_length(json_object_get(json_object_get(config, "prompts"), name)) > 0)
+        sn_dict_set_text(
+            cx, extras, SN_NO_EMBEDDING,
+            "its " PROMPTS_FILE
+            " has a default_prompt_name; remove that, and put the prompt before each text");
+}
+
 void sn_hub_read_task(sn_ctx *cx, const char *folder, json_t *config, sn_dict *extras)
 {
-    if (sn_hub_is_classifier(config))
+    if (sn_hub_is_classifier(config)) {
         read_labels(cx, config, extras);
+        read_classifier_length(cx, folder, extras);
+    }
     const char *path = sn_path(cx, folder, MODULES_FILE);
     if (!sn_exists(path))
         return;
@@ -123,4 +160,6 @@ void sn_hub_read_task(sn_ctx *cx, const char *folder, json_t *config, sn_dict *e
         read_module(cx, folder, sn_fields_of(cx, json_array_get(modules, i), MODULES_FILE), extras);
     if (sn_exists(sn_path(cx, folder, LENGTH_FILE)))
         read_length(cx, sn_path(cx, folder, LENGTH_FILE), extras);
+    if (sn_exists(sn_path(cx, folder, PROMPTS_FILE)))
+        read_default_prompt(cx, sn_path(cx, folder, PROMPTS_FILE), extras);
 }

@@ -60,8 +60,8 @@ static void check_reads_back(sn_ctx *cx, const export_job *job, sn_gguf file)
     const sn_spec *theirs = sn_spec_of_settings(cx, &read);
     const char *difference = ours && theirs ? sn_spec_difference(ours, theirs) : NULL;
     if (difference)
-        refuse_model(cx,
-                     sn_format(cx, "its %s cannot have %s", job->family->architecture, difference));
+        refuse_model(
+            cx, sn_format(cx, "no keys of %s describe %s", job->family->architecture, difference));
 }
 
 /* The weights, as a sink */

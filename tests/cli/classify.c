@@ -111,7 +111,8 @@ TEST(eval_gives_accuracy_macro_f1_and_the_mistakes)
     outcome result = sennit("eval " ENCODERS "bert @scored.jsonl --json --mistakes @wrong");
     expect_near(numeric_field(result, "accuracy"), 0.5, 1e-12);
     expect_near(numeric_field(result, "macro_f1"), 2.0 * 2 / (2 + 4) / 3, 1e-12);
-    expect(count_of(read_file(scratch("wrong"))->text, "\"said\"") == 2);
+    expect_text(result.err, "a number counts from 0 among the model's labels");
+    expect(count_of(read_file(scratch("wrong"))->text, "\"text\":\"cat\",") == 2);
     outcome shown = sennit("eval " ENCODERS "bert @scored.jsonl");
     expect_text(shown.out, "accuracy 50.0%: 2 of 4 records");
     expect_text(shown.out, "wrong item");
@@ -134,6 +135,67 @@ TEST(a_classifier_keeps_its_head_only_if_it_knows_the_labels)
     expect_text_lacks(sennit("train @known.csv %s --out @kept", flags).err, "new head");
     expect_text(sennit("classify @kept --text cat --all").out, "wrong item=");
     expect_text(sennit("train @tickets.csv %s --out @fresh", flags).err, "new head");
+}
+
+TEST(fewer_numbers_than_a_classifier_has_labels_get_a_new_head)
+{
+    write_text("two.csv", "text,label\ncat,0\nrun,1\n");
+    outcome result =
+        sennit("train @two.csv --init " ENCODERS "bert --steps 1 --val-fraction 0 --out @run");
+    expect_text(result.err, "new head");
+}
+
+TEST(the_best_checkpoint_is_the_most_accurate)
+{
+    write_tickets();
+    expect_exit(sennit(TUNE "--steps 40 --val-every 4 --out @run"), 0);
+    const sn_dict *best = sn_checkpoint_read(cx, scratch("run/best.ckpt"));
+    const sn_dict *last = last_of("run", "metric.val/");
+    expect(sn_dict_real(cx, best, "metric.val/accuracy") >= sn_dict_real(cx, last, "accuracy"));
+    expect_near(sn_dict_real(cx, best, "metric.val/score"),
+                sn_dict_real(cx, best, "metric.val/accuracy"), 1e-8);
+    expect(sn_dict_int(cx, best, "trainer.step") ==
+           sn_dict_int(cx, last_of("run", "callback.confusion."), "step"));
+}
+
+TEST(a_null_text_or_label_is_left_out)
+{
+    write_text("null.jsonl",
+               "{\"text\": \"cat\", \"label\": \"late\"}\n"
+               "{\"text\": \"cat\", \"label\": null}\n{\"text\": null, \"label\": \"late\"}\n");
+    expect_text(sennit("eval " ENCODERS "bert @null.jsonl").err, "1 used, 2 left out");
+}
+
+TEST(a_model_says_when_it_gets_other_inputs_than_it_was_trained_on)
+{
+    write_text("mail.csv", "subject,body,label\ncat,run,a\nrun,cat,b\n");
+    expect_exit(
+        sennit("train @mail.csv --task classify --init " SENTENCES
+               " --text-field subject --pair-field body --steps 1 --val-fraction 0 --out @run"),
+        0);
+    outcome result = sennit("classify @run @mail.csv");
+    expect_text(result.err, "trained with --text-field subject");
+    expect_text(result.err, "trained on pairs of texts");
+    expect_text(sennit("eval @run @mail.csv").err, "trained with --text-field subject");
+    expect_text_lacks(sennit("classify @run @mail.csv --text-field subject --pair-field body").err,
+                      "note");
+}
+
+TEST(empty_rows_between_the_texts_of_a_sheet_are_announced)
+{
+    write_text("gaps.csv", "id,text\n1,cat\n,\n2,run\n,\n");
+    expect_text(sennit("classify " ENCODERS "bert @gaps.csv").err, "the answers skip 1 row");
+}
+
+TEST(an_export_cuts_texts_as_its_run_did)
+{
+    write_tickets();
+    expect_exit(sennit(TUNE "--steps 2 --seq 5 --out @run"), 0);
+    expect_exit(sennit("export @run @folder"), 0);
+    write_text("long.txt", "they are the cat and a run\n");
+    outcome exported = sennit("classify @folder @long.txt --json");
+    expect_text(exported.err, "too long");
+    expect_text_is(exported.out, sennit("classify @run @long.txt --json").out);
 }
 
 TEST(numbers_are_labels_in_their_order_and_pairs_are_found)

@@ -73,14 +73,13 @@ TEST(word_pieces_decode_to_words)
     expect_text_is(sn_decode(cx, tokenizer, ids, NULL), "unaffable naive cats!");
 }
 
-TEST(the_name_of_a_special_token_in_a_text_is_text)
+TEST(the_name_of_a_special_token_in_a_text_is_that_token_as_in_transformers)
 {
     const int32_t separator = 3;
     sn_framed framed =
         sn_encode_framed(cx, sn_tokenizer_open(cx, fixture("bert", "")), "[SEP]", NULL, 20);
-    expect(framed.count == 5);
-    for (int64_t t = 0; t < framed.count - 1; t++)
-        expect(framed.ids[t] != separator);
+    expect(framed.count == 3);
+    expect(framed.ids[1] == separator);
 }
 
 TEST_ROWS(a_classifier_gives_the_logits_and_the_gradients_of_transformers, classifiers)
