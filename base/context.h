@@ -47,8 +47,8 @@ struct sn_ctx {
     sn_mode mode;
     sn_pulse_listener pulse;
 
-    bool
-        decoding; /* a model runs with a KV cache, and may take kernels that sum in another order */
+    bool decoding; /* with a KV cache, a model may take kernels that sum in another order */
+    bool multiplies_in_bf16; /* general products round both their operands to it */
     bool recording;
     uint64_t clock;               /* numbers the nodes and the backward passes */
     struct sn_trace *trace;       /* set while a function runs that will be recomputed */

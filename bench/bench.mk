@@ -23,7 +23,7 @@ bench-recall: $(BUILD)/bench/recall ## recall against length, by kind of attenti
 	@rm -rf $(BUILD)/bench/results/scratch
 
 .PHONY: bench-peers bench-inference
-bench-peers: $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside PyTorch's; PYTHON=... has it
+bench-peers: $(BUILD)/bench/gemm $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside PyTorch's; PYTHON=... has it
 	@$(PYTHON) -B bench/peers.py $(BUILD) $(ONLY)
 
 bench-inference: $(BUILD)/bench/inference ## decoding with GPT-2 beside transformers; DATA=file
@@ -45,8 +45,11 @@ bench-layers: $(BUILD)/bench/layers ## an LSTM, a GRU and convolutions beside Py
 bench-ranks: $(BUILD)/sennit ## two MPI ranks against one process
 	@$(PYTHON) -B bench/ranks.py $(BUILD)
 
-.PHONY: bench-lora
-bench-lora: $(BUILD)/sennit ## a LoRA step of GPT-2 beside PEFT's
+.PHONY: bench-chat bench-lora
+bench-chat: $(BUILD)/sennit $(BUILD)/bench/gemm ## LoRA on chats that share a system message, beside PEFT's
+	@$(PYTHON) -B bench/chat.py $(BUILD)
+
+bench-lora: $(BUILD)/sennit $(BUILD)/bench/gemm ## a LoRA step of GPT-2 beside PEFT's
 	@$(PYTHON) -B bench/lora.py $(BUILD)
 
 .PHONY: bench-qlora bench-decode
@@ -57,7 +60,7 @@ bench-decode: $(BUILD)/sennit $(BUILD)/bench/decode ## decoding in each format b
 	@$(PYTHON) -B bench/decode.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
 
 .PHONY: bench-classify
-bench-classify: $(BUILD)/sennit ## tuning and embedding with MiniLM beside transformers; DATA=file
+bench-classify: $(BUILD)/sennit $(BUILD)/bench/gemm ## tuning and embedding with MiniLM beside transformers; DATA=file
 	@$(PYTHON) -B bench/classify.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
 
 .PHONY: bench-forecast

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shared import MINILM, download, figures, processor, spread
+from shared import MINILM, download, fastest_setup, figures, spread
 
 ROUNDS = 3
 TUNED_TEXTS = 480
@@ -21,7 +21,9 @@ def paragraphs(text: Path, count: int) -> list[str]:
 
 def peer(job: str, text: Path) -> float:
     import torch_classifier as theirs
+    from torch_products import follow_setup
 
+    follow_setup()
     folder = download(MINILM)
     if job == "embed":
         texts = paragraphs(text, EMBEDDED_TEXTS)
@@ -48,12 +50,12 @@ def ours(build: str, job: str, text: Path) -> float:
 
 
 def compare(build: str, text: Path) -> None:
-    print(processor())
+    setup = fastest_setup(build)
     for job in ["tune", "embed"]:
         ratios = []
         for _ in range(ROUNDS):
             own = ours(build, job, text)
-            theirs = figures(sys.executable, __file__, f"--{job}", text)
+            theirs = figures(sys.executable, __file__, f"--{job}", text, setup=setup)
             print(f"{job}: Sennit {own:.1f} s, transformers {theirs:.1f} s", flush=True)
             ratios.append(theirs / own)
         print(f"{job}: {spread(ratios)} times as fast")

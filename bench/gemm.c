@@ -1,13 +1,17 @@
 /* Products by each table of kernels, in GFLOP/s on all cores. The portable table's are OpenBLAS's,
- * so this is the evidence for the rule that chooses between the two. */
+ * so this is the evidence for the rule that chooses between the two.
+ *
+ * With --json it gives one rate, of a linear layer's three products, as torch_products.py does. */
 #include "base/common.h"
 #include "base/os.h"
-
-#include <sennit/sennit.h>
+#include "bench/measure.h"
+#include "bench/program.h"
 
 #include <math.h>
+#include <string.h>
 
 #define SECONDS_EACH 0.5
+#define LAYER_CALLS 15
 
 /* [m, k] times [n, k] transposed. */
 typedef struct product {
@@ -43,8 +47,29 @@ static double gflops(const char *kernels, product size)
     return succeeded ? 1e-9 * flops / fastest : NAN;
 }
 
-int main(void)
+static int print_rate_of_layer(void)
 {
+    const product size = {.m = 2048, .n = 1536, .k = 384};
+    sn_ctx *cx = sn_ctx_new(NULL);
+    sn_tensor *x = sn_require_grad(cx, sn_normal(cx, SN_DIMS(size.m, size.k), 1), true);
+    sn_tensor *weight = sn_require_grad(cx, sn_normal(cx, SN_DIMS(size.n, size.k), 1), true);
+    sn_backward_opts opts = {.seed = sn_normal(cx, SN_DIMS(size.m, size.n), 1)};
+    double seconds[LAYER_CALLS];
+    sn_scope scope = sn_scope_open(cx);
+    for (int i = 0; i < LAYER_CALLS; i++) {
+        double began = sn_seconds();
+        sn_backward(cx, sn_linear(cx, x, weight, NULL, NULL), &opts);
+        seconds[i] = sn_seconds() - began;
+        sn_scope_close(cx, scope);
+    }
+    printf("%.1f\n", 6e-9 * size.m * size.n * size.k / median(seconds, LAYER_CALLS));
+    return finish(cx);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--json") == 0)
+        return print_rate_of_layer();
     printf("%-20s", "M x N x K");
     for (int table = 0; sn_kernels_available(table); table++) {
         bool is_portable = sn_kernels_available(table + 1) == NULL;

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shared import GPT2, download, figures, spread, tokens_per_second
+from shared import GPT2, download, fastest_setup, figures, spread, tokens_per_second
 
 STEPS = 4  # the first is not timed
 FLAGS = "--lora 8 --batch 4 --seq 256 --activations recompute --dropout 0 --val-fraction 0"
@@ -18,8 +18,10 @@ FLAGS = "--lora 8 --batch 4 --seq 256 --activations recompute --dropout 0 --val-
 def peft_steps(folder: str) -> None:
     import torch
     from peft import LoraConfig, get_peft_model
+    from torch_products import follow_setup
     from transformers import AutoModelForCausalLM
 
+    follow_setup()
     base = AutoModelForCausalLM.from_pretrained(folder, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0)
     base.gradient_checkpointing_enable()
     config = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", fan_in_fan_out=True)
@@ -41,6 +43,7 @@ def peft_steps(folder: str) -> None:
 
 def compare(build: str) -> None:
     folder = download(GPT2)
+    setup = fastest_setup(build)
     ratios = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out:
@@ -50,7 +53,7 @@ def compare(build: str) -> None:
             flags = f"{FLAGS} --steps {STEPS} --log-every 1 --quiet --json".split()
             our_mib = figures(*words, *flags)["peak_memory_bytes"] / 2**20
             ours = 1024 / tokens_per_second(out, 1)
-        theirs, their_mib = figures(sys.executable, __file__, "--peft", folder)
+        theirs, their_mib = figures(sys.executable, __file__, "--peft", folder, setup=setup)
         print(f"Sennit {ours:.2f} s, {our_mib:.0f} MiB; PEFT {theirs:.2f} s, {their_mib:.0f} MiB")
         ratios.append(theirs / ours)
     print(f"times as fast: {spread(ratios)}")

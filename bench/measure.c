@@ -33,6 +33,8 @@ const trial workloads[] = {
     GPT2("deep", 8, .layers = 48, .width = 128, .heads = 4, .seq = 512, .vocab = 256, SOFTMAX),
     GPT2("long-linformer", 1, .layers = 4, .width = 128, .heads = 4, .seq = 8192, .vocab = 256,
          LINFORMER),
+    GPT2("long-one-key-head", 1, .layers = 1, .width = 128, .heads = 4, .key_heads = 1, .seq = 8192,
+         .vocab = 256, SOFTMAX),
     {0},
 };
 
@@ -78,7 +80,8 @@ double useful_flops(const trial *plan)
 {
     /* The multiply-adds of one token's forward pass. */
     const sn_lm_opts *model = &plan->model;
-    int64_t matrices = 12 * model->width * model->width; /* 4 in attention and 8 in the MLP */
+    int64_t keys = model->width / model->heads * sn_int_or(model->key_heads, model->heads);
+    int64_t matrices = (10 * model->width + 2 * keys) * model->width; /* 8 of them in the MLP */
     int64_t layer = matrices + attention_work(model) * model->width;
     int64_t head = model->vocab * model->width;
     int64_t forward = model->layers * layer + head;
@@ -104,10 +107,11 @@ static bool is_warm(const stopwatch *watch, const sn_trainer *trainer)
 /* A lap runs from one step's last event to the next's, so that it holds every callback's work. */
 static void take_lap(sn_ctx *cx, void *state, sn_trainer *trainer, const sn_event *event)
 {
-    (void)cx;
     stopwatch *watch = state;
     if (event->type != SN_EVENT_CHECKPOINT && event->type != SN_EVENT_FIT_BEGIN)
         return;
+    if (watch->plan->profiles && !is_warm(watch, trainer))
+        sn_profile_begin(cx);
     if (is_warm(watch, trainer) && watch->count < MAX_STEPS) {
         double seconds = sn_seconds() - watch->lap_began;
         watch->laps[watch->count++] = seconds;
@@ -175,6 +179,7 @@ static bool run_trial(const trial *plan, figures *result)
     sn_ctx_opts opts = {.seed = plan->seed, .threads = plan->threads, .kernels = getenv("KERNELS")};
     sn_ctx *cx = sn_ctx_new(&opts);
     sn_trainer *trainer = make_trainer(cx, plan);
+    sn_trainer_set_precision(cx, trainer, plan->precision);
     if (plan->add_callbacks)
         plan->add_callbacks(cx, trainer);
     sn_callback_class lap = {.name = "lap", .event = take_lap};
@@ -188,6 +193,8 @@ static bool run_trial(const trial *plan, figures *result)
         return false;
     }
 
+    if (plan->profiles)
+        sn_profile_end(cx, stderr);
     result->step_seconds = median(watch.laps, watch.count);
     result->tokens_per_second = (double)(plan->batch * plan->model.seq) / result->step_seconds;
     int64_t activation_bytes = sn_trainer_progress(trainer, SN_PROGRESS_PEAK_ACTIVATION_BYTES);

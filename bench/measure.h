@@ -12,7 +12,9 @@ typedef struct trial {
     sn_lm_opts model;
     int64_t batch;
     sn_memory_mode activations;
+    sn_precision precision;
     int64_t threads;
+    bool profiles; /* print a profile of the timed steps */
     uint64_t seed;
 
     double seconds; /* to time steps on random tokens for, after `warmup` steps; at least one */
@@ -35,7 +37,7 @@ typedef struct figures {
     int64_t projections; /* those in E and F */
 } figures;
 
-/* The workloads that PyTorch is compared on, as torch_step.py has them; the last has no name. */
+/* Those of torch_step.py, and two variants of "long"; the last has no name. */
 extern const trial workloads[];
 trial workload(const char *name); /* ends the program if there is none of that name */
 

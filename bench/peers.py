@@ -1,38 +1,43 @@
 """Sennit against PyTorch and transformers. The two alternate, on the same cores, in one run."""
 
 import argparse
+import itertools
 import os
 import statistics
 import sys
 import time
 from pathlib import Path
 
-from shared import GPT2, WORKLOADS, download, figures, spread
+from shared import GPT2, SETUPS, WORKLOADS, Setup, download, fastest_setup, figures, spread
 
 HEADINGS = "Workload, Sennit ms, PyTorch ms, Ratio (range), GFLOP/s, Of the limit, MiB, PyTorch MiB"
 
 
-def compare(build: Path, name: str, rounds: int) -> str:
-    """One row. A first round finds out whether PyTorch is faster eager or compiled."""
+def compare(build: Path, name: str, rounds: int, fastest: Setup) -> str:
+    """One row. A first round finds PyTorch's best: eager or compiled, and with its own BLAS or with
+    the set-up that has the fastest products."""
     script = Path(__file__).with_name("torch_step.py")
     threads = len(os.sched_getaffinity(0))
     eager = [sys.executable, script, name.split("-")[0], "--seconds", 2, "--threads", threads]
-    peer = min([eager, [*eager, "--compile"]], key=lambda words: figures(*words)["step_ms"])
+    ways = itertools.product([eager, [*eager, "--compile"]], [{}, fastest] if fastest else [{}])
+    peer, setup = min(ways, key=lambda way: figures(*way[0], setup=way[1])["step_ms"])
 
     ours, theirs, shares = [], [], []
     for _ in range(rounds):
         before = figures(build / "bench/limit")
         ours.append(figures(build / "bench/step", "--json", "--seconds", 2, name))
         shares.append(ours[-1]["gflops"] / max(before, figures(build / "bench/limit")))
-        theirs.append(figures(*peer))
+        theirs.append(figures(*peer, setup=setup))
     middle = {
         key: [statistics.median(run[key] for run in runs) for runs in (ours, theirs)]
         for key in ["step_ms", "gflops", "peak_mib"]
     }
+    form = "eager" if peer is eager else "compiled"
+    products = next(title for title in SETUPS if SETUPS[title] == setup)
     cells = [
         name,
         f"{middle['step_ms'][0]:.4g}",
-        f"{middle['step_ms'][1]:.4g}, {'eager' if peer is eager else 'compiled'}",
+        f"{middle['step_ms'][1]:.4g}, {form} with {products}",
         spread([b["step_ms"] / a["step_ms"] for a, b in zip(ours, theirs, strict=True)]),
         f"{middle['gflops'][0]:.0f}",
         f"{statistics.median(shares):.0%}",
@@ -41,17 +46,25 @@ def compare(build: Path, name: str, rounds: int) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def print_gain_of_threads(build: Path, name: str, rounds: int) -> None:
+    step = [build / "bench/step", "--json", "--seconds", 2, "--threads"]
+    gains = [
+        figures(*step, 1, name)["step_ms"] / figures(*step, 2, name)["step_ms"]
+        for _ in range(rounds)
+    ]
+    print(f"On {name}, two threads are {spread(gains)} times as fast as one.")
+
+
 def training(build: Path, names: list[str], rounds: int) -> None:
-    print(f"| {HEADINGS.replace(', ', ' | ')} |\n{'|---' * 8}|")
+    fastest = fastest_setup(build)
+    print(f"\n| {HEADINGS.replace(', ', ' | ')} |\n{'|---' * 8}|")
     for name in names:
-        print(compare(build, name, rounds), flush=True)
+        print(compare(build, name, rounds, fastest), flush=True)
+    print()
     if "small" in names:
-        step = [build / "bench/step", "--json", "--seconds", 2, "--threads"]
-        gains = [
-            figures(*step, 1, "small")["step_ms"] / figures(*step, 2, "small")["step_ms"]
-            for _ in range(rounds)
-        ]
-        print(f"\nOn small, two threads are {spread(gains)} times as fast as one.")
+        print_gain_of_threads(build, "small", rounds)
+    if "long" in names:
+        print_gain_of_threads(build, "long-one-key-head", rounds)
 
 
 def inference(build: Path, text: Path, rounds: int) -> None:

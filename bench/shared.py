@@ -24,11 +24,30 @@ WORKLOADS = {
 }
 WORKLOADS["long-linformer"] = WORKLOADS["long"] + " --attention linformer"
 
+# The ways in which PyTorch can multiply, as variables of its environment.
+Setup = dict[str, str]
+SETUPS: dict[str, Setup] = {"its own BLAS": {}, "oneDNN": {"PEER_ONEDNN": "1"}}
+for library in Path("/usr/lib").glob("*/openblas-openmp/libopenblas.so.0"):
+    SETUPS["OpenBLAS"] = {"LD_PRELOAD": str(library)}
 
-def figures(*words: object) -> Any:
+
+def figures(*words: object, setup: Setup | None = None) -> Any:
     """Runs a program, and returns the JSON that it prints. Python gets its best allocator."""
-    env = os.environ | TUNED_ALLOCATOR if words[0] == sys.executable else None
+    env = os.environ | TUNED_ALLOCATOR | (setup or {}) if words[0] == sys.executable else None
     return json.loads(subprocess.check_output([str(word) for word in words], env=env))
+
+
+def fastest_setup(build: Path | str) -> Setup:
+    """Prints the processor and both sides' rates of bare products, and returns PyTorch's best."""
+    script = Path(__file__).with_name("torch_products.py")
+    ours = figures(Path(build, "bench/gemm"), "--json")
+    rates = {name: figures(sys.executable, script, setup=SETUPS[name]) for name in SETUPS}
+    best = max(rates, key=lambda name: rates[name])
+    theirs = ", ".join(f"{rate:.0f} with {name}" for name, rate in rates.items())
+    print(f"{processor()}\nGFLOP/s of bare products: Sennit {ours:.0f}; PyTorch {theirs}")
+    if rates[best] < 0.85 * ours:
+        print("PyTorch is under 85% of our rate, so look for a build that suits this processor.")
+    return SETUPS[best]
 
 
 def random_text(folder: str) -> Path:

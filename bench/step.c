@@ -1,5 +1,4 @@
-/* step [--json] [--threads N] [--seconds S] [WORKLOAD...]: times a training step of each workload
- * that is named, or of all. */
+/* Times a training step of each workload that is named, or of all. */
 #include "bench/measure.h"
 #include "bench/program.h"
 
@@ -7,7 +6,7 @@
 #include <string.h>
 
 typedef struct options {
-    bool json;
+    bool json, profile, bf16;
     int64_t threads;
     double seconds;
     char **workloads; /* ends with NULL */
@@ -23,6 +22,12 @@ static options parse_options(char **words)
         if (strcmp(flag, "--json") == 0) {
             opts.json = true;
             words += 1;
+        } else if (strcmp(flag, "--profile") == 0) {
+            opts.profile = true;
+            words += 1;
+        } else if (strcmp(flag, "--bf16") == 0) {
+            opts.bf16 = true;
+            words += 1;
         } else if (strcmp(flag, "--threads") == 0 && value) {
             opts.threads = strtol(value, NULL, 10);
             words += 2;
@@ -30,7 +35,8 @@ static options parse_options(char **words)
             opts.seconds = strtod(value, NULL);
             words += 2;
         } else {
-            exit_with_usage("step [--json] [--threads N] [--seconds S] [WORKLOAD...]");
+            exit_with_usage(
+                "step [--json] [--profile] [--bf16] [--threads N] [--seconds S] [WORKLOAD...]");
         }
     }
     opts.workloads = words;
@@ -41,11 +47,13 @@ static void time_workload(sn_ctx *cx, trial plan, const options *opts)
 {
     plan.threads = opts->threads;
     plan.seconds = opts->seconds;
+    plan.profiles = opts->profile;
+    plan.precision = opts->bf16 ? SN_PRECISION_BF16 : SN_PRECISION_F32;
     figures result = measure(plan);
     double step_ms = 1e3 * result.step_seconds;
     double gflops = useful_flops(&plan) / result.step_seconds / 1e9;
     if (!opts->json) {
-        printf("%-15s %10.2f ms %7.1f GFLOP/s %7.0f tokens/s %7.0f MiB\n", plan.name, step_ms,
+        printf("%-17s %10.2f ms %7.1f GFLOP/s %7.0f tokens/s %7.0f MiB\n", plan.name, step_ms,
                gflops, result.tokens_per_second, result.resident_mib);
         return;
     }

@@ -16,6 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
+from torch_products import follow_setup
 
 #              layers width heads  seq batch  vocab
 WORKLOADS = {
@@ -82,6 +83,7 @@ def main() -> None:
     )
     args = parser.parse_args()
 
+    follow_setup()
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
     layers, width, heads, seq, batch, vocab = WORKLOADS[args.workload]

@@ -60,7 +60,7 @@ static double saved_hiddens(const sn_mlp_spec *mlp)
 {
     double count = mlp->activation == SN_ACTIVATION_RELU ? 1 : 2; /* ReLU needs only its output */
     if (mlp->gated)
-        count += 2;
+        count = 3;
     if (mlp->dropout > 0)
         count += 1;
     return count;

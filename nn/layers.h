@@ -46,6 +46,9 @@ int64_t sn_first_output(const sn_module *layer);
 /* Runs a linear layer, and adds `addend`, which may be NULL, in the same pass. */
 sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *addend);
 
+/* The layer's result for x, times `up`. It must have an activation. */
+sn_tensor *sn_linear_layer_gate(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *up);
+
 /* embedding.c and norm.c */
 
 bool sn_is_embedding(const sn_module *module);

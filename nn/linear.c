@@ -49,6 +49,15 @@ sn_tensor *sn_linear_layer_add(sn_ctx *cx, const sn_module *layer, sn_tensor *x,
     return sn_linear(cx, x, linear->weight, linear->bias, &opts);
 }
 
+sn_tensor *sn_linear_layer_gate(sn_ctx *cx, const sn_module *layer, sn_tensor *x, sn_tensor *up)
+{
+    const sn_linear_layer *linear = layer->state;
+    sn_scope scope = sn_scope_open(cx);
+    sn_linear_opts opts = {.addend = sn_lora_apply(cx, linear, x, NULL)};
+    sn_tensor *z = sn_linear(cx, x, linear->weight, linear->bias, &opts);
+    return sn_scope_keep(cx, scope, sn_gated(cx, linear->activation, z, up));
+}
+
 static sn_tensor *linear_forward(sn_ctx *cx, void *state, sn_module *self, sn_tensor *x,
                                  const sn_forward_opts *opts)
 {

@@ -19,7 +19,7 @@ static sn_tensor *mlp_forward(sn_ctx *cx, void *state, sn_module *self, sn_tenso
     sn_tensor *input = sn_branch_enter(cx, &mlp->branch, x);  /* [B, T, width] */
     sn_tensor *hidden = sn_forward(cx, mlp->up, input, NULL); /* [B, T, hidden] */
     if (mlp->gate)
-        hidden = sn_mul(cx, sn_forward(cx, mlp->gate, input, NULL), hidden);
+        hidden = sn_linear_layer_gate(cx, mlp->gate, input, hidden);
 
     cx->mode.shard_offset = sn_first_output(mlp->up); /* so that ranks drop what one would */
     hidden = sn_drop_tokens(cx, hidden, mlp->dropout, opts);

@@ -84,6 +84,7 @@ static stopwatch time_steps(sn_ctx *cx, const sn_run *run, int64_t rows, int64_t
                             .batch = batch,
                             .clip = 1};
     sn_trainer *trainer = sn_trainer_new(cx, &opts);
+    sn_trainer_set_precision(cx, trainer, run->opts.precision);
 
     stopwatch watch = {.began = sn_seconds(), .passes.least = INFINITY, .update.least = INFINITY};
     sn_callback_class timer = {.name = "stopwatch", .event = time_event};

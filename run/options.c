@@ -27,6 +27,7 @@ typedef struct option {
 static const char *const optimizers[] = {"default", "adamw", "muon", "sgd", NULL};
 static const char *const schedules[] = {"default", "trapezoid", "cosine",
                                         "linear",  "constant",  NULL};
+static const char *const precisions[] = {"default", "f32", "bf16", NULL};
 static const char *const tasks[] = {"default", "lm", "classify", NULL};
 static const char *const formats[] = {"default", "text", "jsonl", "json", "csv", "tsv", NULL};
 const char *const sn_memory_mode_names[] = {"default", "store",  "recompute",
@@ -91,6 +92,7 @@ static const option options[] = {
     OPTION("rank", rank, INT, MODEL),
     OPTION("share-projections", share_projections, FLAG, MODEL),
     CHOICE("residual", residual, sn_residual_names, MODEL),
+    CHOICE("precision", precision, precisions, FLEXIBLE),
     CHOICE("activations", activations, sn_memory_mode_names, FLEXIBLE),
     OPTION("segment", segment, INT, FLEXIBLE),
 
@@ -238,6 +240,7 @@ static void check_ranges(sn_ctx *cx, const sn_run_opts *opts)
     sn_check_range(cx, "run", "optimizer", opts->optimizer, 0, SN_OPTIMIZER_SGD);
     sn_check_range(cx, "run", "schedule", opts->schedule, 0, SN_SCHEDULE_CONSTANT);
     sn_check_range(cx, "run", "format", opts->format, 0, SN_FORMAT_TSV);
+    sn_check_range(cx, "run", "precision", opts->precision, 0, SN_PRECISION_BF16);
     sn_check_range(cx, "run", "task", opts->task, 0, SN_TASK_CLASSIFY);
     sn_check_range(cx, "run", "weights", opts->weights, 0, SN_WEIGHTS_STORED);
 }

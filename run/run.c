@@ -62,6 +62,11 @@ sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size)
     sn_follow_moved_init(cx, run);
     sn_open_run_data(cx, run, &given);
     sn_check_resumed_data(cx, run);
+    if (sn_ok(cx) && run->opts.precision == SN_PRECISION_BF16)
+        sn_notice(
+            cx,
+            "note: the %s kernels only round to bf16, so --precision bf16 is slower than f32 here",
+            sn_ctx_kernels(cx));
     if (sn_ok(cx))
         sn_fill_run_rates(cx, &run->opts, run->blueprint->spec->body.width);
     run = sn_scope_keep(cx, scope, run);
@@ -112,6 +117,7 @@ sn_trainer *sn_run_trainer(sn_ctx *cx, sn_run *run)
     use_seed(cx, run);
     sn_trainer_opts opts = trainer_opts(cx, run);
     sn_trainer *trainer = sn_trainer_new(cx, &opts);
+    sn_trainer_set_precision(cx, trainer, run->opts.precision);
     sn_trainer_preload(trainer, run->checkpoint, run->checkpoint_stamp);
     sn_advise_in_flags(run, trainer);
     sn_add_run_callbacks(cx, run, trainer);

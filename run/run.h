@@ -126,7 +126,6 @@ static inline bool sn_run_classifies(const sn_run *run)
 void sn_settle_task(sn_ctx *cx, sn_run *run);
 void sn_open_labelled_parts(sn_ctx *cx, sn_run *run); /* sets `train` and `val` */
 
-/* Keeps the confusion matrix of the best validation in the checkpoints, for the report. */
 /* What ranks a classifier's checkpoints: the accuracy, and among equals the lower loss. The loss
  * alone rises as the model grows sure of its mistakes, long before the accuracy peaks. */
 #define SN_CLASSIFIER_SCORE "val/score"

@@ -224,7 +224,7 @@ typedef struct sn_attention_args {
     const int32_t *counts;
 
     sn_heads q, k, v, y, dq, dk, dv, dy;
-    float *log_sums; /* [B, H, queries]: the logarithm of each softmax's denominator */
+    float *log_sums; /* [B, H, queries]: the binary logarithm of each softmax's denominator */
 
     /* The causal Linformer */
     int64_t first_key, first_query; /* their positions in the whole sequence */

@@ -99,7 +99,9 @@ static void find_grads(sn_ctx *cx, sn_trainer *t, sn_scorer *scorer)
     cx->pool.peak_without_gradients = resting_bytes;
     sn_watch watch;
     sn_begin_watch(cx, &watch, t, "train");
+    cx->multiplies_in_bf16 = t->precision == SN_PRECISION_BF16;
     accumulate_grads(cx, t, scorer);
+    cx->multiplies_in_bf16 = false;
     sn_end_watch(cx, &watch);
     int64_t activation_bytes = cx->pool.peak_without_gradients - resting_bytes;
     t->peak_activation_bytes = sn_imax(t->peak_activation_bytes, activation_bytes);

@@ -109,6 +109,14 @@ bool sn_check_trainer(sn_ctx *cx, const char *what, const sn_trainer *trainer)
     return SN_GIVEN(cx, what, trainer) && sn_check_owner(cx, what, "trainer", trainer);
 }
 
+sn_status sn_trainer_set_precision(sn_ctx *cx, sn_trainer *trainer, sn_precision precision)
+{
+    if (sn_check_trainer(cx, "precision", trainer) &&
+        sn_check_range(cx, "trainer", "precision", precision, 0, SN_PRECISION_BF16))
+        trainer->precision = precision;
+    return sn_error(cx);
+}
+
 void sn_check_optimizer(sn_ctx *cx, sn_trainer *t)
 {
     sn_scope scope = sn_scope_open(cx);

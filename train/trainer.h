@@ -54,7 +54,9 @@ struct sn_callback {
 };
 
 struct sn_trainer {
-    sn_trainer_opts opts; /* with the defaults filled in; `resume` is NULL once it has succeeded */
+    sn_trainer_opts opts;
+    sn_precision
+        precision; /* with the defaults filled in; `resume` is NULL once it has succeeded */
     sn_dict *params;
     sn_list callbacks;  /* by the names under which they are saved */
     sn_list evaluators; /* of data */

@@ -17,8 +17,7 @@ enum {
     SAVED_Z /* or y, for an activation whose gradient can be found from that */
 };
 
-/* All NULL for no activation. */
-static sn_unary activation_kernel(const sn_kernels *kernels, sn_activation activation)
+sn_unary sn_activation_kernel(const sn_kernels *kernels, sn_activation activation)
 {
     switch (activation) {
     case SN_ACTIVATION_NONE: break;
@@ -110,7 +109,7 @@ sn_tensor *sn_linear_sized(sn_ctx *cx, sn_tensor *x, sn_tensor *weight, sn_tenso
     /* y overwrites z unless the backward rule is going to read z. */
     sn_scope scope = sn_scope_open(cx);
     sn_tensors inputs = SN_TENSORS(x, weight, bias, addend);
-    sn_unary activation = activation_kernel(cx->kernels, o.activation);
+    sn_unary activation = sn_activation_kernel(cx->kernels, o.activation);
     bool grad_takes_z = activation.grad && !activation.grad_takes_result;
     sn_tensor *y = sn_empty(cx, SN_F32, shape);
     sn_tensor *z = y;

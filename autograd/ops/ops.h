@@ -55,6 +55,14 @@ bool sn_check_weight(sn_ctx *cx, const char *op, const sn_tensor *weight); /* it
 bool sn_check_linear(sn_ctx *cx, const char *op, const sn_tensor *x, const sn_tensor *weight,
                      const sn_tensor *bias);
 
+/* Activations */
+
+sn_unary sn_activation_kernel(const sn_kernels *kernels,
+                              sn_activation activation); /* or all NULL */
+
+/* activation(z) up, for tensors of one shape and an activation that is not none. */
+sn_tensor *sn_gated(sn_ctx *cx, sn_activation activation, sn_tensor *z, sn_tensor *up);
+
 /* Dropout */
 
 /* The mask of a dropout that is about to run. Its rate is 0 outside training mode. */

@@ -54,6 +54,7 @@ const flag train_flags[] = {
     FLAG("sliding-window", run.sliding_window, POSITIVE, "N", "tokens that softmax attention sees; default: all; 512 in gemma3"),
     FLAG("share-projections", run.share_projections, SWITCH, NULL, "one E and one F for all layers"),
     FLAG("residual", run.residual, CHOICE, "plain|reversible", "default: the architecture's"),
+    FLAG("precision", run.precision, CHOICE, "f32|bf16", "what the steps' matrix products multiply in; default f32"),
     FLAG("activations", run.activations, CHOICE, "store|recompute|rebuild|stream", "memory against time; default: rebuild if reversible"),
     FLAG("segment", run.segment, POSITIVE, "N", "positions that --activations stream holds at a time; default 4096"),
 

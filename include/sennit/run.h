@@ -106,6 +106,8 @@ typedef struct sn_run_opts {
     /* Classifying */
     sn_task_kind task;
     const char *label_field, *pair_field;
+
+    sn_precision precision;
 } sn_run_opts;
 
 typedef struct sn_run sn_run;

@@ -72,6 +72,16 @@ static inline sn_trainer *sn_trainer_new(sn_ctx *cx, const sn_trainer_opts *opts
     return sn_trainer_new_sized(cx, opts, sizeof *opts);
 }
 
+typedef enum sn_precision {
+    SN_PRECISION_DEFAULT, /* the first */
+    SN_PRECISION_F32,
+    SN_PRECISION_BF16,
+} sn_precision;
+
+/* What linear layers, heads and sn_matmul() multiply in, during the steps' forward and backward
+ * passes. Their sums, the weights, the optimizer and validation stay float32. */
+SN_API sn_status sn_trainer_set_precision(sn_ctx *cx, sn_trainer *trainer, sn_precision precision);
+
 /* Adds data that each validation scores, and logs as "<name>/loss" and so on. A validation happens
  * when the schedule ends, and when a callback asks for one. */
 SN_API sn_status sn_trainer_add_evaluator(sn_ctx *cx, sn_trainer *trainer, const char *name,

@@ -27,6 +27,7 @@ void sn_avx2_dots(sn_weight_matrix w, int64_t rows, const sn_rounded_group *x, i
 typedef struct sn_tiling {
     const sn_gemm_args *gemm;
     int64_t rows, columns; /* of a tile */
+    bool in_bf16;
 } sn_tiling;
 
 /* One tile, as a product of its own. c, base and activated have rows `stride` apart. */
@@ -39,6 +40,7 @@ typedef struct sn_tile {
     const float *bias, *base;
     int64_t stride;
     sn_map_fn *activation;
+    bool in_bf16;
 } sn_tile;
 
 int64_t sn_tile_count(const sn_tiling *tiling);

@@ -26,14 +26,15 @@ INLINE vec vldexp(vec a, vec n)
     return vldexp_by_halves(a, n);
 }
 
-INLINE vec vload_some(const float *from, int64_t count)
+/* With no masked instructions, a copy of these in every tail would be a third of the table. */
+static __attribute__((noinline, cold)) vec vload_some(const float *from, int64_t count)
 {
     float second = count > 1 ? from[1] : 0;
     float third = count > 2 ? from[2] : 0;
     return (vec){from[0], second, third, 0};
 }
 
-INLINE void vstore_some(float *to, vec a, int64_t count)
+static __attribute__((noinline, cold)) void vstore_some(float *to, vec a, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
         to[i] = a[i];

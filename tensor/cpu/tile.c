@@ -30,6 +30,7 @@ sn_tile sn_tile_at(const sn_tiling *tiling, int64_t index)
         .base = gemm->base ? gemm->base + offset : NULL,
         .stride = gemm->n,
         .activation = gemm->activation,
+        .in_bf16 = tiling->in_bf16,
     };
     if (gemm->weights.dtype == SN_F32)
         tile.b = sn_submatrix(gemm->b, 0, column);

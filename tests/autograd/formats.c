@@ -7,8 +7,9 @@
 #define FIXTURE_WEIGHTS 2304 /* for each dtype */
 #define SUPERBLOCK 256
 #define TOLERANCE 2e-6
-#define SIXTEEN_BITS 0x1p-15 /* to which x86 rounds one row of activations for quantised weights \
-                              */
+#define SIXTEEN_BITS                                                            \
+    0x1p-15 /* to which x86 rounds one row of activations for quantised weights \
+             */
 
 static const sn_dtype formats[] = {SN_F32,  SN_F16,  SN_BF16, SN_Q8_0, SN_Q4_0,
                                    SN_Q5_0, SN_Q4_K, SN_Q5_K, SN_Q6_K};

@@ -78,6 +78,17 @@ static void pack_b(const sn_tile *tile, int64_t done, int64_t k, float *panels, 
     }
 }
 
+/* To nearest, and on a tie to even. The product of two such numbers is exact in float32. */
+static void round_to_bf16(float *x, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec value = vload(x + i);
+        uvec bits = (uvec)value;
+        uvec rounded = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+        vstore(x + i, vselect(vabs(value) <= INFINITY, (vec)rounded, value)); /* NaN stays */
+    }
+}
+
 /* One tile, at most BREADTH wide, on this thread. `next`, if set, is the tile to prefetch.
  * scratch: [DEPTH, STRIP] for a, then [DEPTH, BREADTH] for b, then a window if it needs one */
 static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scratch)
@@ -91,6 +102,8 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
         int64_t done = block * depth;
         int64_t k = sn_imin(depth, tile->k - done);
         pack_b(tile, done, k, packed_b, packed_b + depth * sn_round_up(tile->n, PANEL));
+        if (tile->in_bf16)
+            round_to_bf16(packed_b, k * sn_round_up(tile->n, PANEL));
 
         const float *base = block > 0 ? tile->c : tile->base;
         int64_t across = sn_ceil_div(tile->n, PANEL);
@@ -122,10 +135,12 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
             if (far && next_m > 0)
                 ahead[AHEAD_A] = look_at(sn_submatrix(tile->a, i + STRIP, done), next_m, k,
                                          across * STRIP / PANEL_ROWS);
-            if (p.a.column > 1) { /* a long stride would crowd a few sets of the cache */
+            if (p.a.column > 1 || tile->in_bf16) { /* a long stride would crowd the cache's sets */
                 pack(packed_a, STRIP, sn_transposed(p.a), k, p.m);
                 p.a = (sn_matrix){.data = packed_a, .row = 1, .column = STRIP};
             }
+            if (tile->in_bf16)
+                round_to_bf16(packed_a, k * STRIP);
             multiply(&p);
             if (block == blocks - 1)
                 sn_tile_activate(tile, i, p.m);
@@ -204,6 +219,7 @@ static int64_t grain_of(const sn_tiling *tiling)
 static void run_tiles(sn_ctx *cx, const sn_gemm_args *args)
 {
     sn_tiling tiling = cut_for_threads(args, cx->threads);
+    tiling.in_bf16 = cx->multiplies_in_bf16;
     int64_t scratch = sn_imin(args->k, DEPTH) * (tiling.columns + STRIP) + 1; /* even if k is 0 */
     if (args->weights.dtype != SN_F32)
         scratch += WINDOW_FLOATS;
@@ -281,7 +297,7 @@ static void gemm(sn_ctx *cx, const sn_gemm_args *args)
         run_few_rows(cx, args);
     else if (args->weights.dtype != SN_F32)
         run_tiles(cx, args);
-    else if ((PREFERS_BLAS || args->m == 1) && sn_blas_accepts(args))
+    else if ((PREFERS_BLAS || args->m == 1) && !cx->multiplies_in_bf16 && sn_blas_accepts(args))
         sn_blas_gemm(cx, args);
     else if (pieces > 1)
         run_pieces(cx, args, pieces);

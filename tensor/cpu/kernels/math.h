@@ -41,6 +41,18 @@ INLINE vec vexp(vec x)
                   n);
 }
 
+/* 2^x for x below 128, in half the operations of vexp(). Below 2^-126 the result is exactly 0. */
+INLINE vec vexp2(vec x)
+{
+    const vec shifter = splat(0x1.8p23f + FLOAT_BIAS);
+    x = vmax(splat(-FLOAT_BIAS), x);
+    vec shifted = x + shifter; /* whose lowest bits are the biased exponent of the result */
+    vec r = x - (shifted - shifter);
+    vec power = (vec)((uvec)shifted << FLOAT_DIGITS);
+    return power * POLYNOMIAL(r, 0.00132647272f, 0.00967151281f, 0.0555073374f, 0.240222421f,
+                              0.693146978f, 1);
+}
+
 /* x = 2^n m, with m between sqrt(1/2) and sqrt(2), and ln m = 2 atanh((m - 1) / (m + 1)). */
 INLINE vec vlog(vec x)
 {

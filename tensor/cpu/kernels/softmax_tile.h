@@ -1,6 +1,9 @@
 /* The heart of both attentions: a tile of queries takes in keys, block by block, under a running
  * softmax. Scores are held as [key, query], so that a vector spans queries: the softmax then needs
- * no sums across lanes, and the micro-kernel reads keys and values where they lie. */
+ * no sums across lanes, and the micro-kernel reads keys and values where they lie.
+ *
+ * The queries are scaled as they are packed, so that a score is the binary logarithm of its weight.
+ */
 #ifndef SN_KERNELS_SOFTMAX_TILE_H
 #define SN_KERNELS_SOFTMAX_TILE_H
 
@@ -17,7 +20,7 @@ typedef struct query_tile {
     int64_t padded; /* the head's width, in whole vectors */
 
     float *max;    /* [TILE]: the largest score so far; backwards, the softmax's log sum */
-    float *total;  /* [TILE]: the sum of e^(score - max) so far; backwards, sum(y dy) */
+    float *total;  /* [TILE]: the sum of 2^(score - max) so far; backwards, sum(y dy) */
     float *q, *dy; /* [width, TILE] */
     float *result; /* [width, TILE]: y, or backwards dq */
     float *scores, *dscores; /* [TILE keys, TILE] */
@@ -62,6 +65,10 @@ static float *tile_log_sums(const query_tile *tile)
 static void pack_queries(const query_tile *tile, sn_heads q)
 {
     pack(tile->q, TILE, sn_transposed(tile_rows(tile, q)), tile->args->width, tile->count);
+    float factor = (float)(tile->args->scale * M_LOG2E);
+    for (int64_t j = 0; j < tile->args->width; j++)
+        for (int64_t i = 0; i < tile->count; i += LANES)
+            vstore(tile->q + j * TILE + i, vload(tile->q + j * TILE + i) * factor);
 }
 
 static void clear_result(const query_tile *tile)
@@ -186,35 +193,49 @@ static void begin_forward(const query_tile *tile)
     }
 }
 
+/* Of one vector of queries. Two maxima run side by side, since each waits for its last result. */
+INLINE vec largest_score(const float *scores, int64_t count, vec so_far)
+{
+    vec odd = vload(scores + (count - 1) * TILE);
+    for (int64_t j = 0; j + 1 < count; j += 2) {
+        so_far = vmax(vload(scores + j * TILE), so_far);
+        odd = vmax(vload(scores + (j + 1) * TILE), odd);
+    }
+    return vmax(odd, so_far);
+}
+
+static void drop_weights(const query_tile *tile, const keys *block, int64_t from, float *weights)
+{
+    for (int64_t j = 0; j < block->count; j++)
+        for (int64_t i = from; i < tile->count; i += LANES)
+            vstore(weights + j * TILE + i,
+                   vload(weights + j * TILE + i) * tile_drop_factors(tile, block, j, i));
+}
+
 /* One step of the online softmax: what was summed under the old maximum is rescaled to the new. */
 static void attend(const query_tile *tile, const keys *block)
 {
     int64_t from = score(tile, block);
     int64_t width = tile->args->width;
     int64_t count = block->count;
-    float scale = tile->args->scale;
-    bool drops = tile->args->drop.rate > 0;
     for (int64_t i = from; i < tile->count; i += LANES) {
         float *scores = tile->scores + i;
         float *result = tile->result + i;
-        vec block_max = splat(-INFINITY);
+        vec max = largest_score(scores, count, vload(tile->max + i));
+        vec rescale = vexp2(vload(tile->max + i) - max);
         vec total = splat(0);
-        for (int64_t j = 0; j < count; j++)
-            block_max = vmax(vload(scores + j * TILE), block_max);
-        vec max = vmax(block_max * scale, vload(tile->max + i));
-        vec rescale = vexp(vload(tile->max + i) - max);
-
         for (int64_t j = 0; j < count; j++) {
-            vec weight = vexp(vload(scores + j * TILE) * scale - max);
+            vec weight = vexp2(vload(scores + j * TILE) - max);
             total += weight;
-            vstore(scores + j * TILE,
-                   drops ? weight * tile_drop_factors(tile, block, j, i) : weight);
+            vstore(scores + j * TILE, weight);
         }
         vstore(tile->max + i, max);
         vstore(tile->total + i, vfma(vload(tile->total + i), rescale, total));
         for (int64_t j = 0; j < width; j++)
             vstore(result + j * TILE, vload(result + j * TILE) * rescale);
     }
+    if (tile->args->drop.rate > 0)
+        drop_weights(tile, block, from, tile->scores);
     multiply_queries(tile, from, width, count, sn_transposed(block->v), tile->scores, tile->result,
                      true);
 }
@@ -230,7 +251,8 @@ static void end_forward(const query_tile *tile)
     for (int64_t i = 0; i < tile->count; i += LANES) {
         vec total = vload(tile->total + i);
         vec inverse_total = vkeep(total != 0, 1 / total);
-        vec log_sum = vselect(total != 0, vload(tile->max + i) + vlog(total), splat(INFINITY));
+        vec log_sum = vload(tile->max + i) + vlog(total) * (float)M_LOG2E;
+        log_sum = vselect(total != 0, log_sum, splat(INFINITY));
         vstore_n(tile_log_sums(tile) + i, log_sum, tile->count - i);
         for (int64_t j = 0; j < tile->args->width; j++)
             vstore(tile->result + j * TILE + i, vload(tile->result + j * TILE + i) * inverse_total);
@@ -297,7 +319,7 @@ static void attend_backward(const query_tile *tile, const keys *block)
         vec log_sum = vload(tile->max + i);
         vec total = vload(tile->total + i);
         for (int64_t j = 0; j < count; j++) {
-            vec p = vexp(vload(scores + j * TILE) * scale - log_sum);
+            vec p = vexp2(vload(scores + j * TILE) - log_sum);
             vec factor = drops ? tile_drop_factors(tile, block, j, i) : splat(1);
             vstore(dscores + j * TILE, p * scale * vfma(vload(dscores + j * TILE), factor, -total));
             vstore(scores + j * TILE, p * factor);

@@ -29,8 +29,8 @@ INLINE vec vmax(vec a, vec b);        /* b if either is NaN */
 INLINE vec vmin(vec a, vec b);
 INLINE vec vsqrt(vec a);
 INLINE vec vldexp(vec a, vec n);                         /* a * 2^n, for whole n within +-200 */
-INLINE vec vload_some(const float *from, int64_t count); /* 0 < count < LANES; then zeros */
-INLINE void vstore_some(float *to, vec a, int64_t count);
+static vec vload_some(const float *from, int64_t count); /* 0 < count < LANES; then zeros */
+static void vstore_some(float *to, vec a, int64_t count);
 INLINE void vzip(vec a, vec b, vec *low, vec *high); /* a0 b0 a1 b1 ..., over two vectors */
 
 /* LANES narrow values, each widened to a lane. They need not be aligned. */
