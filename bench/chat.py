@@ -11,7 +11,16 @@ import time
 from pathlib import Path
 from typing import Any
 
-from shared import SMOLLM2, download, fastest_setup, figures, spread, tokens_per_second
+from shared import (
+    SETUPS,
+    SMOLLM2,
+    download,
+    fastest_setup,
+    figures,
+    print_product_rates,
+    spread,
+    tokens_per_second,
+)
 
 ROUNDS = 3
 STEPS = 4  # the first is not timed
@@ -98,12 +107,14 @@ def our_steps(build: str) -> list[float]:
 
 
 def compare(build: str) -> None:
-    setup = fastest_setup(build)
+    print_product_rates(build)
+    peer = [sys.executable, __file__, "--peft"]
+    best = fastest_setup(lambda setup: 1 / figures(*peer, setup=setup)[0])
     ratios = []
     for _ in range(ROUNDS):
         ours, our_mib = our_steps(build)
-        theirs, their_mib = figures(sys.executable, __file__, "--peft", setup=setup)
-        print(f"scored tokens/s: Sennit {ours:.1f}, PEFT {theirs:.1f}", end="; ")
+        theirs, their_mib = figures(*peer, setup=SETUPS[best])
+        print(f"scored tokens/s: Sennit {ours:.1f}, PEFT with {best} {theirs:.1f}", end="; ")
         print(f"MiB: Sennit {our_mib:.0f}, PEFT {their_mib:.0f}", flush=True)
         ratios.append(ours / theirs)
     print(f"times as fast: {spread(ratios)}")

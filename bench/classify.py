@@ -8,7 +8,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from shared import MINILM, download, fastest_setup, figures, spread
+from shared import (
+    MINILM,
+    SETUPS,
+    Setup,
+    download,
+    fastest_setup,
+    figures,
+    print_product_rates,
+    spread,
+)
 
 ROUNDS = 3
 TUNED_TEXTS = 480
@@ -49,19 +58,23 @@ def ours(build: str, job: str, text: Path) -> float:
         return time.perf_counter() - began
 
 
-def compare(build: str, text: Path) -> None:
-    setup = fastest_setup(build)
-    for job in ["tune", "embed"]:
-        ratios = []
-        for _ in range(ROUNDS):
-            own = ours(build, job, text)
-            theirs = figures(sys.executable, __file__, f"--{job}", text, setup=setup)
-            print(f"{job}: Sennit {own:.1f} s, transformers {theirs:.1f} s", flush=True)
-            ratios.append(theirs / own)
-        print(f"{job}: {spread(ratios)} times as fast")
+def compare(build: str, job: str, text: Path) -> None:
+    def peer_seconds(setup: Setup) -> float:
+        return float(figures(sys.executable, __file__, f"--{job}", text, setup=setup))
+
+    best = fastest_setup(peer_seconds)
+    ratios = []
+    for _ in range(ROUNDS):
+        own = ours(build, job, text)
+        theirs = peer_seconds(SETUPS[best])
+        print(f"{job}: Sennit {own:.1f} s, transformers with {best} {theirs:.1f} s", flush=True)
+        ratios.append(theirs / own)
+    print(f"{job}: {spread(ratios)} times as fast")
 
 
 if sys.argv[1].startswith("--"):
     print(peer(sys.argv[1].removeprefix("--"), Path(sys.argv[2])))
 else:
-    compare(sys.argv[1], Path(sys.argv[2]))
+    print_product_rates(sys.argv[1])
+    compare(sys.argv[1], "tune", Path(sys.argv[2]))
+    compare(sys.argv[1], "embed", Path(sys.argv[2]))

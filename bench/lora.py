@@ -9,7 +9,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from shared import GPT2, download, fastest_setup, figures, spread, tokens_per_second
+from shared import (
+    GPT2,
+    SETUPS,
+    download,
+    fastest_setup,
+    figures,
+    print_product_rates,
+    spread,
+    tokens_per_second,
+)
 
 STEPS = 4  # the first is not timed
 FLAGS = "--lora 8 --batch 4 --seq 256 --activations recompute --dropout 0 --val-fraction 0"
@@ -43,7 +52,9 @@ def peft_steps(folder: str) -> None:
 
 def compare(build: str) -> None:
     folder = download(GPT2)
-    setup = fastest_setup(build)
+    print_product_rates(build)
+    peer = [sys.executable, __file__, "--peft", folder]
+    best = fastest_setup(lambda setup: figures(*peer, setup=setup)[0])
     ratios = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out:
@@ -53,7 +64,7 @@ def compare(build: str) -> None:
             flags = f"{FLAGS} --steps {STEPS} --log-every 1 --quiet --json".split()
             our_mib = figures(*words, *flags)["peak_memory_bytes"] / 2**20
             ours = 1024 / tokens_per_second(out, 1)
-        theirs, their_mib = figures(sys.executable, __file__, "--peft", folder, setup=setup)
+        theirs, their_mib = figures(*peer, setup=SETUPS[best])
         print(f"Sennit {ours:.2f} s, {our_mib:.0f} MiB; PEFT {theirs:.2f} s, {their_mib:.0f} MiB")
         ratios.append(theirs / ours)
     print(f"times as fast: {spread(ratios)}")

@@ -1,26 +1,35 @@
 """Sennit against PyTorch and transformers. The two alternate, on the same cores, in one run."""
 
 import argparse
-import itertools
 import os
 import statistics
 import sys
 import time
 from pathlib import Path
 
-from shared import GPT2, SETUPS, WORKLOADS, Setup, download, fastest_setup, figures, spread
+from shared import (
+    GPT2,
+    SETUPS,
+    WORKLOADS,
+    download,
+    fastest_setup,
+    figures,
+    print_product_rates,
+    spread,
+)
 
 HEADINGS = "Workload, Sennit ms, PyTorch ms, Ratio (range), GFLOP/s, Of the limit, MiB, PyTorch MiB"
 
 
-def compare(build: Path, name: str, rounds: int, fastest: Setup) -> str:
-    """One row. A first round finds PyTorch's best: eager or compiled, and with its own BLAS or with
-    the set-up that has the fastest products."""
+def compare(build: Path, name: str, rounds: int) -> str:
+    """One row. A first round finds PyTorch's best set-up, and whether compiling helps."""
     script = Path(__file__).with_name("torch_step.py")
     threads = len(os.sched_getaffinity(0))
     eager = [sys.executable, script, name.split("-")[0], "--seconds", 2, "--threads", threads]
-    ways = itertools.product([eager, [*eager, "--compile"]], [{}, fastest] if fastest else [{}])
-    peer, setup = min(ways, key=lambda way: figures(*way[0], setup=way[1])["step_ms"])
+    products = fastest_setup(lambda setup: figures(*eager, setup=setup)["step_ms"])
+    setup = SETUPS[products]
+    forms = [eager, [*eager, "--compile"]]
+    peer = min(forms, key=lambda words: figures(*words, setup=setup)["step_ms"])
 
     ours, theirs, shares = [], [], []
     for _ in range(rounds):
@@ -33,7 +42,6 @@ def compare(build: Path, name: str, rounds: int, fastest: Setup) -> str:
         for key in ["step_ms", "gflops", "peak_mib"]
     }
     form = "eager" if peer is eager else "compiled"
-    products = next(title for title in SETUPS if SETUPS[title] == setup)
     cells = [
         name,
         f"{middle['step_ms'][0]:.4g}",
@@ -56,10 +64,10 @@ def print_gain_of_threads(build: Path, name: str, rounds: int) -> None:
 
 
 def training(build: Path, names: list[str], rounds: int) -> None:
-    fastest = fastest_setup(build)
+    print_product_rates(build)
     print(f"\n| {HEADINGS.replace(', ', ' | ')} |\n{'|---' * 8}|")
     for name in names:
-        print(compare(build, name, rounds, fastest), flush=True)
+        print(compare(build, name, rounds), flush=True)
     print()
     if "small" in names:
         print_gain_of_threads(build, "small", rounds)

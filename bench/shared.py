@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -37,17 +38,19 @@ def figures(*words: object, setup: Setup | None = None) -> Any:
     return json.loads(subprocess.check_output([str(word) for word in words], env=env))
 
 
-def fastest_setup(build: Path | str) -> Setup:
-    """Prints the processor and both sides' rates of bare products, and returns PyTorch's best."""
+def print_product_rates(build: Path | str) -> None:
     script = Path(__file__).with_name("torch_products.py")
     ours = figures(Path(build, "bench/gemm"), "--json")
     rates = {name: figures(sys.executable, script, setup=SETUPS[name]) for name in SETUPS}
-    best = max(rates, key=lambda name: rates[name])
     theirs = ", ".join(f"{rate:.0f} with {name}" for name, rate in rates.items())
     print(f"{processor()}\nGFLOP/s of bare products: Sennit {ours:.0f}; PyTorch {theirs}")
-    if rates[best] < 0.85 * ours:
+    if max(rates.values()) < 0.85 * ours:
         print("PyTorch is under 85% of our rate, so look for a build that suits this processor.")
-    return SETUPS[best]
+
+
+def fastest_setup(cost: Callable[[Setup], float]) -> str:
+    """Tries each on the job itself, for the one with the fastest bare products may lose there."""
+    return min(SETUPS, key=lambda name: cost(SETUPS[name]))
 
 
 def random_text(folder: str) -> Path:

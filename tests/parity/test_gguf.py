@@ -8,7 +8,6 @@ from pathlib import Path
 
 import gguf
 import torch
-
 from safetensors.torch import load_file, save_file
 from servers import llama_server, ollama
 from support import Case, run, sennit
