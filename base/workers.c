@@ -272,7 +272,7 @@ void sn_parallel(sn_ctx *cx, sn_task *task, const void *job, int64_t count, int6
             run_task(&w, i, 0);
     }
     sn_fpu_leave(host_mode);
-    if (w.times)
+    if (w.times && cx->profile)
         profile_tasks(cx->profile, &w, sn_seconds() - began);
     sn_release(w.times);
     sn_release(w.scratch);

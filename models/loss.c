@@ -102,7 +102,7 @@ static sn_tensor *loss_at(sn_ctx *cx, scoring *job, sn_padded_rows rows, const s
     int64_t count = sn_tensor_count(rows.wanted);
     sn_tensor *own_targets = sn_empty(cx, SN_I32, SN_DIMS(count, 1));
     sn_row_counts *counts = sn_array(cx, count, sizeof *counts);
-    if (!counts)
+    if (!counts || !rows.wanted)
         return NULL;
     const int32_t *places = rows.wanted->data;
     for (int64_t i = 0; i < count; i++)

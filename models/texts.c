@@ -81,8 +81,8 @@ static void run_some(sn_ctx *cx, job *work, sn_texts texts, int64_t first, int64
     if (sn_ok(cx))
         qsort(sorted, (size_t)count, sizeof *sorted, longest_first);
     for (int64_t done = 0; done < count && sn_ok(cx);) {
-        int64_t rows =
-            sn_imin(sn_ceil_div(TOKENS_AT_ONCE, sorted[done].framed.count), count - done);
+        int64_t longest = sn_imax(sorted[done].framed.count, 1);
+        int64_t rows = sn_imin(sn_ceil_div(TOKENS_AT_ONCE, longest), count - done);
         run_pass(cx, work, sorted + done, rows);
         done += rows;
     }

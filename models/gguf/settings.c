@@ -139,33 +139,33 @@ sn_settings sn_gguf_read_settings(sn_ctx *cx, sn_gguf file)
     return settings;
 }
 
-void sn_gguf_write_settings(sn_ctx *cx, json_t *all, const sn_settings *settings)
+void sn_gguf_write_settings(sn_ctx *cx, json_t *keys, const sn_settings *settings)
 {
     const sn_gguf_family *family = sn_family_of(settings->arch)->gguf;
-    sn_fields keys = sn_fields_of(cx, sn_json_root(cx, json_object()), family->architecture);
-    sn_hub_put_size(keys, "block_count", settings->layers);
-    sn_hub_put_size(keys, "context_length", settings->seq);
-    sn_hub_put_size(keys, "embedding_length", settings->width);
-    sn_hub_put_size(keys, "feed_forward_length", settings->hidden);
-    sn_hub_put_size(keys, "vocab_size", settings->vocab);
-    sn_hub_put_size(keys, "attention.head_count", settings->heads);
-    sn_hub_put_size(keys, "attention.head_count_kv", settings->key_heads);
-    sn_hub_put_size(keys, "attention.key_length", sn_head_channels(settings));
-    sn_hub_put_size(keys, "attention.value_length", sn_head_channels(settings));
+    sn_fields own = sn_fields_of(cx, sn_json_root(cx, json_object()), family->architecture);
+    sn_hub_put_size(own, "block_count", settings->layers);
+    sn_hub_put_size(own, "context_length", settings->seq);
+    sn_hub_put_size(own, "embedding_length", settings->width);
+    sn_hub_put_size(own, "feed_forward_length", settings->hidden);
+    sn_hub_put_size(own, "vocab_size", settings->vocab);
+    sn_hub_put_size(own, "attention.head_count", settings->heads);
+    sn_hub_put_size(own, "attention.head_count_kv", settings->key_heads);
+    sn_hub_put_size(own, "attention.key_length", sn_head_channels(settings));
+    sn_hub_put_size(own, "attention.value_length", sn_head_channels(settings));
 
-    sn_json_set(cx, keys.object, family->has_layer_norms ? LAYER_NORM_EPS : RMS_EPS,
+    sn_json_set(cx, own.object, family->has_layer_norms ? LAYER_NORM_EPS : RMS_EPS,
                 json_real(settings->eps));
     if (settings->rotary != 0) {
-        sn_hub_put_size(keys, "rope.dimension_count", settings->rotary);
-        sn_json_set(cx, keys.object, "rope.freq_base", json_real(settings->rotary_base));
+        sn_hub_put_size(own, "rope.dimension_count", settings->rotary);
+        sn_json_set(cx, own.object, "rope.freq_base", json_real(settings->rotary_base));
     }
     sn_rope_scaling scaling = settings->rotary_scaling;
     if (scaling.factor != 0 && scaling.original_seq == 0) {
-        sn_json_set(cx, keys.object, "rope.scaling.type", json_string("linear"));
-        sn_json_set(cx, keys.object, "rope.scaling.factor", json_real(scaling.factor));
+        sn_json_set(cx, own.object, "rope.scaling.type", json_string("linear"));
+        sn_json_set(cx, own.object, "rope.scaling.factor", json_real(scaling.factor));
     }
     if (family->write_keys)
-        family->write_keys(keys, settings);
-    sn_json_set(cx, all, ARCHITECTURE, json_string(family->architecture));
-    sn_gguf_put_keys_under(cx, all, sn_format(cx, "%s.", family->architecture), keys.object);
+        family->write_keys(own, settings);
+    sn_json_set(cx, keys, ARCHITECTURE, json_string(family->architecture));
+    sn_gguf_put_keys_under(cx, keys, sn_format(cx, "%s.", family->architecture), own.object);
 }
