@@ -293,13 +293,13 @@ static void gemm(sn_ctx *cx, const sn_gemm_args *args)
     int64_t results = sn_product(args->batch, 0, args->batch.rank) * args->m * args->n;
     sn_profile_flops(cx, 2 * (double)results * (double)args->k);
     int64_t pieces = pieces_of_k(args);
+    bool stored_in_f32 = args->weights.dtype == SN_F32;
+    bool suits_blas = (PREFERS_BLAS || args->m == 1) && stored_in_f32 && !cx->multiplies_in_bf16;
     if (takes_few_rows(cx, args))
         run_few_rows(cx, args);
-    else if (args->weights.dtype != SN_F32)
-        run_tiles(cx, args);
-    else if ((PREFERS_BLAS || args->m == 1) && !cx->multiplies_in_bf16 && sn_blas_accepts(args))
+    else if (suits_blas && sn_blas_accepts(args))
         sn_blas_gemm(cx, args);
-    else if (pieces > 1)
+    else if (pieces > 1 && stored_in_f32)
         run_pieces(cx, args, pieces);
     else
         run_tiles(cx, args);
