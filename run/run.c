@@ -1,6 +1,7 @@
 /* A run: from options to a trainer that is ready to fit. */
 #include "run/run.h"
 
+#include "tensor/kernels.h"
 #include "train/resume.h"
 
 /* What only the making of the trainer needs. It keeps files mapped. */
@@ -62,11 +63,10 @@ sn_run *sn_run_new_sized(sn_ctx *cx, const sn_run_opts *opts, size_t size)
     sn_follow_moved_init(cx, run);
     sn_open_run_data(cx, run, &given);
     sn_check_resumed_data(cx, run);
-    if (sn_ok(cx) && run->opts.precision == SN_PRECISION_BF16)
-        sn_notice(
-            cx,
-            "note: the %s kernels only round to bf16, so --precision bf16 is slower than f32 here",
-            sn_ctx_kernels(cx));
+    if (sn_ok(cx) && run->opts.precision == SN_PRECISION_BF16 && !sn_bf16_is_faster(cx))
+        sn_notice(cx,
+                  "note: --precision bf16 is slower than f32 with the %s kernels on this processor",
+                  sn_ctx_kernels(cx));
     if (sn_ok(cx))
         sn_fill_run_rates(cx, &run->opts, run->blueprint->spec->body.width);
     run = sn_scope_keep(cx, scope, run);

@@ -319,4 +319,7 @@ typedef struct sn_kernels {
 /* The tables that this processor can run, fastest first; NULL past the last. */
 const sn_kernels *sn_kernels_at(int index);
 
+/* Do the context's products, on this processor, run faster in bf16 than in float32? */
+bool sn_bf16_is_faster(const sn_ctx *cx);
+
 #endif

@@ -76,6 +76,25 @@ INLINE vec splat_f16(const void *from)
     return _mm512_cvtph_ps(_mm256_set1_epi16(bits));
 }
 
+/* The two instructions of AVX512-BF16 are written out, so that the compiler uses that extension
+ * nowhere else in this table. They run only where sn_cpu_gains_from_bf16(). */
+#define HAS_BF16_PAIRS
+
+/* The lanes of low and then of high, each rounded to bf16, and so two to a lane. */
+INLINE vec vnarrow(vec low, vec high)
+{
+    vec pairs;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs) : "v"(low), "v"(high));
+    return pairs;
+}
+
+/* Adds the dot product of a's pair and b's pair to each lane of the sum. */
+INLINE vec vdot_pairs(vec a, vec b, vec sum)
+{
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 #include "tensor/cpu/kernels/table.h"
 
 const sn_kernels sn_kernels_avx512 = KERNEL_TABLE("avx512");

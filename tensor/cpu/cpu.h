@@ -8,6 +8,9 @@
 
 extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512, sn_kernels_neon;
 
+/* Does this processor multiply pairs of bf16 faster than float32? */
+bool sn_cpu_gains_from_bf16(void);
+
 /* Kernels that gain nothing from vectors */
 void sn_cpu_max(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);
 void sn_cpu_min(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);

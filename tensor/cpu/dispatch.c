@@ -20,6 +20,22 @@ const sn_kernels *sn_kernels_at(int index)
     return index >= 0 && index < count ? usable[index] : NULL;
 }
 
+/* AMD's processors issue a dot product of pairs as often as a float32 multiply-add. Intel's issue
+ * it half as often or less, so there the instruction would only add the cost of converting. */
+bool sn_cpu_gains_from_bf16(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
+bool sn_bf16_is_faster(const sn_ctx *cx)
+{
+    return strcmp(cx->kernels->name, "avx512") == 0 && sn_cpu_gains_from_bf16();
+}
+
 const char *sn_kernels_available(int index)
 {
     const sn_kernels *kernels = sn_kernels_at(index);

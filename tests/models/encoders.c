@@ -11,9 +11,8 @@
 
 #define TEXTS 3
 
-static const char *const firsts[TEXTS] = {"Unaffable naïve cats!", "東京 run",
-                                          "The cats are running,\tand they're\u00a0un\u200b"
-                                          "affable"};
+static const char *const firsts[TEXTS] = {
+    "Unaffable naïve cats!", "東京 run", "The cats are running,\tand they're\u00a0un\u200baffable"};
 static const char *const seconds[TEXTS] = {"They run.", "a", "Qq the cat runs, runs and runs"};
 static const sn_texts pairs = {.count = TEXTS, .at = firsts, .pairs = seconds};
 

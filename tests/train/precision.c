@@ -9,6 +9,11 @@ static sn_tensor *rounded(sn_tensor *x)
     return sn_cast(cx, sn_cast(cx, sn_detach(cx, x), SN_BF16), SN_F32);
 }
 
+static sn_tensor *stored_by_columns(sn_tensor *x)
+{
+    return sn_transpose(cx, sn_clone(cx, sn_transpose(cx, x, 0, 1)), 0, 1);
+}
+
 static double distance(sn_tensor *a, sn_tensor *b)
 {
     return sn_item(cx, sn_l2_norm(cx, sn_sub(cx, a, b), SN_ALL_AXES, false));
@@ -33,6 +38,29 @@ TEST_WITH_ALL_KERNELS(a_product_in_bf16_is_the_float32_product_of_its_rounded_op
         expect_close(sn_tensor_grad(weight),
                      sn_matmul(cx, sn_transpose(cx, rounded(dy), 0, 1), rounded(x)), 1e-5, 0);
         expect(distance(y, sn_linear(cx, x, weight, bias, NULL)) > 0.05);
+    }
+}
+
+/* Pairs along k leave one over if k is odd, and a transposed operand is packed another way. */
+TEST_WITH_ALL_KERNELS(a_product_in_bf16_holds_for_every_short_edge_and_layout)
+{
+    const struct {
+        int64_t m, n, k;
+    } sizes[] = {{1, 1, 1},   {2, 3, 2},    {5, 17, 3},    {7, 64, 17},
+                 {8, 65, 32}, {11, 33, 33}, {49, 130, 47}, {99, 270, 771}};
+    for (int i = 0; i < SN_LENGTH(sizes); i++) {
+        set_case_name("k = %" PRId64, sizes[i].k);
+        sn_tensor *a = sn_normal(cx, SN_DIMS(sizes[i].m, sizes[i].k), 1);
+        sn_tensor *b = sn_normal(cx, SN_DIMS(sizes[i].k, sizes[i].n), 1);
+        sn_tensor *expected = sn_matmul(cx, rounded(a), rounded(b));
+        cx->multiplies_in_bf16 = true;
+        sn_tensor *by_rows = sn_matmul(cx, a, b);
+        sn_tensor *by_columns = sn_matmul(cx, stored_by_columns(a), stored_by_columns(b));
+        cx->multiplies_in_bf16 = false;
+
+        expect_close(by_rows, expected, 1e-5, 0);
+        expect(distance(by_columns, by_rows) == 0);
+        expect(distance(by_rows, sn_matmul(cx, a, b)) > 0);
     }
 }
 

@@ -4,13 +4,13 @@
 #ifndef SN_KERNELS_GEMM_H
 #define SN_KERNELS_GEMM_H
 
+#include "tensor/cpu/kernels/bf16.h"
 #include "tensor/cpu/kernels/few_rows.h"
 #include "tensor/cpu/kernels/product.h"
 
 /* A packed block of b, DEPTH x BREADTH, stays in the second-level cache. */
 #define DEPTH 384
 #define BREADTH ((int64_t)16 * LANES)
-#define STRIP 48               /* rows of a and c that are handled together */
 #define FAR_ELEMENTS (1 << 18) /* operands this large are not expected in cache */
 #define GEMM_SCRATCH (DEPTH * (BREADTH + STRIP))
 
@@ -78,15 +78,15 @@ static void pack_b(const sn_tile *tile, int64_t done, int64_t k, float *panels, 
     }
 }
 
-/* To nearest, and on a tie to even. The product of two such numbers is exact in float32. */
-static void round_to_bf16(float *x, int64_t count)
+static void multiply_strip(product p, bool in_bf16, float *packed_a)
 {
-    for (int64_t i = 0; i < count; i += LANES) {
-        vec value = vload(x + i);
-        uvec bits = (uvec)value;
-        uvec rounded = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
-        vstore(x + i, vselect(vabs(value) <= INFINITY, (vec)rounded, value)); /* NaN stays */
+    if (in_bf16) {
+        multiply_in_bf16(p, packed_a);
+        return;
     }
+    if (p.a.column > 1) /* a long stride would crowd the cache's sets */
+        p.a = pack_strip(&p, packed_a);
+    multiply(&p);
 }
 
 /* One tile, at most BREADTH wide, on this thread. `next`, if set, is the tile to prefetch.
@@ -103,7 +103,7 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
         int64_t k = sn_imin(depth, tile->k - done);
         pack_b(tile, done, k, packed_b, packed_b + depth * sn_round_up(tile->n, PANEL));
         if (tile->in_bf16)
-            round_to_bf16(packed_b, k * sn_round_up(tile->n, PANEL));
+            narrow_panels(packed_b, sn_ceil_div(tile->n, PANEL), k);
 
         const float *base = block > 0 ? tile->c : tile->base;
         int64_t across = sn_ceil_div(tile->n, PANEL);
@@ -135,13 +135,7 @@ static void multiply_tile(const sn_tile *tile, const sn_tile *next, float *scrat
             if (far && next_m > 0)
                 ahead[AHEAD_A] = look_at(sn_submatrix(tile->a, i + STRIP, done), next_m, k,
                                          across * STRIP / PANEL_ROWS);
-            if (p.a.column > 1 || tile->in_bf16) { /* a long stride would crowd the cache's sets */
-                pack(packed_a, STRIP, sn_transposed(p.a), k, p.m);
-                p.a = (sn_matrix){.data = packed_a, .row = 1, .column = STRIP};
-            }
-            if (tile->in_bf16)
-                round_to_bf16(packed_a, k * STRIP);
-            multiply(&p);
+            multiply_strip(p, tile->in_bf16, packed_a);
             if (block == blocks - 1)
                 sn_tile_activate(tile, i, p.m);
         }

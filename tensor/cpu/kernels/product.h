@@ -9,6 +9,8 @@
 #define PANEL_ROWS 6
 #define PANEL ((int64_t)PANEL_VECTORS * LANES)
 
+#define STRIP 48 /* rows of a and c that are handled together */
+
 #define CACHE_LINE 16 /* floats */
 
 /* The arguments of __builtin_prefetch() */
@@ -128,9 +130,25 @@ INLINE void finish(const product *p, vec sum[][PANEL_VECTORS], int64_t i, int64_
     EACH_SUM vstore_n(c + corner + r * c_row + v * LANES, sum[r][v], LEFT);
 }
 
-/* `rows`, `vectors` and `walks` are constants, so the loops and tests on them vanish. */
+typedef enum variant {
+    PLAIN,
+    WALKING,
+    ON_PAIRS, /* each float of a and b holds two bf16 numbers; see bf16.h */
+} variant;
+
+INLINE vec multiply_add(vec a, vec b, vec sum, variant kind)
+{
+#ifdef HAS_BF16_PAIRS
+    if (kind == ON_PAIRS)
+        return vdot_pairs(a, b, sum);
+#endif
+    (void)kind;
+    return vfma(a, b, sum);
+}
+
+/* `rows`, `vectors` and `kind` are constants, so the loops and tests on them vanish. */
 INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, int64_t vectors,
-                         bool walks)
+                         variant kind)
 {
     vec sum[PANEL_ROWS][PANEL_VECTORS];
     const float *a[PANEL_ROWS];
@@ -144,7 +162,7 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
     }
 
     fetch_walk walk = {0};
-    if (walks) {
+    if (kind == WALKING) {
         walk = next_walk(p->ahead, p->k, b);
     } else if (p->ahead) {
         fetch_some(&p->ahead[AHEAD_A]);
@@ -167,9 +185,9 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
             vec factor = splat(a[r][at]);
             UNROLL
             for (int64_t v = 0; v < vectors; v++)
-                sum[r][v] = vfma(factor, row[v], sum[r][v]);
+                sum[r][v] = multiply_add(factor, row[v], sum[r][v], kind);
         }
-        if (walks)
+        if (kind == WALKING)
             __builtin_prefetch(walk.from + walked, FOR_READING, INTO_SECOND_LEVEL);
         walked += walk.step;
         at += a_step;
@@ -185,39 +203,42 @@ INLINE void micro_kernel(const product *p, int64_t i, int64_t j, int64_t rows, i
 
 /* One band of `rows` rows, across all panels of b. The unrolled loop acts as a switch, which gives
  * each width of a panel its own copy of the micro-kernel. */
-INLINE void band(const product *p, int64_t i, int64_t rows, bool walks)
+INLINE void band(const product *p, int64_t i, int64_t rows, variant kind)
 {
     for (int64_t j = 0; j < p->n; j += PANEL) {
         int64_t vectors = sn_imin(sn_ceil_div(p->n - j, LANES), PANEL_VECTORS);
         UNROLL
         for (int64_t constant = PANEL_VECTORS; constant > 0; constant--)
             if (vectors == constant)
-                micro_kernel(p, i, j, rows, constant, walks);
+                micro_kernel(p, i, j, rows, constant, kind);
     }
+}
+
+/* Computes all but the last 0 to 3 rows, and returns how many it did. */
+INLINE int64_t tall_bands(const product *p, variant kind)
+{
+    int64_t i = 0;
+    for (; p->m - i >= PANEL_ROWS && p->m - i != 8; i += PANEL_ROWS) /* 4 + 4 beats 6 + 2 */
+        band(p, i, PANEL_ROWS, kind);
+    for (; p->m - i >= 4; i += 4)
+        band(p, i, 4, kind);
+    return i;
 }
 
 static __attribute__((noinline)) void multiply(const product *p)
 {
-    int64_t i = 0;
-    for (; p->m - i >= PANEL_ROWS && p->m - i != 8; i += PANEL_ROWS) /* 4 + 4 beats 6 + 2 */
-        band(p, i, PANEL_ROWS, false);
-    for (; p->m - i >= 4; i += 4)
-        band(p, i, 4, false);
+    int64_t i = tall_bands(p, PLAIN);
     for (; p->m - i >= 2; i += 2)
-        band(p, i, 2, false);
+        band(p, i, 2, PLAIN);
     if (i < p->m)
-        band(p, i, 1, false);
+        band(p, i, 1, PLAIN);
 }
 
 /* multiply(), with walks through the lookaheads, for a product whose own operands are in cache. The
  * last few rows do not walk, which spares copies of the micro-kernel. */
 static __attribute__((noinline)) void multiply_walking(const product *p)
 {
-    int64_t i = 0;
-    for (; p->m - i >= PANEL_ROWS && p->m - i != 8; i += PANEL_ROWS)
-        band(p, i, PANEL_ROWS, true);
-    for (; p->m - i >= 4; i += 4)
-        band(p, i, 4, true);
+    int64_t i = tall_bands(p, WALKING);
     if (i == p->m)
         return;
     product rest = *p;
@@ -273,6 +294,13 @@ static void pack(float *to, int64_t to_row, sn_matrix from, int64_t rows, int64_
             for (int64_t j = 0; j < width; j++)
                 to[i * to_row + j] = j < columns ? *sn_submatrix(from, i, j).data : 0;
     }
+}
+
+/* Copies a, of at most STRIP rows, so that its columns are contiguous. to: [k, STRIP] */
+static sn_matrix pack_strip(const product *p, float *to)
+{
+    pack(to, STRIP, sn_transposed(p->a), p->k, p->m);
+    return (sn_matrix){.data = to, .row = 1, .column = STRIP};
 }
 
 #endif
