@@ -75,6 +75,23 @@ void sn_profile_claim(sn_ctx *cx, const char *op, const char *suffix)
     profile->pending = (sn_cost){0};
 }
 
+double sn_profile_between(const sn_ctx *cx)
+{
+    const sn_profile *profile = cx->profile;
+    if (!profile)
+        return 0;
+    double booked = profile->in_callbacks + profile->pending.seconds;
+    for (int64_t i = 0; i < profile->count; i++)
+        booked += profile->ops[i].seconds;
+    return sn_seconds() - profile->began - booked;
+}
+
+void sn_profile_callbacks(sn_ctx *cx, double before)
+{
+    if (cx->profile) /* a callback may have begun it anew */
+        cx->profile->in_callbacks += fmax(sn_profile_between(cx) - before, 0);
+}
+
 static int slowest_first(const void *a, const void *b)
 {
     const sn_cost *first = a;
@@ -104,7 +121,8 @@ sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
     sn_profile_claim(cx, "others", "");
     sn_profile *profile = cx->profile;
     sn_cost all = {.name = "all", .seconds = sn_seconds() - profile->began};
-    sn_cost between = {.name = "between kernels", .seconds = all.seconds};
+    sn_cost callbacks = {.name = "callbacks", .seconds = profile->in_callbacks};
+    sn_cost between = {.name = "between kernels", .seconds = all.seconds - callbacks.seconds};
     qsort(profile->ops, (size_t)profile->count, sizeof *profile->ops, slowest_first);
 
     sn_scope scope = sn_scope_open(cx);
@@ -116,6 +134,8 @@ sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
         between.seconds -= cost->seconds;
         all.flops += cost->flops;
     }
+    if (callbacks.seconds > 0)
+        append_cost(cx, out, &callbacks, all.seconds);
     append_cost(cx, out, &between, all.seconds);
     append_cost(cx, out, &all, all.seconds);
     append_prediction(cx, out, profile, between.seconds);

@@ -28,6 +28,7 @@ typedef struct sn_profile {
     /* A kernel that cuts its work by the number of threads sets these, for its next tasks. */
     int64_t finer_counts[SN_PREDICTIONS];
 
+    double in_callbacks; /* the seconds that they took outside of kernels */
     sn_cost pending;
     bool in_rule; /* the ops that a backward rule or an optimizer calls are part of it */
     int64_t count;
@@ -38,6 +39,12 @@ void sn_profile_tasks(sn_profile *profile, sn_task_times tasks);
 
 /* Books what is pending under the name `op` followed by `suffix`. */
 void sn_profile_claim(sn_ctx *cx, const char *op, const char *suffix);
+
+/* The seconds that no kernel and no callback has taken so far, or 0 if nothing is profiled. */
+double sn_profile_between(const sn_ctx *cx);
+
+/* Books the time between kernels to the callbacks, from when sn_profile_between() gave `before`. */
+void sn_profile_callbacks(sn_ctx *cx, double before);
 
 /* Returns the previous setting. */
 static inline bool sn_profile_rule(sn_ctx *cx, bool inside)

@@ -2,6 +2,7 @@
 #include "train/trainer.h"
 
 #include "base/hash.h"
+#include "base/profile.h"
 
 static void destroy_callback(void *object)
 {
@@ -35,6 +36,7 @@ void sn_emit(sn_ctx *cx, sn_trainer *t, sn_event_type type, const char *name,
              const sn_dict *results)
 {
     const sn_event event = {.type = type, .name = name, .results = results};
+    double between_kernels = sn_profile_between(cx);
     sn_scope scope = sn_scope_open(cx);
     for (int64_t i = 0; i < t->callbacks.count && sn_ok(cx); i++) {
         /* Each call has a random sequence of its own, so that its draws change nothing else. */
@@ -48,6 +50,7 @@ void sn_emit(sn_ctx *cx, sn_trainer *t, sn_event_type type, const char *name,
         cx->recording = true;
         sn_scope_close(cx, scope);
     }
+    sn_profile_callbacks(cx, between_kernels);
 }
 
 static const char *prefix_of(sn_ctx *cx, const sn_trainer *t, int64_t index)

@@ -45,6 +45,7 @@ TEST(a_profile_has_each_op_forwards_and_backwards)
     expect_text(table, "\nlinear  ");
     expect_text(table, "\nlinear backward");
     expect_text(table, "\ncausal_linformer backward");
+    expect_text(table, "\ncallbacks  ");
     expect_text(table, "\nbetween kernels");
 }
 
