@@ -72,7 +72,7 @@ $(BUILD)/libsennit.a $(BUILD)/libsennit_mpi.a:
 	@$(AR) rcs $@ $^
 
 LINK = @mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^)
-SHARED = $(LINK) -shared -Wl,-soname,$(@F).$(MAJOR)
+SHARED = $(LINK) -shared -Wl,-soname,$(@F).$(MAJOR),-Bsymbolic-functions
 
 $(BUILD)/libsennit.so: $(call objects,$(LIB_SOURCES))
 	$(SHARED) $(LIBS)
