@@ -2,7 +2,7 @@
 #ifndef SN_BASE_OPTIONS_H
 #define SN_BASE_OPTIONS_H
 
-#include <sennit/run.h>
+#include <sennit/context.h>
 
 /* The number that an option stands for. */
 static inline int64_t sn_int_value(int64_t option)

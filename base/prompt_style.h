@@ -4,6 +4,7 @@
 
 #include <sennit/context.h>
 
+#define SN_PROMPT_STYLE "origin.prompt_style" /* in its config */
 #define SN_STYLE_CHAT "chat"
 #define SN_STYLE_PLAIN "plain"
 

@@ -1,6 +1,8 @@
 /* Making sure that a checkpoint's name replaces no file, and stays in its folder. */
 #include "callbacks/file_names.h"
 
+#include "base/checkpoint_names.h"
+
 #include <string.h>
 
 static bool is_taken(sn_ctx *cx, const sn_trainer *trainer, const char *folder, const char *name)

@@ -2,6 +2,7 @@
  *
  * last.ckpt is written first, and its state says what else this step was to write and remove. So a
  * run that dies at any point finishes that work when it resumes. */
+#include "base/checkpoint_names.h"
 #include "base/mapping.h"
 #include "base/os.h"
 #include "base/utf8.h"

@@ -163,14 +163,6 @@ void exclude(sn_ctx *cx, args *call, const char *one, const char *const *others)
             misuse(cx, call, "--%s and --%s do not go together", one, *other);
 }
 
-const char *joined_operands(sn_ctx *cx, const args *call)
-{
-    sn_buffer *text = sn_buffer_new(cx);
-    for (int i = 0; i < call->operand_count; i++)
-        sn_append(cx, text, "%s%s", i > 0 ? "\n" : "", call->operands[i]);
-    return text && call->operand_count > 0 ? text->text : NULL;
-}
-
 const char *flags_text(sn_ctx *cx, const args *call)
 {
     flag_list flags = flags_of(call);

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define DEFAULT_TOKENS 1024 /* of an answer */
+
 typedef struct chat_options {
     const char *system, *base, *chat_template;
     sampling_options sampling;
@@ -155,7 +157,7 @@ static int run(sn_ctx *cx, args *call)
         return EXIT_FAILED;
     session chat = {.call = call,
                     .model = model,
-                    .opts = sampling_opts(cx, &options->sampling, model, true, SN_ANSWER_TOKENS),
+                    .opts = sampling_opts(cx, &options->sampling, model, true, DEFAULT_TOKENS),
                     .is_interactive = isatty(STDIN_FILENO) && !call->json};
     chat.opts.on_token = on_token;
     chat.opts.on_text = on_text;

@@ -47,7 +47,7 @@ typedef struct flag {
 #define GROUP(title) {.name = (title), .type = HEADING}
 #define FLAG(flag_name, field, flag_type, value_name, text) \
     {.name = (flag_name), .type = (flag_type), .offset = offsetof(OPTIONS, field), .value = (value_name), .help = (text)}
-#define SEGMENT_FLAG FLAG("segment", segment, POSITIVE, "N", "positions of a prompt, or of a long window without softmax attention, to take at a time; default 4096")
+#define SEGMENT_FLAG FLAG("segment", segment, POSITIVE, "N", "take a long input N tokens at a time, to save memory; default 4096")
 #define BASE_FLAG(field) FLAG("base", field, PATH, "MODEL", "the model under a PEFT adapter; default: the one that it names")
 #define WEIGHTS_FLAG(field, text) FLAG("weights", field, CHOICE, "f32|bf16|f16|q8_0|q4_0|stored", text)
 #define READ_WEIGHTS_FLAG WEIGHTS_FLAG(weights, "the format of its matrices in memory; default: as they are stored")
@@ -55,9 +55,9 @@ typedef struct flag {
 #define PROFILE_FLAG FLAG("profile", profile, SWITCH, NULL, "tell where the time went, op by op")
 /* NOLINTBEGIN(bugprone-macro-parentheses): `within` names a member, for offsetof() */
 #define DATA_FLAGS(within) \
-    GROUP("data, and the fields of records"), \
+    GROUP("input, and the fields of records"), \
     FLAG("format", within.format, CHOICE, "text|jsonl|json|csv|tsv", "what a file or a pipe holds; default: by its extension"), \
-    FLAG("chat", within.chat, SWITCH, NULL, "a prompt and its answer are a user's and an assistant's turn"), \
+    FLAG("chat", within.chat, SWITCH, NULL, "a prompt is a user's message, and goes through the chat template"), \
     FLAG("system", within.system, TEXT, "TEXT", "the system message of chats that have none; default: the template's"), \
     FLAG("text-field", within.text_field, TEXT, "NAME", "in place of \"text\""), \
     FLAG("prompt-field", within.prompt_field, TEXT, "NAME", "in place of \"prompt\""), \
@@ -110,9 +110,6 @@ void print_help(sn_ctx *cx, const command *which);
 
 /* The flags that the ranks of a launch must agree on, as text. */
 const char *flags_text(sn_ctx *cx, const args *call);
-
-/* The operands with a newline between, as the library takes several files; NULL for none. */
-const char *joined_operands(sn_ctx *cx, const args *call);
 
 /* Raises an error of usage, and returns EXIT_USAGE. */
 int misuse(sn_ctx *cx, args *call, const char *format, ...) SN_PRINTF(3, 4);

@@ -25,11 +25,11 @@ typedef struct eval_options {
 static const flag flags[] = {
     GROUP("scoring"),
     FLAG("seq", data.seq, POSITIVE, "N",
-         "the length of a window, or the most of a record; default: the model's, but 8192 at most "
-         "if it was downloaded"),
+         "tokens in a window, to which records are cut; default: the model's, and at most 8192 "
+         "for a Hugging Face model"),
     FLAG("batch", batch, POSITIVE, "N", "windows to score at a time; default: 2,048 tokens' worth"),
     FLAG("mistakes", mistakes, PATH, "FILE",
-         "write the records that are not exactly right there, with what the model said"),
+         "write each wrong record there as JSON, with the model's answer"),
     SEGMENT_FLAG,
     PROFILE_FLAG,
     FLAG("quiet", quiet, SWITCH, NULL, "show no progress"),

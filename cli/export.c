@@ -21,7 +21,7 @@ static const flag flags[] = {
          "default f32; the last two are for GGUF"),
     FLAG("adapter", adapter, SWITCH, NULL, "write the LoRA adapter alone, for PEFT or llama.cpp"),
     FLAG("base", base, PATH, "MODEL",
-         "the model under a PEFT adapter that is read or written; default: the known one"),
+         "the base model of a PEFT adapter; default: the one that is recorded with it"),
     FLAG("force", force, SWITCH, NULL, "replace the model in a destination that is not empty"),
     {0},
 };

@@ -23,7 +23,7 @@ static const flag flags[] = {
     FLAG("ids", ids, TEXT, "1,2,3", "or its ids"),
     FLAG("prompts", prompts, PATH, "FILE",
          "or a prompt on each line, or in each record; prints a line for each"),
-    FLAG("batch", batch, POSITIVE, "N", "of those to answer at a time; default 16"),
+    FLAG("batch", batch, POSITIVE, "N", "prompts of that file to answer at a time; default 16"),
     FLAG("tokens", sampling.tokens, POSITIVE, "N", "the most new tokens; default 200"),
     FLAG("seq", seq, POSITIVE, "N", "a longer length for a model without learned positions"),
     FLAG("slide", slide, SWITCH, NULL, "go on past the model's length, by sliding its window"),
@@ -38,7 +38,7 @@ static const flag flags[] = {
     GROUP("sampling"),
     SAMPLING_FLAGS,
     FLAG("model-settings", model_settings, SWITCH, NULL,
-         "take the others from the model's generation_config.json"),
+         "take the defaults from the model's generation_config.json"),
     {0},
 };
 
@@ -303,7 +303,7 @@ static int64_t answer_batch(sn_ctx *cx, const args *call, sn_module *model, sn_t
 static void answer_file(sn_ctx *cx, args *call, sn_module *model)
 {
     const generate_options *options = call->options;
-    sn_tensors prompts = sn_lm_prompts_open(cx, model, options->prompts, &options->data);
+    sn_tensors prompts = sn_lm_prompts_read(cx, model, options->prompts, &options->data);
     blame_flags(cx, call);
     printer out = {.has_text = true};
     sn_generate_opts opts = generate_opts(cx, options, model, &out);

@@ -175,7 +175,7 @@ static void write_line(sn_ctx *cx, sn_temp_file *file, const sn_tokenizer *token
     put_number(cx, line, "record", (double)wrong->number);
     put_decoded(cx, line, "prompt", tokenizer, prompt_of(cx, wrong));
     put_decoded(cx, line, "expected", tokenizer, expected_of(cx, wrong));
-    put_decoded(cx, line, "said", tokenizer, wrong->said);
+    put_decoded(cx, line, "predicted", tokenizer, wrong->said);
     const char *text = sn_format(cx, "%s\n", sn_json_printable(cx, line));
     if (file)
         sn_temp_file_write(cx, file, text, (int64_t)strlen(text));

@@ -40,7 +40,7 @@ sn_generate_opts sampling_opts(sn_ctx *cx, const sampling_options *options, sn_m
         .greedy = options->greedy || options->temperature == SN_ZERO,
     };
     if (as_model_says)
-        sn_lm_sampling(cx, model, &opts);
+        sn_lm_fill_sampling(cx, model, &opts);
     if (options->min_p == SN_ZERO)
         opts.min_p = 0;
     opts.tokens = sn_int_or(opts.tokens, default_tokens);

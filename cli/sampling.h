@@ -16,7 +16,7 @@ typedef struct sampling_options {
 #define SAMPLING_FLAGS \
     FLAG("stop", sampling.stop, TEXTS, "TEXT", "end before this text; it may be given several times"), \
     FLAG("greedy", sampling.greedy, SWITCH, NULL, "always take the likeliest token"), \
-    FLAG("temperature", sampling.temperature, REAL, "T", "default 1; 0 is greedy"), \
+    FLAG("temperature", sampling.temperature, REAL, "T", "1 leaves the distribution as it is, and 0 is greedy"), \
     FLAG("top-k", sampling.top_k, POSITIVE, "K", "sample among the K likeliest"), \
     FLAG("top-p", sampling.top_p, REAL, "P", "and among the fewest that hold probability P"), \
     FLAG("min-p", sampling.min_p, REAL, "P", "and among those at least P times as likely as the best"), \

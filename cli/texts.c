@@ -8,10 +8,8 @@
 
 text_job open_text_job(sn_ctx *cx, args *call, const text_options *options)
 {
-    sn_lm_open_opts how = {
-        .seq = options->data.seq, .base = options->base, .weights = options->weights};
-    return (text_job){
-        .call = call, .model = open_model(cx, call, how, 0), .seq = options->data.seq};
+    sn_lm_open_opts how = {.seq = options->seq, .base = options->base, .weights = options->weights};
+    return (text_job){.call = call, .model = open_model(cx, call, how, 0), .seq = options->seq};
 }
 
 const float *run_on_texts(sn_ctx *cx, text_job *job, text_function *function, sn_texts texts)

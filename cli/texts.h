@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 
 typedef struct text_options {
+    int64_t seq;
     sn_lm_data_opts data;
     const char *base;
     sn_weights weights;
@@ -12,8 +13,8 @@ typedef struct text_options {
 
 /* clang-format off */
 #define TEXT_FLAGS \
-    GROUP("texts: each line, or each record if FILE is named as records"), \
-    FLAG("seq", texts.data.seq, POSITIVE, "N", "the tokens to which a text is cut; default: the model's, and 512 at most"), \
+    GROUP("texts: each line, or each record of a .jsonl, .json, .csv or .tsv FILE"), \
+    FLAG("seq", texts.seq, POSITIVE, "N", "the tokens to which a text is cut; default: the model's, and 512 at most"), \
     FLAG("format", texts.data.format, CHOICE, "text|jsonl|json|csv|tsv", "what a file or a pipe holds; default: by its extension"), \
     FLAG("text-field", texts.data.text_field, TEXT, "NAME", "in place of \"text\""), \
     PAIR_FIELD_FLAG(texts.data), \

@@ -12,7 +12,7 @@ typedef struct vocab_options {
 #define OPTIONS vocab_options
 static const flag flags[] = {
     GROUP("vocabulary"),
-    FLAG("size", size, POSITIVE, "N", "its ids, with the 256 bytes and an end token"),
+    FLAG("size", size, POSITIVE, "N", "its size, with the 256 bytes and an end token; required"),
     FLAG("format", format, CHOICE, "text",
          "take DATA as text of any bytes, whatever its extension"),
     FLAG("out", out, PATH, "FOLDER", "where to write tokenizer.json"),
@@ -26,10 +26,9 @@ static int run(sn_ctx *cx, args *call)
     if (options->size == 0 || !options->out)
         return misuse(cx, call, "give the number of ids with --size N, and a folder with --out");
     check_destination(cx, options->out, options->force);
-    sn_vocab_opts opts = {.size = options->size,
-                          .any_bytes = options->format == SN_FORMAT_TEXT,
-                          .force = options->force};
-    int64_t size = sn_vocab_learn(cx, joined_operands(cx, call), options->out, &opts);
+    sn_vocab_opts opts = {
+        .size = options->size, .format = options->format, .force = options->force};
+    int64_t size = sn_vocab_learn(cx, call->operands, options->out, &opts);
     blame_flags(cx, call);
     if (!sn_ok(cx))
         return EXIT_FAILED;

@@ -15,7 +15,7 @@ static int64_t int_at(sn_ctx *cx, sn_tensor *vector, int64_t index)
 static sn_tensor *classes_said(sn_ctx *cx, sn_module *model, const sn_dict *batch)
 {
     sn_forward_opts opts = {.mask = sn_dict_tensor(cx, batch, "mask"), .extras = sn_dict_new(cx)};
-    sn_dict_set_tensor(cx, opts.extras, SN_SEGMENTS, sn_dict_tensor(cx, batch, SN_SEGMENTS));
+    sn_dict_set_tensor(cx, opts.extras, SN_TOKEN_TYPES, sn_dict_tensor(cx, batch, SN_TOKEN_TYPES));
     sn_tensor *logits = sn_forward(cx, model, sn_dict_tensor(cx, batch, "inputs"), &opts);
     return sn_argmax(cx, logits, SN_DIMS(1), false);
 }
@@ -31,15 +31,15 @@ typedef struct writer {
 static void write_line(sn_ctx *cx, writer *out, int64_t index, int64_t said)
 {
     const sn_dict *record = sn_data_fetch(cx, out->records, &index, 1);
-    const char *pair = sn_dict_text(cx, record, "pair");
+    const char *pair = sn_dict_text(cx, record, "text_pair");
     json_t *line = new_result(cx);
     put_number(cx, line, "record", sn_item(cx, sn_dict_tensor(cx, record, "record")));
     put_text(cx, line, "text", sn_dict_text(cx, record, "text"));
     if (pair && *pair != '\0')
-        put_text(cx, line, "pair", pair);
+        put_text(cx, line, "text_pair", pair);
     put_text(cx, line, "expected",
              out->labels[int_at(cx, sn_dict_tensor(cx, record, "targets"), 0)]);
-    put_text(cx, line, "said", out->labels[said]);
+    put_text(cx, line, "predicted", out->labels[said]);
     const char *json = sn_format(cx, "%s\n", sn_json_printable(cx, line));
     if (out->file)
         sn_temp_file_write(cx, out->file, json, (int64_t)strlen(json));

@@ -275,7 +275,7 @@ void sn_pad_texts(sn_ctx *cx, const sn_framed *texts, int64_t count, sn_dict *ba
     }
     sn_dict_set_tensor(cx, batch, "inputs", inputs);
     sn_dict_set_tensor(cx, batch, "mask", mask);
-    sn_dict_set_tensor(cx, batch, "segments", segments);
+    sn_dict_set_tensor(cx, batch, "token_types", segments);
 }
 
 typedef struct part {
@@ -326,7 +326,7 @@ static void fetch(sn_ctx *cx, void *state, const int64_t *indices, int64_t count
         return;
     const char *text = file->words->text + samples->chosen[indices[0]]->words;
     sn_dict_set_text(cx, batch, "text", text);
-    sn_dict_set_text(cx, batch, "pair", text + strlen(text) + 1);
+    sn_dict_set_text(cx, batch, "text_pair", text + strlen(text) + 1);
 }
 
 static uint64_t fingerprint(sn_ctx *cx, void *state)

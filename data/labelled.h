@@ -1,8 +1,8 @@
 /* Texts with labels, in a model's ids, for a classifier.
  *
- * A batch of them has "inputs", "mask" and "segments", i32 [B, T] and padded on the right; and
+ * A batch of them has "inputs", "mask" and "token_types", i32 [B, T] and padded on the right; and
  * "targets" and "record", i32 [B]: each one's class, and its number in the file, from 1. A batch of
- * one also has its "text" and its "pair", which may be empty. */
+ * one also has its "text" and its "text_pair", which may be empty. */
 #ifndef SN_DATA_LABELLED_H
 #define SN_DATA_LABELLED_H
 
@@ -30,7 +30,7 @@ bool sn_adopt_labels(sn_ctx *cx, sn_labelled *file, const char *const *labels);
  * all. This is that part, or the rest. */
 sn_data *sn_labelled_data(sn_ctx *cx, sn_labelled *file, double share, bool held_out);
 
-/* "inputs", "mask" and "segments" of a batch. texts: [count] */
+/* "inputs", "mask" and "token_types" of a batch. texts: [count] */
 void sn_pad_texts(sn_ctx *cx, const sn_framed *texts, int64_t count, sn_dict *batch);
 
 #endif

@@ -12,6 +12,15 @@
 #define MAX_DEPTH 32
 #define PIECE_IDS (1 << 20)
 
+const char *sn_join_paths(sn_ctx *cx, const char *first, const char *const *others)
+{
+    sn_buffer *data = sn_buffer_new(cx);
+    sn_append(cx, data, "%s", first);
+    for (; *others; others++)
+        sn_append(cx, data, "\n%s", *others);
+    return sn_ok(cx) ? data->text : "";
+}
+
 bool sn_is_several_files(const char *data)
 {
     return sn_exists(data) ? sn_is_folder(data) : strchr(data, '\n') != NULL;

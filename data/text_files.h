@@ -16,4 +16,7 @@ const char *const *sn_text_files(sn_ctx *cx, const char *data, bool as_text);
 sn_tensor *sn_encode_files(sn_ctx *cx, const char *data, const sn_tokenizer *tokenizer,
                            sn_tensor *end_ids, sn_ids_opts opts);
 
+/* Paths as one `data`, in the current scope. `others` ends with NULL. */
+const char *sn_join_paths(sn_ctx *cx, const char *first, const char *const *others);
+
 #endif

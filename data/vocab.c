@@ -34,22 +34,26 @@ static void write_tokenizer(sn_ctx *cx, sn_temp_file *folder, sn_tokenizer_docum
     sn_temp_folder_commit(cx, folder, SN_NAMES("tokenizer.json", "tokenizer_config.json"));
 }
 
-int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *data, const char *folder,
+int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *const *paths, const char *folder,
                              const sn_vocab_opts *opts, size_t size)
 {
     sn_vocab_opts given;
-    if (!SN_READ_OPTS(cx, WHAT, given, opts, size) || !SN_GIVEN(cx, WHAT, data) ||
+    if (!SN_READ_OPTS(cx, WHAT, given, opts, size) || !SN_GIVEN(cx, WHAT, paths) ||
+        !SN_GIVEN(cx, WHAT, paths[0]) ||
+        !sn_check_range(cx, WHAT, "format", given.format, 0, SN_FORMAT_TEXT) ||
         !SN_GIVEN(cx, WHAT, folder) ||
         !sn_check_range(cx, WHAT, "size", given.size, SN_BYTE_VALUES + 1, SN_MAX_VOCAB))
         return 0;
     sn_scope scope = sn_scope_open(cx);
     if (sn_exists(sn_path(cx, folder, "config.json")))
         sn_fail(cx, SN_ERR_STATE, "%s holds a model, which needs its own tokenizer", folder);
-    const char *const *paths = sn_text_files(cx, data, given.any_bytes);
+    bool any_bytes = given.format == SN_FORMAT_TEXT;
+    const char *data = sn_join_paths(cx, paths[0], paths + 1);
+    const char *const *files = sn_text_files(cx, data, any_bytes);
     sn_temp_file *destination = sn_temp_folder_new(cx, folder, given.force);
     sn_word_counts *counts = sn_word_counts_new(cx);
-    for (; *paths && sn_ok(cx); paths++)
-        count_file(cx, counts, *paths, given.any_bytes);
+    for (; *files && sn_ok(cx); files++)
+        count_file(cx, counts, *files, any_bytes);
     if (sn_ok(cx) && counts->count == 0)
         sn_fail(cx, SN_ERR_FORMAT, "%s is empty", sn_name_of_files(cx, data));
 

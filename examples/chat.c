@@ -17,7 +17,7 @@ int main(int argc, char **argv)
     sn_module *lm = sn_lm_open(cx, argv[1], NULL);
     sn_conversation *talk = sn_conversation_new(cx, lm, NULL);
     sn_generate_opts how = {.on_text = print, .state = stdout};
-    sn_lm_sampling(cx, lm, &how);
+    sn_lm_fill_sampling(cx, lm, &how);
 
     char line[4096];
     while (sn_error(cx) == SN_OK && fgets(line, sizeof line, stdin)) {

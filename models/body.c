@@ -107,13 +107,13 @@ static sn_tensor *position_vectors(sn_ctx *cx, const sn_body *body, int64_t leng
                     1);
 }
 
-/* Without SN_SEGMENTS, every token is of the first. */
+/* Without SN_TOKEN_TYPES, every token is of the first. */
 static sn_tensor *segment_vectors(sn_ctx *cx, const sn_body *body, const sn_tensor *ids,
                                   const sn_forward_opts *opts)
 {
-    if (!opts || !sn_dict_kind(opts->extras, SN_SEGMENTS))
+    if (!opts || !sn_dict_kind(opts->extras, SN_TOKEN_TYPES))
         return sn_select(cx, sn_module_param(cx, body->segments, "weight"), 0, 0);
-    sn_tensor *segments = sn_dict_tensor(cx, opts->extras, SN_SEGMENTS);
+    sn_tensor *segments = sn_dict_tensor(cx, opts->extras, SN_TOKEN_TYPES);
     if (!SN_SHAPED(cx, "embedding", segments, SN_I32, ids->shape))
         return NULL;
     return sn_forward(cx, body->segments, segments, NULL);

@@ -23,7 +23,7 @@ typedef struct sn_body {
 sn_body sn_body_build(sn_ctx *cx, sn_source source, sn_module *owner, const sn_body_spec *spec);
 
 /* The embedding of ids [B, T] at positions of the same shape, for packed tokens. `opts` has the
- * packing and any SN_SEGMENTS. */
+ * packing and any SN_TOKEN_TYPES. */
 sn_tensor *sn_embed_at(sn_ctx *cx, const sn_body *body, sn_tensor *ids, sn_tensor *positions,
                        int64_t length, const sn_forward_opts *opts);
 

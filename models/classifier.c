@@ -105,8 +105,8 @@ sn_tensor *sn_pooled_states(sn_ctx *cx, const sn_lm *lm, sn_tensor *ids,
         !SN_CHECK(cx, !opts->cache, SN_ERR_UNSUPPORTED, "a classifier has no KV cache"))
         return NULL;
     sn_padded_rows rows = {.ids = ids, .lengths = lengths_of(cx, ids, opts->mask)};
-    if (sn_dict_kind(opts->extras, SN_SEGMENTS)) {
-        rows.segments = sn_dict_tensor(cx, opts->extras, SN_SEGMENTS);
+    if (sn_dict_kind(opts->extras, SN_TOKEN_TYPES)) {
+        rows.segments = sn_dict_tensor(cx, opts->extras, SN_TOKEN_TYPES);
         (void)SN_SHAPED(cx, "pooling", rows.segments, SN_I32, ids->shape);
     }
     if (!rows.lengths || !sn_ok(cx))
@@ -137,8 +137,9 @@ sn_forward_opts sn_opts_of_batch(sn_ctx *cx, const sn_dict *batch)
     sn_forward_opts opts = {.extras = sn_dict_new(cx)};
     if (sn_dict_kind(batch, "mask"))
         opts.mask = sn_dict_tensor(cx, batch, "mask");
-    if (sn_dict_kind(batch, SN_SEGMENTS))
-        sn_dict_set_tensor(cx, opts.extras, SN_SEGMENTS, sn_dict_tensor(cx, batch, SN_SEGMENTS));
+    if (sn_dict_kind(batch, SN_TOKEN_TYPES))
+        sn_dict_set_tensor(cx, opts.extras, SN_TOKEN_TYPES,
+                           sn_dict_tensor(cx, batch, SN_TOKEN_TYPES));
     return opts;
 }
 

@@ -7,7 +7,7 @@
 /* Adds "pooler" and "classifier", as far as the spec has them. */
 void sn_build_classifier(sn_ctx *cx, sn_source source, sn_module *model);
 
-/* One vector for each row of ids [B, T], as [B, width]. `opts` has any mask and SN_SEGMENTS. */
+/* One vector for each row of ids [B, T], as [B, width]. `opts` has any mask and SN_TOKEN_TYPES. */
 sn_tensor *sn_pooled_states(sn_ctx *cx, const sn_lm *lm, sn_tensor *ids,
                             const sn_forward_opts *opts, sn_pooling pooling);
 

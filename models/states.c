@@ -54,7 +54,7 @@ static sn_tensor *run_packed(sn_ctx *cx, const sn_lm *lm, sn_padded_rows rows)
         return NULL;
     sn_forward_opts opts = {.extras = sn_packing_as_extras(cx, &packing)};
     if (rows.segments)
-        sn_dict_set_tensor(cx, opts.extras, SN_SEGMENTS,
+        sn_dict_set_tensor(cx, opts.extras, SN_TOKEN_TYPES,
                            packed_values(cx, &packing, rows.segments, length));
     sn_tensor *ids = packed_values(cx, &packing, rows.ids, length);
     sn_tensor *positions = packed_values(cx, &packing, NULL, length);
@@ -83,7 +83,7 @@ static sn_tensor *run_padded(sn_ctx *cx, const sn_lm *lm, sn_padded_rows rows)
     sn_forward_opts opts = {.mask = sn_is_causal(&lm->spec->body) ? NULL : mask_of(cx, rows)};
     if (rows.segments) {
         opts.extras = sn_dict_new(cx);
-        sn_dict_set_tensor(cx, opts.extras, SN_SEGMENTS, rows.segments);
+        sn_dict_set_tensor(cx, opts.extras, SN_TOKEN_TYPES, rows.segments);
     }
     return sn_take_tokens(cx, sn_body_forward(cx, &lm->body, rows.ids, &opts), rows.wanted);
 }

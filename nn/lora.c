@@ -78,17 +78,17 @@ sn_status sn_lora_build(sn_ctx *cx, sn_source source, sn_module *model, sn_lora_
     sn_scope scope = sn_scope_open(cx);
     const sn_dict *layers = sn_linear_layers(cx, model);
     const sn_dict *targets = sn_matching_paths(cx, layers, opts.targets, "linear layer");
-    if (opts.tokens)
-        check_tokens(cx, model, opts.tokens);
+    if (opts.token_ids)
+        check_tokens(cx, model, opts.token_ids);
     set_all_trainable(cx, model, false);
     for (int64_t i = 0; i < model->child_count; i++)
         if (model->children[i].module->trains_beside_lora)
             set_all_trainable(cx, model->children[i].module, true);
     for (int64_t i = 0; i < sn_dict_count(targets); i++)
         attach(cx, source, sn_module_child(cx, model, sn_dict_name(targets, i)), &opts);
-    for (const char *const *name = SN_TOKEN_TABLES; opts.tokens && *name; name++)
+    for (const char *const *name = SN_TOKEN_TABLES; opts.token_ids && *name; name++)
         if (token_table(model, *name))
-            sn_token_rows_build(cx, source, token_table(model, *name), opts.tokens);
+            sn_token_rows_build(cx, source, token_table(model, *name), opts.token_ids);
 
     sn_note_lora(cx, sn_module_config(cx, model), opts);
     sn_scope_close(cx, scope);
@@ -108,8 +108,8 @@ void sn_note_lora(sn_ctx *cx, sn_dict *config, sn_lora_opts opts)
     sn_dict_set_int(cx, config, SN_LORA_PREFIX "rank", opts.rank);
     sn_dict_set_real(cx, config, SN_LORA_PREFIX "alpha", opts.alpha);
     sn_dict_set_text(cx, config, SN_LORA_PREFIX "targets", opts.targets);
-    if (opts.tokens)
-        sn_dict_set_tensor(cx, config, SN_LORA_PREFIX "tokens", sn_clone(cx, opts.tokens));
+    if (opts.token_ids)
+        sn_dict_set_tensor(cx, config, SN_LORA_PREFIX "tokens", sn_clone(cx, opts.token_ids));
 }
 
 sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config)
@@ -120,7 +120,7 @@ sn_lora_opts sn_lora_of_config(sn_ctx *cx, const sn_dict *config)
                          .alpha = sn_dict_real(cx, config, SN_LORA_PREFIX "alpha"),
                          .targets = sn_dict_text(cx, config, SN_LORA_PREFIX "targets")};
     if (sn_dict_kind(config, SN_LORA_PREFIX "tokens"))
-        opts.tokens = sn_dict_tensor(cx, config, SN_LORA_PREFIX "tokens");
+        opts.token_ids = sn_dict_tensor(cx, config, SN_LORA_PREFIX "tokens");
     return opts;
 }
 

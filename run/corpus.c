@@ -244,12 +244,15 @@ sn_reading sn_reading_of_lines(sn_ctx *cx, const char *path, sn_lm_data_opts opt
     return reading_of(&opts, 0);
 }
 
-sn_tensors sn_lm_prompts_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+sn_tensors sn_lm_prompts_read_sized(sn_ctx *cx, sn_module *model, const char *path,
                                     const sn_lm_data_opts *opts, size_t size)
 {
     const char *what = "prompts";
     sn_lm_data_opts given;
     if (!SN_READ_OPTS(cx, what, given, opts, size) || !SN_GIVEN(cx, what, path))
+        return (sn_tensors){0};
+    if (!SN_CHECK(cx, !given.seq && !given.label_field && !given.pair_field, SN_ERR_ARGUMENT,
+                  "%s: seq, label_field and pair_field do not apply", what))
         return (sn_tensors){0};
     sn_reading reading = sn_reading_of_lines(cx, path, given);
     sn_records_codec codec = sn_records_codec_of(cx, model, sn_lm_tokenizer(cx, model));

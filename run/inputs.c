@@ -3,6 +3,7 @@
 
 #include <sennit/checkpoint.h>
 
+#include "base/checkpoint_names.h"
 #include "base/split.h"
 #include "models/held.h"
 #include "models/new_tokens.h"

@@ -192,7 +192,7 @@ static void choose_what_trains(sn_ctx *cx, const sn_run *run, sn_module *model, 
         sn_lora_opts lora = {.rank = opts->lora,
                              .alpha = opts->lora_alpha,
                              .targets = opts->lora_targets,
-                             .tokens = run->tokens};
+                             .token_ids = run->tokens};
         if (sn_lora_build(cx, adapters, model, lora) == SN_ERR_ARGUMENT)
             sn_error_within(cx, opts->lora_targets ? "--lora-targets" : "--lora");
     }

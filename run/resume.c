@@ -3,6 +3,7 @@
 
 #include <sennit/checkpoint.h>
 
+#include "base/checkpoint_names.h"
 #include "train/resume.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 /* A run: from options to a trainer that is ready to fit. */
 #include "run/run.h"
 
+#include "data/text_files.h"
 #include "tensor/kernels.h"
 #include "train/resume.h"
 
@@ -32,6 +33,12 @@ static void use_seed(sn_ctx *cx, const sn_run *run)
 
 static void settle_options(sn_ctx *cx, sn_run *run)
 {
+    if (run->opts.more_data && !run->opts.data)
+        sn_fail(cx, SN_ERR_ARGUMENT, "run: more_data needs data");
+    else if (run->opts.more_data)
+        run->opts.data = sn_join_paths(cx, run->opts.data, run->opts.more_data);
+    run->opts.more_data = NULL;
+
     sn_read_run_checkpoint(cx, run);
     if (run->resuming)
         sn_inherit_run_opts(cx, run);

@@ -128,7 +128,7 @@ void sn_open_labelled_parts(sn_ctx *cx, sn_run *run); /* sets `train` and `val` 
 
 /* What ranks a classifier's checkpoints: the accuracy, and among equals the lower loss. The loss
  * alone rises as the model grows sure of its mistakes, long before the accuracy peaks. */
-#define SN_CLASSIFIER_SCORE "val/score"
+#define SN_CLASSIFIER_SCORE "val/checkpoint_score"
 
 /* Logs that score, and keeps the confusion matrix of the best. */
 sn_callback *sn_confusion_keeper_new(sn_ctx *cx);

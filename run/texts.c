@@ -63,6 +63,11 @@ sn_status sn_texts_read_sized(sn_ctx *cx, const char *path, sn_texts_fn *take, v
     if (!SN_READ_OPTS(cx, what, given, opts, size) || !SN_GIVEN(cx, what, path) ||
         !SN_GIVEN(cx, what, take))
         return sn_error(cx);
+    bool has_other_options = given.seq || given.chat || given.system || given.prompt_field ||
+                             given.completion_field || given.messages_field || given.label_field;
+    if (has_other_options)
+        return sn_fail(cx, SN_ERR_ARGUMENT, "%s: only format, text_field and pair_field apply",
+                       what);
     sn_scope scope = sn_scope_open(cx);
     sn_reading reading = sn_reading_of_lines(cx, path, given);
     reading.labelled = true;

@@ -38,7 +38,7 @@ for release in tests/compat/v*; do
          { now[$0] }
          $1 == "field" && !($0 in known) && $3 < size[$2] { print "inside the old size: " $0 }
          END { for (line in known)
-                   if (!(line in now) && (line !~ /^size/ || line ~ /sn_(dims|tensors|forward_opts) /))
+                   if (!(line in now) && (line !~ /^size/ || line ~ /sn_(dims|tensors|texts|forward_opts|recurrent_state) /))
                        print "lost or changed: " line }' "$work/then" "$work/now" >"$work/breaks"
     if [ -s "$work/breaks" ]; then
         echo "the headers break programs that were built against $release:" >&2

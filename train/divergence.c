@@ -1,6 +1,7 @@
 /* Telling the user that training diverged, and how to go on. */
 #include <sennit/checkpoint.h>
 
+#include "base/checkpoint_names.h"
 #include "train/trainer.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 /* The folders that a run writes in, and whether it may. */
 #include <sennit/checkpoint.h>
 
+#include "base/checkpoint_names.h"
 #include "base/temp_file.h"
 #include "train/trainer.h"
 

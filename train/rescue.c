@@ -1,6 +1,7 @@
 /* What is left to resume from, when a checkpoint is damaged or cannot run. */
 #include <sennit/checkpoint.h>
 
+#include "base/checkpoint_names.h"
 #include "train/trainer.h"
 
 #include <string.h>

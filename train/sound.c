@@ -4,6 +4,7 @@
  * that was, or else the earliest that ran. All of this is the lead rank's work. */
 #include <sennit/checkpoint.h>
 
+#include "base/checkpoint_names.h"
 #include "base/temp_file.h"
 #include "train/trainer.h"
 

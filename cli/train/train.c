@@ -30,10 +30,8 @@ static void print_as_json(sn_ctx *cx, const sn_trainer *trainer, bool finished, 
     sn_json_set(cx, result, "finished", json_boolean(finished));
     put_number(cx, result, "train_loss", number_or_nan(cx, latest, "train/loss"));
     put_number(cx, result, "val_loss", number_or_nan(cx, latest, "val/loss"));
-    if (sn_dict_kind(latest, "val/macro_f1")) {
-        put_number(cx, result, "val_accuracy", number_or_nan(cx, latest, "val/accuracy"));
-        put_number(cx, result, "val_macro_f1", number_or_nan(cx, latest, "val/macro_f1"));
-    }
+    put_number(cx, result, "val_accuracy", number_or_nan(cx, latest, "val/accuracy"));
+    put_number(cx, result, "val_macro_f1", number_or_nan(cx, latest, "val/macro_f1"));
     put_number(cx, result, "seconds", seconds);
     put_number(cx, result, "peak_activation_bytes", measured_or_nan(activation_bytes));
     put_number(cx, result, "peak_memory_bytes", measured_or_nan(sn_peak_resident_bytes()));
@@ -105,7 +103,8 @@ static int run_command(sn_ctx *cx, args *call)
     train_options *options = call->options;
     exclude(cx, call, "dry-run", SN_NAMES("profile"));
     exclude(cx, call, "quiet", SN_NAMES("show"));
-    options->run.data = joined_operands(cx, call);
+    options->run.data = call->operands[0];
+    options->run.more_data = call->operand_count > 1 ? call->operands + 1 : NULL;
     options->run.progress = options->quiet ? NULL : stderr;
     sn_run *run = sn_run_new(cx, &options->run);
     blame_flags(cx, call);

@@ -39,7 +39,7 @@ typedef struct sn_prompts {
     int64_t chats; /* how many of them went through the template */
 } sn_prompts;
 
-/* See sn_lm_prompts_open(). With SN_FORMAT_TEXT, each line is a prompt. */
+/* See sn_lm_prompts_read(). With SN_FORMAT_TEXT, each line is a prompt. */
 sn_prompts sn_encode_prompts(sn_ctx *cx, const char *path, sn_records_codec codec, sn_reading opts);
 
 /* Has this CSV or TSV file the columns of some shape of record? */

@@ -31,8 +31,8 @@ typedef struct sn_causality_opts {
     /* The module gets this batch, f32 or i32 [B, T, ...], and its tokens in other orders. */
     sn_tensor *input;
 
-    /* The change of an output, over the largest of its channel, that may be rounding. Default 1e-4;
-     * SN_ZERO asks for equal values. */
+    /* An output's change counts as rounding below this fraction of its channel's largest value.
+     * Default 1e-4; SN_ZERO asks for equal values. */
     double tolerance;
 
     bool *stopped; /* for the monitor, with `stop`: set when it stops the run */

@@ -25,8 +25,6 @@ SN_API sn_dict *sn_checkpoint_peek(sn_ctx *cx, const char *path);
 
 #define SN_BEST_CHECKPOINT "best.ckpt"
 #define SN_LAST_CHECKPOINT "last.ckpt"
-#define SN_SOUND_CHECKPOINT "sound.ckpt" /* an earlier last.ckpt, until the present is proved */
-#define SN_DIVERGED_CHECKPOINT "diverged.ckpt" /* the last.ckpt that a run went back from */
 
 /* The checkpoint that a path stands for: the path itself, or of a run's folder its best.ckpt, or
  * else its last.ckpt. The string belongs to the current scope. For a Hugging Face or PEFT folder it

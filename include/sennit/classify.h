@@ -1,9 +1,9 @@
 /* Classifying texts, and embedding them as vectors.
  *
  * sn_lm_open() opens these models too, and a run with SN_TASK_CLASSIFY makes a classifier. Its
- * forward pass takes i32 ids [B, T], with any mask and SN_SEGMENTS, and gives logits [B, classes].
- * Its loss takes a batch of "inputs", "targets" [B], and any "mask" and "segments". It reports
- * "accuracy", and when it evaluates "macro_f1" and SN_CONFUSION.
+ * forward pass takes i32 ids [B, T], with any mask and SN_TOKEN_TYPES, and gives logits [B,
+ * classes]. Its loss takes a batch of "inputs", "targets" [B], and any "mask" and "token_types". It
+ * reports "accuracy", and when it evaluates "macro_f1" and SN_CONFUSION.
  *
  * Several threads may use one model at once, each with a context of its own. */
 #ifndef SENNIT_CLASSIFY_H
@@ -13,17 +13,18 @@
 
 SN_BEGIN_DECLS
 
-/* Among the results of sn_evaluate(): f64 [true class, said class], the count of each. */
+/* Among the results of sn_evaluate(): f64 [true class, predicted class], the count of each. */
 #define SN_CONFUSION "confusion"
 
 /* The names of the classes, ending with NULL, in the current scope. For a model that is no
  * classifier it is NULL, with no error. */
 SN_API const char *const *sn_lm_labels(sn_ctx *cx, sn_module *model);
 
+/* It is passed by value, so it will never grow. */
 typedef struct sn_texts {
     int64_t count;
     const char *const *at;
-    const char *const *pairs; /* or NULL: the second text of each, where NULL is none */
+    const char *const *pairs; /* the second text of each; the list or any entry may be NULL */
 } sn_texts;
 
 typedef struct sn_texts_opts {
@@ -53,7 +54,7 @@ static inline sn_tensor *sn_embed(sn_ctx *cx, sn_module *model, sn_texts texts,
 }
 
 /* Hands each line or record of a file to `take`, up to 4,096 at a time and in a scope of their own.
- * Of the options it reads the format, the text field and the pair field. */
+ * Of the options, only `format`, `text_field` and `pair_field` may be set. */
 typedef void sn_texts_fn(sn_ctx *cx, void *state, sn_texts texts);
 SN_API sn_status sn_texts_read_sized(sn_ctx *cx, const char *path, sn_texts_fn *take, void *state,
                                      const sn_lm_data_opts *opts, size_t size);

@@ -51,6 +51,9 @@ SN_API const char *sn_blas_version(void);
 /* Says "really zero" in a real-valued option whose default is something else. */
 #define SN_ZERO 1e-300
 
+/* The same for a whole number. */
+#define SN_NONE (-2)
+
 /* One thread uses a context at a time, and separate contexts run side by side. A context may read
  * another's model, without gradients, while nobody writes it and its owner keeps it. */
 typedef struct sn_ctx sn_ctx;

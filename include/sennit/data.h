@@ -105,21 +105,31 @@ static inline sn_tensor *sn_table_open(sn_ctx *cx, const char *path, const sn_ta
     return sn_table_open_sized(cx, path, opts, sizeof *opts);
 }
 
+/* What a file of data holds, whatever it is named. */
+typedef enum sn_data_format {
+    SN_FORMAT_DEFAULT, /* what its extension says */
+    SN_FORMAT_TEXT,    /* any bytes */
+    SN_FORMAT_JSONL,   /* records, one on each line or all in one array */
+    SN_FORMAT_JSON,    /* the same */
+    SN_FORMAT_CSV,     /* records under a header; commas, semicolons or tabs divide them */
+    SN_FORMAT_TSV,
+} sn_data_format;
+
 typedef struct sn_vocab_opts {
-    int64_t size;   /* its ids, with the 256 bytes and the end token, <|endoftext|>; required */
-    bool any_bytes; /* take every file as text, whatever its name and its encoding */
-    bool force;     /* write into a folder that is not empty */
+    int64_t size; /* its ids, with the 256 bytes and the end token, <|endoftext|>; required */
+    sn_data_format format; /* SN_FORMAT_TEXT takes every file, whatever its name and encoding */
+    bool force;            /* write into a folder that is not empty */
 } sn_vocab_opts;
 
 /* Learns a byte-level BPE with GPT-2's splitting, and writes it into a folder as tokenizer.json.
- * `data` is a file of text or a folder, or several with a newline between. Returns the number of
+ * `paths` are files of text or folders, and end with NULL. Returns the number of
  * its ids, which is less if the text has too few words; 0 under an error. */
-SN_API int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *data, const char *folder,
+SN_API int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *const *paths, const char *folder,
                                     const sn_vocab_opts *opts, size_t size);
-static inline int64_t sn_vocab_learn(sn_ctx *cx, const char *data, const char *folder,
+static inline int64_t sn_vocab_learn(sn_ctx *cx, const char *const *paths, const char *folder,
                                      const sn_vocab_opts *opts)
 {
-    return sn_vocab_learn_sized(cx, data, folder, opts, sizeof *opts);
+    return sn_vocab_learn_sized(cx, paths, folder, opts, sizeof *opts);
 }
 
 SN_END_DECLS

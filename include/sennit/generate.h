@@ -9,9 +9,6 @@ SN_BEGIN_DECLS
 /* The entry of a model's config, if it has one, with the ids that end a text: i32 [N]. */
 #define SN_END_IDS "extra.end_ids"
 
-/* The entry, if there is one, that says how a run's records were put to it: "chat" or "plain". */
-#define SN_PROMPT_STYLE "origin.prompt_style"
-
 typedef struct sn_generate_opts {
     int64_t tokens;     /* the most new tokens for each prompt; required */
     double temperature; /* 0 means 1; see `greedy` */
@@ -26,15 +23,14 @@ typedef struct sn_generate_opts {
     bool greedy; /* always the likeliest, and of equals the lowest; not with temperature or top_* */
     bool slide;  /* when the model's length is full, go on from the later half of it */
 
-    /* Hears the new text, in whole characters and with a NUL after them, but neither an end token
-     * nor a stop string. It returns false to end that prompt's row. */
+    /* Called with each new piece of text: `count` bytes of whole UTF-8 characters, and then a NUL.
+     * It never gets an end token or a stop string. It returns false to end that prompt's row. */
     bool (*on_text)(sn_ctx *cx, void *state, int64_t row, const char *text, int64_t count);
     const char *const *stop; /* a row ends once its new text has one of these; they end with NULL */
 
     double min_p; /* sample among the tokens that are at least this share as likely as the best */
 
-    /* Divides the positive logits of the ids that a row has, and multiplies its negative ones; 0
-     * means 1, which is none. */
+    /* Above 1, it makes tokens that have occurred less likely, as in transformers. Default 1. */
     double repetition_penalty;
 } sn_generate_opts;
 
@@ -55,13 +51,13 @@ static inline sn_status sn_generate(sn_ctx *cx, sn_module *model, sn_tensors pro
     return sn_generate_sized(cx, model, prompts, results, opts, sizeof *opts);
 }
 
-/* Fills in what `opts` leaves at zero as the model's generation_config.json says, as transformers
- * reads it. So it is greedy, unless that or `opts` asks for sampling. */
-SN_API sn_status sn_lm_sampling_sized(sn_ctx *cx, sn_module *model, sn_generate_opts *opts,
-                                      size_t size);
-static inline sn_status sn_lm_sampling(sn_ctx *cx, sn_module *model, sn_generate_opts *opts)
+/* Sets each field that is zero from the model's generation_config.json, as transformers reads it.
+ * It sets `greedy`, unless that file or `opts` asks for sampling. */
+SN_API sn_status sn_lm_fill_sampling_sized(sn_ctx *cx, sn_module *model, sn_generate_opts *opts,
+                                           size_t size);
+static inline sn_status sn_lm_fill_sampling(sn_ctx *cx, sn_module *model, sn_generate_opts *opts)
 {
-    return sn_lm_sampling_sized(cx, model, opts, sizeof *opts);
+    return sn_lm_fill_sampling_sized(cx, model, opts, sizeof *opts);
 }
 
 /* A chat through the model's template, which keeps its KV cache from turn to turn. `system` may be
@@ -70,8 +66,7 @@ typedef struct sn_conversation sn_conversation;
 SN_API sn_conversation *sn_conversation_new(sn_ctx *cx, sn_module *model, const char *system);
 
 /* Adds a user's message, and returns the answer, in the current scope. Under an error it is "", and
- * the conversation is as it was. opts->tokens defaults to SN_ANSWER_TOKENS. */
-#define SN_ANSWER_TOKENS 1024
+ * the conversation is as it was. opts->tokens defaults to 1,024. */
 SN_API const char *sn_conversation_say_sized(sn_ctx *cx, sn_conversation *talk, const char *text,
                                              const sn_generate_opts *opts, size_t size);
 static inline const char *sn_conversation_say(sn_ctx *cx, sn_conversation *talk, const char *text,

@@ -17,7 +17,7 @@ SN_BEGIN_DECLS
 
 /* The entry of sn_forward_opts.extras that tells BERT which text of a pair each token is of: i32
  * [B, T], 0 or 1. Default: 0. */
-#define SN_SEGMENTS "segments"
+#define SN_TOKEN_TYPES "token_types"
 
 typedef enum sn_arch {
     SN_ARCH_LINFORMER, /* rotary positions, reversible blocks, causal Linformer attention */
@@ -100,7 +100,7 @@ SN_API sn_module *sn_lm_from_config(sn_ctx *cx, const sn_dict *config);
  * format. */
 typedef enum sn_weights {
     SN_WEIGHTS_DEFAULT, /* float32 copies, which can train */
-    SN_WEIGHTS_F32,
+    SN_WEIGHTS_F32,     /* float32, but frozen like the rest */
     SN_WEIGHTS_BF16,
     SN_WEIGHTS_F16,
     SN_WEIGHTS_Q8_0, /* with these two, a matrix whose rows are no multiple of 32 gets 16 bits */
@@ -125,7 +125,7 @@ typedef struct sn_lm_open_opts {
 } sn_lm_open_opts;
 
 /* The model in a checkpoint, in a run's folder (see sn_checkpoint_find()), in a Hugging Face folder
- * of any sn_arch but the first, in a file that ends in ".gguf", or in a PEFT folder, whose LoRA
+ * of any sn_arch but the Linformer, in a file that ends in ".gguf", or in a PEFT folder, whose LoRA
  * adapters it then has. It carries its tokenizer and its other files along, in its config. */
 SN_API sn_module *sn_lm_open_sized(sn_ctx *cx, const char *path, const sn_lm_open_opts *opts,
                                    size_t size);
@@ -155,10 +155,11 @@ static inline sn_tensor *sn_lm_hidden_states(sn_ctx *cx, sn_module *model, sn_te
     return sn_lm_hidden_states_sized(cx, model, ids, opts, sizeof *opts);
 }
 
-/* Has the model run a module of one's own, from f32 [B, T, width] to the same, before block `place`
- * and after any that was inserted there earlier. The number of blocks stands for after the last.
- * The model keeps the layer as "blocks.<name>", and no other path changes. The stream x becomes
- * layer(x). In a reversible stack x is the mean of the two streams, and both move by layer(x) - x.
+/* Has the model run a module of one's own, from f32 [B, T, width] to the same, before block
+ * `place`, counted from 0, and after any that was inserted there earlier. The number of blocks
+ * appends it. The model keeps the layer as "blocks.<name>", and no other path changes. The stream x
+ * becomes layer(x). In a reversible stack x is the mean of the two streams, and both move by
+ * layer(x) - x.
  *
  * Only the program knows the layer. So export, streaming and a KV cache are SN_ERR_UNSUPPORTED, and
  * so is sn_lm_open() of the model's checkpoints: make it again, and use sn_module_load() or resume.

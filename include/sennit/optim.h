@@ -57,8 +57,8 @@ static inline sn_optim *sn_muon_new(sn_ctx *cx, sn_module *model, const sn_muon_
 }
 
 /* Updates each parameter that has a gradient, at `factor` times the rate, and clears the gradient.
- * Under an error it changes nothing. If it holds nothing that trains in its module, that is
- * SN_ERR_STATE; if it holds only a part, it gives one notice. */
+ * Under an error it changes nothing. It is SN_ERR_STATE if the optimizer has none of the module's
+ * trainable parameters, and there is one notice if it has only some. */
 SN_API sn_status sn_optim_step(sn_ctx *cx, sn_optim *optim, double factor);
 
 /* Its settings and moments, for a checkpoint. The tensors are the optimizer's own, not copies. */

@@ -14,21 +14,11 @@ SN_BEGIN_DECLS
 
 typedef struct sn_records sn_records;
 
-/* What a file of data holds, whatever it is named. */
-typedef enum sn_data_format {
-    SN_FORMAT_DEFAULT, /* what its extension says */
-    SN_FORMAT_TEXT,    /* any bytes */
-    SN_FORMAT_JSONL,   /* records, one on each line or all in one array */
-    SN_FORMAT_JSON,    /* the same */
-    SN_FORMAT_CSV,     /* records under a header; commas, semicolons or tabs divide them */
-    SN_FORMAT_TSV,
-} sn_data_format;
-
 typedef struct sn_records_opts {
     int64_t seq; /* a longer record is cut to this many inputs; default: as in sn_lm_data_opts */
     const char *text, *prompt, *completion, *messages; /* other names; then only these are read */
     const char *system;    /* the system message of chats that have none */
-    sn_data_format format; /* default: a sheet if its name says so, and else JSON */
+    sn_data_format format; /* default: CSV or TSV by its extension, or else JSON */
     bool chat;             /* a pair is a user's and an assistant's turn */
 } sn_records_opts;
 

@@ -15,26 +15,23 @@
 
 SN_BEGIN_DECLS
 
-/* Says "really zero" in a whole-number option whose default is something else. */
-#define SN_NONE SN_KEEP_NONE
-
-typedef enum sn_run_optimizer {
+typedef enum sn_optimizer_kind {
     SN_OPTIMIZER_DEFAULT, /* AdamW */
     SN_OPTIMIZER_ADAMW,
     SN_OPTIMIZER_MUON,
     SN_OPTIMIZER_SGD,
-} sn_run_optimizer;
+} sn_optimizer_kind;
 
-typedef enum sn_run_schedule {
+typedef enum sn_schedule_kind {
     SN_SCHEDULE_DEFAULT, /* the trapezoid */
     SN_SCHEDULE_TRAPEZOID,
     SN_SCHEDULE_COSINE,
     SN_SCHEDULE_LINEAR,
     SN_SCHEDULE_CONSTANT,
-} sn_run_schedule;
+} sn_schedule_kind;
 
 typedef enum sn_task_kind {
-    SN_TASK_DEFAULT, /* what the model of `init` is for, and else the first */
+    SN_TASK_DEFAULT, /* the task of the `init` model, or else SN_TASK_LM */
     SN_TASK_LM,
     SN_TASK_CLASSIFY,
 } sn_task_kind;
@@ -44,70 +41,67 @@ typedef enum sn_task_kind {
  * a flag out, so that a resumed run inherits it; to give a flag the value 0, use SN_ZERO or
  * SN_NONE. */
 typedef struct sn_run_opts {
-    const char *data; /* required, unless the run resumes; several have a newline between */
-    const char *out;  /* required */
+    /* The run */
+    const char *out; /* required */
+    sn_task_kind task;
     int64_t steps, batch, accumulate;
     int64_t seed; /* default: the context's */
+    bool resume;
     const char *resume_from;
     double max_time;   /* in seconds, from sn_run_new() */
     double max_memory; /* in bytes */
     int64_t stop_after;
 
-    /* The model: these, or `config`, or `init` */
+    /* The data */
+    const char *data;             /* a file, or a folder of text; required unless the run resumes */
+    const char *const *more_data; /* further files or folders of text, ending with NULL */
+    sn_data_format format;
+    bool chat;
+    const char *system;
+    const char *text_field, *prompt_field, *completion_field, *messages_field;
+    const char *label_field, *pair_field;
+
+    /* A new model: these, or `config` */
     const char *arch; /* see sn_arch_name() */
-    int64_t layers, width, heads, key_heads, seq, vocab, hidden, window, rank;
+    int64_t layers, width, heads, key_heads, head_size, hidden, seq, vocab;
+    const char *tokenizer;
     double dropout;
     sn_attention_kind attention;
+    int64_t window, rank, sliding_window;
+    bool share_projections;
     sn_residual residual;
     const char *config;
-    const char *init;
 
-    /* What trains */
+    /* Or a trained model, and what of it trains */
+    const char *init, *base, *chat_template;
     const char *freeze;
     int64_t lora;
     double lora_alpha;
-    const char *lora_targets;
+    const char *lora_targets, *train_tokens;
 
-    /* How the data is read */
-    sn_data_format format;
-    const char *text_field, *prompt_field, *completion_field, *messages_field;
+    /* Memory and speed */
+    sn_weights weights;
+    sn_precision precision;
+    sn_memory_mode activations;
+    int64_t segment;
 
-    /* The recipe */
-    sn_run_optimizer optimizer;
-    sn_run_schedule schedule;
+    /* The optimizer */
+    sn_optimizer_kind optimizer;
+    sn_schedule_kind schedule;
     double lr, adamw_lr, momentum, weight_decay, clip, loss_scale;
     int64_t warmup;
 
-    /* Validating, saving and watching */
+    /* Validation */
     const char *val;
     double val_fraction;
     int64_t val_every, val_tokens, patience;
-    int64_t save_every, keep, log_every, causality_every;
+
+    /* Saving and watching */
+    int64_t save_every, log_every, causality_every;
+    int64_t keep; /* a count, as for the flag; SN_KEEP_ALL is refused */
+    bool track_norms, mean_square, fdiff;
     const char *show; /* names with commas between */
     FILE *progress;   /* for the bar and the best checkpoints; default: none, as with --quiet */
-
-    /* The rest: --segment, --activations and the switches */
-    int64_t segment;
-    sn_memory_mode activations;
-    bool resume;
-    bool share_projections;
-    bool track_norms, mean_square, fdiff;
-
-    /* More of the model */
-    int64_t head_size, sliding_window;
-    const char *base, *chat_template;
-    const char *tokenizer, *train_tokens;
-    sn_weights weights;
-
-    /* More of the data */
-    const char *system;
-    bool chat;
-
-    /* Classifying */
-    sn_task_kind task;
-    const char *label_field, *pair_field;
-
-    sn_precision precision;
 } sn_run_opts;
 
 typedef struct sn_run sn_run;
@@ -142,8 +136,8 @@ SN_API sn_trainer *sn_run_trainer(sn_ctx *cx, sn_run *run);
 SN_API bool sn_run_finished(const sn_run *run);
 
 typedef struct sn_lm_data_opts {
-    /* The length of a window, and the most of a record. Default: the model's, but at most 8,192 for
-     * one that came from a Hugging Face folder. */
+    /* The tokens in a window; longer records are cut to this. Default: the model's length, but at
+     * most 8,192 for one that came from a Hugging Face folder. */
     int64_t seq;
     const char *text_field, *prompt_field, *completion_field, *messages_field;
     sn_data_format format;
@@ -165,13 +159,13 @@ static inline sn_data *sn_lm_data_open(sn_ctx *cx, sn_module *model, const char 
 
 /* The prompts in a file, in its order, as `sennit generate --prompts` answers them: each line that
  * is not blank, or each record up to its last answer, which it may lack. They are in the current
- * scope, and there are none under an error. opts->seq is not used. */
-SN_API sn_tensors sn_lm_prompts_open_sized(sn_ctx *cx, sn_module *model, const char *path,
+ * scope, and there are none under an error. `seq` and a classifier's fields are refused. */
+SN_API sn_tensors sn_lm_prompts_read_sized(sn_ctx *cx, sn_module *model, const char *path,
                                            const sn_lm_data_opts *opts, size_t size);
-static inline sn_tensors sn_lm_prompts_open(sn_ctx *cx, sn_module *model, const char *path,
+static inline sn_tensors sn_lm_prompts_read(sn_ctx *cx, sn_module *model, const char *path,
                                             const sn_lm_data_opts *opts)
 {
-    return sn_lm_prompts_open_sized(cx, model, path, opts, sizeof *opts);
+    return sn_lm_prompts_read_sized(cx, model, path, opts, sizeof *opts);
 }
 
 SN_END_DECLS

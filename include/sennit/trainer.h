@@ -14,8 +14,8 @@ typedef struct sn_evaluate_opts {
     int64_t batch;   /* default 8 */
     int64_t samples; /* if there are more, an evenly spaced subset of this size is scored */
 
-    /* Hears which share is done, after each batch and each segment of a streamed one. To end the
-     * scoring it raises an error, such as SN_ERR_INTERRUPTED. */
+    /* Called after each batch or streamed segment, with the fraction that is done. To cancel the
+     * scoring, it calls sn_fail() with SN_ERR_INTERRUPTED. */
     void (*on_progress)(sn_ctx *cx, void *state, double done);
     void *progress_state;
 } sn_evaluate_opts;
@@ -73,7 +73,7 @@ static inline sn_trainer *sn_trainer_new(sn_ctx *cx, const sn_trainer_opts *opts
 }
 
 typedef enum sn_precision {
-    SN_PRECISION_DEFAULT, /* the first */
+    SN_PRECISION_DEFAULT, /* float32 */
     SN_PRECISION_F32,
     SN_PRECISION_BF16,
 } sn_precision;
@@ -205,8 +205,8 @@ typedef enum sn_request {
     SN_REQUEST_VALIDATION = 2,
     SN_REQUEST_LOG = 4,
 
-    /* A stop that does not wait for a streamed step or validation, but gives it up after the
-     * segment. The step before one that is given up gets its SN_EVENT_CHECKPOINT again. */
+    /* Like a stop, but it abandons a streamed step or validation at the next segment.
+     * SN_EVENT_CHECKPOINT then comes again, for the last step that was completed. */
     SN_REQUEST_INTERRUPT = 8,
 } sn_request;
 

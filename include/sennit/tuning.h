@@ -22,7 +22,7 @@ typedef struct sn_lora_opts {
     /* Of a language model: i32 [N], ids whose rows of the embedding and of the head train too.
      * Their changes are the parameter "lora.rows" [N, width] of "tokens", and of an untied "head".
      */
-    sn_tensor *tokens;
+    sn_tensor *token_ids;
 } sn_lora_opts;
 
 /* Freezes the model, and gives each chosen layer the parameters "lora.a" [rank, in] and "lora.b"

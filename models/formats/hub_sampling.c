@@ -49,7 +49,8 @@ static void fill_sampling(sn_fields file, sn_generate_opts *opts)
     opts->min_p = sn_real_or(opts->min_p, sn_field_real(file, "min_p", 0));
 }
 
-sn_status sn_lm_sampling_sized(sn_ctx *cx, sn_module *model, sn_generate_opts *opts, size_t size)
+sn_status sn_lm_fill_sampling_sized(sn_ctx *cx, sn_module *model, sn_generate_opts *opts,
+                                    size_t size)
 {
     const char *what = "sampling";
     sn_generate_opts filled;

@@ -70,7 +70,7 @@ static void check_base(sn_ctx *cx, const sn_hub_layout *ours, const char *path)
         return;
     sn_scope scope = sn_scope_open(cx);
     sn_blueprint *base = sn_blueprint_open(cx, path, (sn_lm_open_opts){0});
-    if (sn_lora_of_config(cx, ours->config).tokens)
+    if (sn_lora_of_config(cx, ours->config).token_ids)
         sn_grow_vocab(cx, base, ours->spec->body.embedding.vocab);
     sn_error_within(cx, "the adapter's base, which --base can change");
     const char *difference = base ? difference_from(cx, ours, base) : NULL;

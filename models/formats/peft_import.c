@@ -280,7 +280,7 @@ static void add_adapters(sn_ctx *cx, sn_blueprint *blueprint, const adapter_read
 {
     factors *found = sn_array(cx, sn_dict_count(layers), sizeof *found);
     sn_buffer *targets = sn_buffer_new(cx);
-    sn_lora_opts lora = {.tokens = reader->tokens};
+    sn_lora_opts lora = {.token_ids = reader->tokens};
     int64_t count = 0;
     for (int64_t i = 0; i < sn_dict_count(layers) && sn_ok(cx); i++) {
         factors own = factors_of(cx, reader, sn_dict_name(layers, i));

@@ -156,7 +156,7 @@ static void write_adapter(sn_ctx *cx, const export_job *job)
 {
     const sn_dict *config = job->model->config;
     sn_lora_opts lora = sn_lora_of_config(cx, config);
-    if (lora.tokens)
+    if (lora.token_ids)
         sn_fail(cx, SN_ERR_UNSUPPORTED,
                 "a GGUF adapter cannot hold trained tokens; leave out --adapter, to export the "
                 "whole model");

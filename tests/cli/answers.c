@@ -115,7 +115,7 @@ TEST(mistakes_are_written_with_what_the_model_said)
     expect_text_is(
         read_file(scratch("wrong.jsonl"))->text,
         "{\"record\":2,\"prompt\":\"u:grass<|im_end|>a:\",\"expected\":\"red<|im_end|>\","
-        "\"said\":\"green<|im_end|>\"}\n");
+        "\"predicted\":\"green<|im_end|>\"}\n");
 }
 
 static const struct {

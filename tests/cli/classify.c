@@ -152,7 +152,7 @@ TEST(the_best_checkpoint_is_the_most_accurate)
     const sn_dict *best = sn_checkpoint_read(cx, scratch("run/best.ckpt"));
     const sn_dict *last = last_of("run", "metric.val/");
     expect(sn_dict_real(cx, best, "metric.val/accuracy") >= sn_dict_real(cx, last, "accuracy"));
-    expect_near(sn_dict_real(cx, best, "metric.val/score"),
+    expect_near(sn_dict_real(cx, best, "metric.val/checkpoint_score"),
                 sn_dict_real(cx, best, "metric.val/accuracy"), 1e-8);
     expect(sn_dict_int(cx, best, "trainer.step") ==
            sn_dict_int(cx, last_of("run", "callback.confusion."), "step"));

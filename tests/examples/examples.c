@@ -46,6 +46,13 @@ TEST(an_lstm_that_carries_its_state_continues_waves)
     expect(strtod(strstr(out, last_line) + strlen(last_line), NULL) < 0.002);
 }
 
+TEST(a_model_of_causal_convolutions_learns_a_text_without_a_leak)
+{
+    const char *out = example("own_model", "docs/architecture.md").out;
+    expect_text(out, "no leak");
+    expect(strtod(out + strlen("validation loss "), NULL) < 3);
+}
+
 TEST(a_completion_streams_from_a_model_folder)
 {
     expect(strlen(example("generate", "tests/fixtures/hub/gptj Hello").out) > 10);

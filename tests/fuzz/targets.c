@@ -391,7 +391,7 @@ static void read_records(sn_ctx *c, const char *folder, const char *name, const 
     sn_data *data = sn_records_data(c, sn_records_open(c, model, path, NULL), 0, 1);
     const int64_t first_and_last[] = {0, sn_data_length(data) - 1};
     sn_data_fetch(c, data, first_and_last, 2);
-    sn_lm_prompts_open(c, model, path, NULL);
+    sn_lm_prompts_read(c, model, path, NULL);
 }
 
 static void run_records(sn_ctx *c, const char *folder, const char *bytes, int64_t count)

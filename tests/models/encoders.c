@@ -34,7 +34,7 @@ static sn_tensor *expected(const char *name, const char *key)
 static sn_tensor *logits_of(sn_module *model, sn_tensor *ids, sn_tensor *mask, sn_tensor *segments)
 {
     sn_forward_opts opts = {.mask = mask, .extras = sn_dict_new(cx)};
-    sn_dict_set_tensor(cx, opts.extras, SN_SEGMENTS, segments);
+    sn_dict_set_tensor(cx, opts.extras, SN_TOKEN_TYPES, segments);
     return sn_forward(cx, model, ids, &opts);
 }
 

@@ -102,7 +102,7 @@ TEST(packed_rows_drop_what_padded_rows_would)
 TEST(adapters_get_the_plain_gradients)
 {
     sn_module *model = fixture("llama", 0);
-    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .tokens = IDS(1, 9)});
+    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .token_ids = IDS(1, 9)});
     expect_plain_gradients(randomised(model), shared_inputs(), answers());
 }
 

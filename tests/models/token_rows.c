@@ -11,7 +11,7 @@ static const char *const families[] = {"gpt2", "gptj"};
 static sn_module *adapted(const char *family)
 {
     sn_module *model = sn_lm_open(cx, hub_fixture(family, ""), NULL);
-    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .tokens = IDS(9, 3, 20)});
+    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .token_ids = IDS(9, 3, 20)});
     return randomised(model);
 }
 
@@ -60,9 +60,9 @@ TEST(trained_rows_get_the_gradients_of_those_rows_of_the_whole_table)
 TEST(bad_ids_are_refused_and_change_nothing)
 {
     sn_module *model = sn_lm_open(cx, hub_fixture("gpt2", ""), NULL);
-    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .tokens = IDS(1, 1)});
+    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .token_ids = IDS(1, 1)});
     expect_error(SN_ERR_ARGUMENT, "1 twice");
-    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .tokens = IDS(100000)});
+    sn_lora_add(cx, model, &(sn_lora_opts){.rank = 2, .token_ids = IDS(100000)});
     expect_error(SN_ERR_RANGE, "outside the vocabulary");
     expect(sn_is_tracked(sn_module_param(cx, model, "tokens.weight")));
 }

@@ -214,3 +214,42 @@ TEST_ROWS(only_wrong_options_are_an_error_of_argument, mistakes)
     sn_run_new(cx, &opts);
     expect_error(row->status, row->cause);
 }
+
+TEST(more_data_gives_the_run_of_a_command_with_several_files)
+{
+    sn_run_opts opts = tiny_run();
+    opts.more_data = SN_NAMES(write_corpus("then", 900));
+    expect_weights_of_command(fit(opts), "@then");
+}
+
+TEST(more_data_without_data_is_refused)
+{
+    sn_run_new(cx, &(sn_run_opts){.out = scratch("run"), .more_data = SN_NAMES("README.md")});
+    expect_error(SN_ERR_ARGUMENT, "more_data needs data");
+}
+
+TEST(reading_prompts_refuses_an_option_that_it_would_ignore)
+{
+    sn_module *model = sn_trainer_model(fit(tiny_run()));
+    sn_lm_prompts_read(cx, model, "LICENSE", &(sn_lm_data_opts){.seq = 8});
+    expect_error(SN_ERR_ARGUMENT, "do not apply");
+}
+
+static void take_nothing(sn_ctx *context, void *state, sn_texts texts)
+{
+    (void)context, (void)state;
+    FAIL("%" PRId64 " texts were read", texts.count);
+}
+
+TEST(reading_texts_refuses_an_option_that_it_would_ignore)
+{
+    sn_texts_read(cx, "LICENSE", take_nothing, NULL, &(sn_lm_data_opts){.label_field = "label"});
+    expect_error(SN_ERR_ARGUMENT, "only format, text_field and pair_field");
+}
+
+TEST(learning_a_vocabulary_refuses_a_format_other_than_text)
+{
+    sn_vocab_opts opts = {.size = 300, .format = SN_FORMAT_CSV};
+    sn_vocab_learn(cx, SN_NAMES("LICENSE"), scratch("tokenizer"), &opts);
+    expect_error(SN_ERR_ARGUMENT, "format is 4");
+}
