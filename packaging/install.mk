@@ -18,7 +18,7 @@ FILL = sed -e 's|@VERSION@|$(VERSION)|g; s|@MAJOR@|$(MAJOR)|g; s|@LIBS@|$(LIBS)|
 $(BUILD)/sennit.1: $(BUILD)/sennit packaging/man.sh
 	@packaging/man.sh $(VERSION) $(EMULATOR) $< >$@
 
-.PHONY: install uninstall dist test-install
+.PHONY: install uninstall dist test-install guides
 install: $(BUILD)/sennit $(BUILD)/sennit.1 $(foreach name,$(LIBRARIES),$(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) ## under PREFIX, within DESTDIR
 	@install -d "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(MANDIR)/man1" "$(DESTDIR)$(INCLUDEDIR)/sennit" \
 	    "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(LIBDIR)/cmake/Sennit"
@@ -44,7 +44,7 @@ uninstall: ## remove what install put there
 	        "$$lib/lib$$name.so.$(MAJOR)" "$$lib/lib$$name.so.$(VERSION)"; \
 	done
 
-SHIPPED := .ci .clang-format .clang-tidy .gitignore CONTRIBUTING.md LICENSE Makefile README.md \
+SHIPPED := .ci .clang-format .clang-tidy .gitignore CHANGELOG.md CONTRIBUTING.md LICENSE Makefile README.md \
     pyproject.toml include $(LAYERS) mpi cli examples bench tests tools packaging docs
 
 dist: ## write the source tarball
@@ -55,3 +55,7 @@ dist: ## write the source tarball
 
 test-install: dist ## install from the tarball and from a clone, and use what was installed
 	@tests/install/check.sh $(abspath $(BUILD)/sennit-$(VERSION).tar.gz)
+
+guides: ## run the guides as written, and compare their losses; DATA=tiny Shakespeare
+	@$(MAKE) install PREFIX=$(abspath $(BUILD))/guides DESTDIR=
+	@tests/guides/check.sh $(abspath $(BUILD))/guides "$(or $(DATA),$(error give the text, with DATA=file))"

@@ -41,10 +41,10 @@ SN_BEGIN_DECLS
 
 /* A program built against one version runs with any later one of the same major number. */
 #define SN_VERSION_MAJOR 1
-#define SN_VERSION_MINOR 0
+#define SN_VERSION_MINOR 1
 #define SN_VERSION_PATCH 0
 
-/* Of the library that is running, as "1.0.0"; and how its OpenBLAS describes itself. */
+/* Of the library that is running, as "1.1.0"; and how its OpenBLAS describes itself. */
 SN_API const char *sn_version(void);
 SN_API const char *sn_blas_version(void);
 

@@ -37,7 +37,7 @@ typedef enum sn_task_kind {
 } sn_task_kind;
 
 /* Each field is the flag of that name, and has its default: `val_every` is --val-every, which is
- * also what messages call it. `sennit train --help` and docs/command.md describe them. Zero leaves
+ * also what messages call it. `sennit train --help` and docs/training.md describe them. Zero leaves
  * a flag out, so that a resumed run inherits it; to give a flag the value 0, use SN_ZERO or
  * SN_NONE. */
 typedef struct sn_run_opts {

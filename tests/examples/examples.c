@@ -48,7 +48,8 @@ TEST(an_lstm_that_carries_its_state_continues_waves)
 
 TEST(a_model_of_causal_convolutions_learns_a_text_without_a_leak)
 {
-    const char *out = example("own_model", "docs/architecture.md").out;
+    write_corpus("text", 100000);
+    const char *out = example("own_model", "@text").out;
     expect_text(out, "no leak");
     expect(strtod(out + strlen("validation loss "), NULL) < 3);
 }

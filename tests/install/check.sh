@@ -46,6 +46,7 @@ if [ -e .git ]; then
 fi
 make -C "$work/source" install PREFIX="$work/first" CC=gcc CFLAGS=-O2 >"$work/log" 2>&1 || fail "$(cat "$work/log")"
 rm -rf "$work/source"
+tests/guides/check.sh "$work/first"
 (use "$work/first")
 
 [ -e .git ] || exit 0
