@@ -1,8 +1,8 @@
 # The checks of `make lint`, and `make format`.
 
-C_FILES := $(sort $(shell find include $(LAYERS) mpi cli examples bench tests -path tests/compat/v1 -prune -o -name '*.[ch]' -print))
+C_FILES := $(sort $(shell find include $(LAYERS) mpi cli examples bench tests -path 'tests/compat/v*' -prune -o -name '*.[ch]' -print))
 PRODUCT_SOURCES := $(LIB_SOURCES) $(MPI_SOURCES) $(call sources,cli examples bench)
-ALL_SOURCES := $(PRODUCT_SOURCES) $(filter-out tests/compat/v1/%,$(call sources,tests))
+ALL_SOURCES := $(PRODUCT_SOURCES) $(filter-out tests/compat/v%,$(call sources,tests))
 HEADERS := $(filter %.h,$(C_FILES))
 PYTHON_TOOLS := $(BUILD)/lint/venv/bin
 

@@ -1,4 +1,5 @@
 /* What each release offered and stored still works. Nothing in its folder may ever change. */
+#include "tests/support/rows.h"
 #include "tests/support/runs.h"
 
 #include "base/lines.h"
@@ -6,10 +7,15 @@
 #include <dlfcn.h>
 
 #define V1 "tests/compat/v1/"
+#define V1_1 "tests/compat/v1.1/"
 
-TEST(a_program_built_against_the_first_headers_runs_with_this_library)
+static const struct {
+    const char *name, *folder;
+} releases[] = {{"1.0", V1}, {"1.1", V1_1}};
+
+TEST_ROWS(a_program_built_against_released_headers_runs_with_this_library, releases)
 {
-    expect_exit(await_program(start_program(V1 "client", "@run")), 0);
+    expect_exit(await_program(start_program(sn_format(cx, "%sclient", row->folder), "@run")), 0);
 }
 
 static sn_lines lines_in(const char *path)
@@ -25,10 +31,10 @@ static void *open_library(void)
     return library;
 }
 
-TEST(every_recorded_symbol_is_exported)
+TEST_ROWS(every_recorded_symbol_is_exported, releases)
 {
     void *library = open_library();
-    sn_lines symbols = lines_in(V1 "symbols");
+    sn_lines symbols = lines_in(sn_format(cx, "%ssymbols", row->folder));
     while (sn_next_line(&symbols)) {
         const char *symbol = sn_line_text(cx, &symbols);
         if (!dlsym(library, symbol))
@@ -46,10 +52,10 @@ TEST(a_private_symbol_is_not_exported)
 }
 
 /* Each line of the file is a command and one of its flags, as in "train --out". */
-TEST(every_recorded_flag_is_still_there)
+TEST_ROWS(every_recorded_flag_is_still_there, releases)
 {
     sn_dict *help_by_command = sn_dict_new(cx);
-    sn_lines lines = lines_in(V1 "flags");
+    sn_lines lines = lines_in(sn_format(cx, "%sflags", row->folder));
     while (sn_next_line(&lines)) {
         const char *line = sn_line_text(cx, &lines);
         set_case_name("%s", line);
@@ -65,64 +71,75 @@ TEST(every_recorded_flag_is_still_there)
     expect(lines.number > 100);
 }
 
-/* Copies one of the interrupted runs to the test's folder, and resumes it there. */
-static outcome resume_copy_of(const char *run)
+/* Interrupted runs. "quantised" has checkpoints of format 2, and the others of format 1. */
+static const struct {
+    const char *name, *folder;
+    bool classifies;
+} runs[] = {
+    {.name = "linformer", .folder = V1},
+    {.name = "tuned", .folder = V1},
+    {.name = "gated", .folder = V1_1},
+    {.name = "quantised", .folder = V1_1},
+    {.name = "classifier", .folder = V1_1, .classifies = true},
+};
+
+/* Copies a run to "run" in the test's folder, and resumes it there. */
+static outcome resume_copy_of(const char *folder, const char *name)
 {
-    set_case_name("%s", run);
-    const char *original = sn_format(cx, V1 "%s", run);
-    sn_make_folder(cx, scratch(run));
+    const char *original = sn_format(cx, "%s%s", folder, name);
+    sn_make_folder(cx, scratch("run"));
     for (const char *const *file = sn_list_folder(cx, original); *file; file++) {
         const sn_buffer *content = read_file(sn_path(cx, original, *file));
-        write_file(sn_path(cx, run, *file), content->text, content->length);
+        write_file(sn_path(cx, "run", *file), content->text, content->length);
     }
-    outcome resumed = sennit("train --out @%s --resume --json", run);
+    outcome resumed = sennit("train --out @run --resume --json");
     expect_exit(resumed, 0);
     return resumed;
 }
 
-static const char *const runs[] = {"linformer", "tuned"};
-
 /* The result of the unbroken run lies beside it, as that release printed it. */
-TEST(runs_of_the_first_release_resume_to_the_same_loss)
+TEST_ROWS(a_released_run_resumes_to_the_same_loss, runs)
 {
-    for (int i = 0; i < SN_LENGTH(runs); i++) {
-        outcome resumed = resume_copy_of(runs[i]);
-        outcome unbroken = {.out = read_file(sn_format(cx, V1 "%s.json", runs[i]))->text,
-                            .err = ""};
-        expect_near(numeric_field(resumed, "val_loss"), numeric_field(unbroken, "val_loss"), 1e-4);
-    }
+    outcome resumed = resume_copy_of(row->folder, row->name);
+    const char *result = sn_format(cx, "%s%s.json", row->folder, row->name);
+    outcome unbroken = {.out = read_file(result)->text, .err = ""};
+    expect_near(numeric_field(resumed, "val_loss"), numeric_field(unbroken, "val_loss"), 1e-4);
 }
 
-TEST(their_logs_go_on_under_the_same_metric_names)
+static void expect_metrics(const char *line, const char *const *names)
 {
-    static const char *const metrics[] = {
-        "epoch",      "step",           "train/accuracy",   "train/grad_norm",
-        "train/loss", "train/lr",       "train/perplexity", "val/accuracy",
-        "val/loss",   "val/perplexity",
-    };
-    for (int i = 0; i < SN_LENGTH(runs); i++) {
-        resume_copy_of(runs[i]);
-        const char *log = timeless_log(scratch(runs[i]));
-        expect(count_of(log, "\n") == 6);
-        const char *last_line = strstr(log, "{\"step\":6");
-        for (int j = 0; j < SN_LENGTH(metrics); j++)
-            expect_text(last_line, sn_format(cx, "\"%s\":", metrics[j]));
-    }
+    for (; *names; names++)
+        expect_text(line, sn_format(cx, "\"%s\":", *names));
 }
 
-TEST(they_can_be_reported_on_and_generated_from)
+TEST_ROWS(its_log_goes_on_under_the_same_metric_names, runs)
 {
-    for (int i = 0; i < SN_LENGTH(runs); i++) {
-        resume_copy_of(runs[i]);
-        expect_exit(sennit("report @%s", runs[i]), 0);
-        expect_exit(sennit("generate @%s --ids 1 --tokens 2", runs[i]), 0);
-    }
+    resume_copy_of(row->folder, row->name);
+    const char *from_first_step = strstr(timeless_log(scratch("run")), "{\"step\":1");
+    expect(count_of(from_first_step, "\n") == 6);
+    const char *last_line = strstr(from_first_step, "{\"step\":6");
+    expect_metrics(last_line, SN_NAMES("epoch", "step", "train/accuracy", "train/grad_norm",
+                                       "train/loss", "train/lr", "val/accuracy", "val/loss"));
+    if (row->classifies)
+        expect_metrics(last_line, SN_NAMES("val/macro_f1", "val/checkpoint_score"));
+    else
+        expect_metrics(last_line, SN_NAMES("train/perplexity", "val/perplexity"));
+}
+
+TEST_ROWS(it_can_be_reported_on_and_used, runs)
+{
+    resume_copy_of(row->folder, row->name);
+    expect_exit(sennit("report @run"), 0);
+    if (row->classifies)
+        expect_exit(sennit("classify @run --text rakes"), 0);
+    else
+        expect_exit(sennit("generate @run --ids 1 --tokens 2"), 0);
 }
 
 TEST(a_lora_run_of_the_first_release_exports_its_adapter)
 {
-    resume_copy_of("tuned");
-    expect_exit(sennit("export @tuned @adapter --adapter"), 0);
+    resume_copy_of(V1, "tuned");
+    expect_exit(sennit("export @run @adapter --adapter"), 0);
 }
 
 TEST(a_token_file_of_the_first_release_keeps_its_ids_and_its_tokenizer)
