@@ -20,6 +20,19 @@ static void count_file(sn_ctx *cx, sn_word_counts *counts, const char *path, boo
     sn_scope_close(cx, scope);
 }
 
+static const char *const written[] = {"tokenizer.json", "tokenizer_config.json", NULL};
+
+static void protect_inputs(sn_ctx *cx, const char *const *files, const char *folder)
+{
+    for (const char *const *name = written; *name; name++) {
+        const char *output = sn_path(cx, folder, *name);
+        for (const char *const *file = files; *file && sn_ok(cx); file++)
+            if (sn_same_file(output, *file))
+                sn_fail(cx, SN_ERR_ARGUMENT, "the tokenizer would overwrite its own text, %s",
+                        *file);
+    }
+}
+
 static void write_tokenizer(sn_ctx *cx, sn_temp_file *folder, sn_tokenizer_document doc)
 {
     const char *path = sn_temp_folder_path(folder);
@@ -31,7 +44,7 @@ static void write_tokenizer(sn_ctx *cx, sn_temp_file *folder, sn_tokenizer_docum
     sn_json_set(cx, settings, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
     sn_json_set(cx, settings, "eos_token", json_string(SN_LEARNT_END_TOKEN));
     sn_json_write(cx, sn_path(cx, path, "tokenizer_config.json"), settings);
-    sn_temp_folder_commit(cx, folder, SN_NAMES("tokenizer.json", "tokenizer_config.json"));
+    sn_temp_folder_commit(cx, folder, written);
 }
 
 int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *const *paths, const char *folder,
@@ -50,6 +63,7 @@ int64_t sn_vocab_learn_sized(sn_ctx *cx, const char *const *paths, const char *f
     bool any_bytes = given.format == SN_FORMAT_TEXT;
     const char *data = sn_join_paths(cx, paths[0], paths + 1);
     const char *const *files = sn_text_files(cx, data, any_bytes);
+    protect_inputs(cx, files, folder);
     sn_temp_file *destination = sn_temp_folder_new(cx, folder, given.force);
     sn_word_counts *counts = sn_word_counts_new(cx);
     for (; *files && sn_ok(cx); files++)

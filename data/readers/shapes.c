@@ -315,6 +315,12 @@ static void read_pair(shaper *s, shape found)
                 missing, sn_list_keys(s->cx, s->row->fields));
 }
 
+static bool ends_in_two_answers(const json_t *messages)
+{
+    size_t count = json_array_size(messages);
+    return count >= 2 && sn_has_role(json_array_get(messages, count - 2), "assistant");
+}
+
 /* "chosen" is an answer to some other field, or else a whole chat or a whole text. */
 static void read_preference(shaper *s, shape found)
 {
@@ -335,6 +341,9 @@ static void read_preference(shaper *s, shape found)
     if (*keys) {
         found.prompt = *keys;
         make_pair(s, found, with_input(s, take(s, *keys), *keys), chosen);
+        if (turns == 0 && ends_in_two_answers(s->record.messages))
+            sn_fail(s->cx, SN_ERR_FORMAT,
+                    "\"%s\" ends in an answer already, so \"chosen\" has nothing to answer", *keys);
         return;
     }
     s->record.kind = SN_RECORD_TEXT;

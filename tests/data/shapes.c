@@ -190,6 +190,8 @@ static const struct {
     {.name = "line 1: not valid JSON", .content = "{'text':'a'\n{'text':'b'}\n"},
     {.name = "several lists of records (a, b)", .content = "{'a':[" PAIR "],'b':[" PAIR "]}"},
     {.name = "\"text\": it is there twice", .content = "{'text':'a','text':'b'}"},
+    {.name = "\"messages\" ends in an answer already",
+     .content = "{'messages':[" USER "," ANSWER "],'chosen':'B','rejected':'C'}"},
     {.name = "weight must be 0 or 1",
      .content = "{'messages':[" USER ",{'role':'assistant','content':'B','weight':0.5}]}"},
     {.name = "of the type \"image\"",

@@ -253,3 +253,11 @@ TEST(learning_a_vocabulary_refuses_a_format_other_than_text)
     sn_vocab_learn(cx, SN_NAMES("LICENSE"), scratch("tokenizer"), &opts);
     expect_error(SN_ERR_ARGUMENT, "format is 4");
 }
+
+TEST(learning_a_vocabulary_does_not_overwrite_its_text)
+{
+    const char *text = write_corpus("tokenizer.json", 2000);
+    sn_vocab_opts opts = {.size = 300, .format = SN_FORMAT_TEXT, .force = true};
+    sn_vocab_learn(cx, SN_NAMES(text), scratch("."), &opts);
+    expect_error(SN_ERR_ARGUMENT, "would overwrite its own text");
+}
