@@ -222,9 +222,16 @@ static void describe_samples(sn_ctx *cx, const sn_run *run, sn_dict *result)
     const sn_dict *one = sn_data_fetch(cx, run->train, (int64_t[]){0}, 1);
     const char *first = run->labelled ? labelled_text(cx, run, one) : sample_text(cx, run, one);
     sn_dict_set_text(cx, result, "sample", first);
+    const sn_dict *examples[SN_SAMPLE_KINDS];
+    int present = 0;
     for (int kind = 0; kind < SN_SAMPLE_KINDS; kind++) {
-        const sn_dict *batch = sn_records_example(cx, run->records, (sn_sample_kind)kind);
-        const char *text = batch ? sample_text(cx, run, batch) : first;
+        examples[kind] = sn_records_example(cx, run->records, (sn_sample_kind)kind);
+        present += examples[kind] ? 1 : 0;
+    }
+    if (present < 2)
+        return; /* the first is of the only kind */
+    for (int kind = 0; kind < SN_SAMPLE_KINDS; kind++) {
+        const char *text = examples[kind] ? sample_text(cx, run, examples[kind]) : first;
         if (strcmp(text, first) != 0)
             sn_dict_set_text(cx, result, sn_format(cx, "samples.%s", kinds[kind]), text);
     }

@@ -14,6 +14,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,$(TEST_SUPPORT)) $(BUILD
 	$(LINK) $(WRAPPED:%=-Wl,--wrap=%) -lcmocka $(LIBS)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(BUILD)/sennit $(EXAMPLES)
+	@echo "test $*"
 	@$(EMULATOR) $< >$<.log 2>&1; status=$$?; grep -v '^\[ RUN' $<.log; exit $$status
 
 # This one runs the command within itself, to have its file calls wrapped.

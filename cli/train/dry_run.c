@@ -33,6 +33,23 @@ static const char *duration_text(sn_ctx *cx, double seconds)
     return sn_format(cx, "about %.1f h", seconds / 3600);
 }
 
+static bool is_set_to(sn_ctx *cx, const sn_dict *forecast, const char *name, const char *value)
+{
+    return strcmp(value_text(cx, forecast, name), value) == 0;
+}
+
+/* Where it differs from a plain transformer. */
+static void print_variant(sn_ctx *cx, const sn_dict *forecast)
+{
+    if (!sn_dict_kind(forecast, "config.attention"))
+        return;
+    bool is_reversible = is_set_to(cx, forecast, "config.residual", "reversible");
+    if (is_reversible || !is_set_to(cx, forecast, "config.attention", "softmax"))
+        printf("blocks  --attention %s --residual %s\n",
+               value_text(cx, forecast, "config.attention"),
+               value_text(cx, forecast, "config.residual"));
+}
+
 static void print_model(sn_ctx *cx, const sn_dict *forecast)
 {
     const char *shape = "from a config";
@@ -42,6 +59,7 @@ static void print_model(sn_ctx *cx, const sn_dict *forecast)
     printf("model   %s, width %s, vocabulary %s: %s parameters, of which %s train\n", shape,
            value_text(cx, forecast, "config.width"), count_in(cx, forecast, "config.vocab"),
            count_in(cx, forecast, "parameters"), count_in(cx, forecast, "trained_parameters"));
+    print_variant(cx, forecast);
 }
 
 static void print_data(sn_ctx *cx, const sn_dict *forecast)

@@ -77,3 +77,16 @@ TEST(a_model_whose_weights_cannot_fit_is_refused)
 {
     expect_text(refusal_of("--layers 4096 --width 65536"), "the model's weights take");
 }
+
+TEST(a_dry_run_names_the_attention_and_the_reversible_blocks)
+{
+    outcome result = sennit("train LICENSE --seq 16 --attention gated --out @run --dry-run");
+    expect_text(result.out, "blocks  --attention gated --residual reversible\n");
+}
+
+TEST(a_dry_run_shows_one_sample_if_the_records_are_of_one_kind)
+{
+    outcome result = sennit("train examples/shop/test.csv --layers 1 --out @run --dry-run");
+    expect_text(result.out, "The first sample");
+    expect_text_lacks(result.out, "And a ");
+}
