@@ -60,10 +60,15 @@ $(BUILD)/deps.mk: FORCE
 endif
 endif
 
+# Where -O2 is asked for, the code that only directs the work is made small instead.
+COLD := ckpt/% text/jinja/% data/readers/% nn/% models/% train/% callbacks/% run/%
+HOT := models/sample.c train/reduce.c train/optim/%
+FOR_SIZE = $(if $(and $(filter $(COLD),$(filter-out $(HOT),$<)),$(filter -O2,$(CFLAGS))),-Os)
+
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	@echo "cc $<"
-	@$(CC) $(SN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	@$(CC) $(SN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(FOR_SIZE) -MMD -MP -c $< -o $@
 
 $(BUILD)/libsennit.a: $(call objects,$(LIB_SOURCES))
 $(BUILD)/libsennit_mpi.a: $(call objects,$(MPI_SOURCES))

@@ -1,8 +1,9 @@
 # Each file under tests/, but for the helpers that are left out below, is one program.
-# ONLY=nn/ picks by path.
+# ONLY=nn/ picks by path, and SKIP=mpi/ leaves out.
 TEST_SUPPORT := $(call sources,tests/support)
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out tests/support/% tests/parity/% tests/fuzz/fuzzer.c tests/fuzz/targets.c tests/compat/v% tests/mpi/worker.c tests/mpi/host.c $(if $(MPI_LIBS),,tests/mpi/%),$(call sources,tests)))
-TEST_RUNS := $(addsuffix .run,$(filter $(if $(ONLY),$(ONLY:%=$(BUILD)/tests/%%),%),$(TEST_PROGRAMS)))
+TEST_PICKED := $(filter $(if $(ONLY),$(ONLY:%=$(BUILD)/tests/%%),%),$(TEST_PROGRAMS))
+TEST_RUNS := $(addsuffix .run,$(filter-out $(SKIP:%=$(BUILD)/tests/%%),$(TEST_PICKED)))
 TEST_DEFINES := -DBUILD_DIR='"$(BUILD)"'
 
 # tests/support/faults.c stands between the library and these calls.

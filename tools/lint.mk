@@ -6,6 +6,11 @@ ALL_SOURCES := $(PRODUCT_SOURCES) $(filter-out tests/compat/v%,$(call sources,te
 HEADERS := $(filter %.h,$(C_FILES))
 PYTHON_TOOLS := $(BUILD)/lint/venv/bin
 
+# How far the analyser follows the paths of one function. Its own default, 225000, takes much
+# longer.
+ANALYSER_NODES ?= 75000
+ANALYSER := -Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_NODES)
+
 .PHONY: lint format lint-format lint-layers lint-headers lint-docs lint-python
 lint: lint-format lint-layers lint-headers lint-docs lint-python ## formatting, clang-tidy, warnings, folders, headers and docs
 lint: $(PRODUCT_SOURCES:%=$(BUILD)/lint/%.warnings) $(ALL_SOURCES:%=$(BUILD)/lint/%.tidy)
@@ -32,7 +37,7 @@ $(BUILD)/lint/%.warnings: % $(HEADERS)
 
 $(BUILD)/lint/%.tidy: % $(HEADERS) .clang-tidy
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(SN_CFLAGS) $(MPI_CFLAGS) $(TEST_DEFINES) 2>$@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(SN_CFLAGS) $(MPI_CFLAGS) $(TEST_DEFINES) $(ANALYSER) 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
 
 # The NEON table is compiled for its own processor, wherever that is.
