@@ -30,7 +30,8 @@ use() {
         "$program" README.md "$program.run" 1 2>log || fail "$program: $(cat log)"
     done
 
-    strip -o stripped.so "$prefix/lib/libsennit.so"
+    # The record of the compiler's flags is there only because this script asks for it.
+    strip --remove-section=.GCC.command.line -o stripped.so "$prefix/lib/libsennit.so"
     [ "$(wc -c <stripped.so)" -lt 1500000 ] || fail "the stripped library is over 1.5 MB"
     echo "the stripped library has $(wc -c <stripped.so) bytes"
     make -s -C "$checkout" uninstall PREFIX="$prefix"
