@@ -95,9 +95,10 @@ class Encoders(Case):
                 flags = ["--task", "classify", "--steps", 3, "--lr", 0.003, "--lora", 2]
                 sennit("train", sheet, "--init", base, *flags, "--out", tuned)
                 sennit("export", tuned, out)
-                if not (out / "tokenizer_config.json").exists():  # the fixtures name no class
-                    settings = {"tokenizer_class": "PreTrainedTokenizerFast"}
-                    (out / "tokenizer_config.json").write_text(json.dumps(settings))
+                config = out / "tokenizer_config.json"
+                if base in FIXTURES:  # they name no class
+                    named = {"tokenizer_class": "PreTrainedTokenizerFast"}
+                    config.write_text(json.dumps(named | json.loads(config.read_text())))
                 classifier = pipeline("text-classification", str(out), top_k=None)
                 for row, ours in zip(rows, self.probabilities(tuned, sheet), strict=True):
                     for each in classifier({"text": row[0], "text_pair": row[1]}):
