@@ -120,9 +120,9 @@ sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
         return sn_error(cx);
     sn_profile_claim(cx, "others", "");
     sn_profile *profile = cx->profile;
+    sn_cost between = {.name = "between kernels", .seconds = sn_profile_between(cx)};
     sn_cost all = {.name = "all", .seconds = sn_seconds() - profile->began};
     sn_cost callbacks = {.name = "callbacks", .seconds = profile->in_callbacks};
-    sn_cost between = {.name = "between kernels", .seconds = all.seconds - callbacks.seconds};
     qsort(profile->ops, (size_t)profile->count, sizeof *profile->ops, slowest_first);
 
     sn_scope scope = sn_scope_open(cx);
@@ -131,7 +131,6 @@ sn_status sn_profile_end(sn_ctx *cx, FILE *stream)
     for (int64_t i = 0; i < profile->count; i++) {
         const sn_cost *cost = &profile->ops[i];
         append_cost(cx, out, cost, all.seconds);
-        between.seconds -= cost->seconds;
         all.flops += cost->flops;
     }
     if (callbacks.seconds > 0)

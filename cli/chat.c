@@ -1,4 +1,5 @@
 /* `sennit chat`: a conversation, with a turn for each line of stdin. */
+#include "base/answer_length.h"
 #include "base/lines.h"
 #include "base/utf8.h"
 #include "cli/sampling.h"
@@ -7,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define DEFAULT_TOKENS 1024 /* of an answer */
 
 typedef struct chat_options {
     const char *system, *base, *chat_template;
@@ -155,10 +154,11 @@ static int run(sn_ctx *cx, args *call)
     sn_module *model = open_model(cx, call, how, 0);
     if (!model)
         return EXIT_FAILED;
-    session chat = {.call = call,
-                    .model = model,
-                    .opts = sampling_opts(cx, &options->sampling, model, true, DEFAULT_TOKENS),
-                    .is_interactive = isatty(STDIN_FILENO) && !call->json};
+    session chat = {
+        .call = call,
+        .model = model,
+        .opts = sampling_opts(cx, &options->sampling, model, true, SN_DEFAULT_ANSWER_TOKENS),
+        .is_interactive = isatty(STDIN_FILENO) && !call->json};
     chat.opts.on_token = on_token;
     chat.opts.on_text = on_text;
     chat.opts.state = &chat;

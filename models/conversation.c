@@ -5,6 +5,7 @@
 #include <sennit/ops.h>
 #include <sennit/records.h>
 
+#include "base/answer_length.h"
 #include "base/json.h"
 #include "models/codec.h"
 #include "models/generate.h"
@@ -14,7 +15,6 @@
 
 #include <string.h>
 
-#define DEFAULT_TOKENS 1024 /* of an answer */
 #define WHAT "conversation"
 
 /* Old turns go once less than this part of the length is left to answer in. */
@@ -171,7 +171,7 @@ const char *sn_conversation_say_sized(sn_ctx *cx, sn_conversation *talk, const c
         !SN_CHECK(cx, !given.slide, SN_ERR_ARGUMENT,
                   WHAT ": it forgets old turns, and cannot slide"))
         return "";
-    given.tokens = sn_int_or(given.tokens, DEFAULT_TOKENS);
+    given.tokens = sn_int_or(given.tokens, SN_DEFAULT_ANSWER_TOKENS);
     sn_scope scope = sn_scope_open(cx);
     json_t *words = sn_json_root(cx, json_copy(talk->words));
     add_message(cx, words, "user", text);
