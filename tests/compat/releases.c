@@ -75,11 +75,12 @@ TEST_ROWS(every_recorded_flag_is_still_there, releases)
 static const struct {
     const char *name, *folder;
     bool classifies;
+    bool logs_base_model; /* as step 0 */
 } runs[] = {
     {.name = "linformer", .folder = V1},
     {.name = "tuned", .folder = V1},
     {.name = "gated", .folder = V1_1},
-    {.name = "quantised", .folder = V1_1},
+    {.name = "quantised", .folder = V1_1, .logs_base_model = true},
     {.name = "classifier", .folder = V1_1, .classifies = true},
 };
 
@@ -115,9 +116,9 @@ static void expect_metrics(const char *line, const char *const *names)
 TEST_ROWS(its_log_goes_on_under_the_same_metric_names, runs)
 {
     resume_copy_of(row->folder, row->name);
-    const char *from_first_step = strstr(timeless_log(scratch("run")), "{\"step\":1");
-    expect(count_of(from_first_step, "\n") == 6);
-    const char *last_line = strstr(from_first_step, "{\"step\":6");
+    const char *log = timeless_log(scratch("run"));
+    expect(count_of(log, "\n") == (row->logs_base_model ? 7 : 6));
+    const char *last_line = strstr(log, "{\"step\":6");
     expect_metrics(last_line, SN_NAMES("epoch", "step", "train/accuracy", "train/grad_norm",
                                        "train/loss", "train/lr", "val/accuracy", "val/loss"));
     if (row->classifies)
