@@ -26,8 +26,8 @@ bench-recall: $(BUILD)/bench/recall ## recall against length, by kind of attenti
 bench-peers: $(BUILD)/bench/gemm $(BUILD)/bench/step $(BUILD)/bench/limit ## training steps beside PyTorch's; PYTHON=... has it
 	@$(PYTHON) -B bench/peers.py $(BUILD) $(ONLY)
 
-bench-inference: $(BUILD)/bench/inference ## decoding with GPT-2 beside transformers; DATA=file
-	@$(PYTHON) -B bench/peers.py $(BUILD) --inference "$(or $(DATA),$(error give a text, with DATA=file))"
+bench-inference: $(BUILD)/bench/inference $(BUILD)/bench/gemm ## decoding with GPT-2 beside transformers; DATA=file
+	@$(PYTHON) -B bench/inference.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
 
 .PHONY: bench-tokenizers
 bench-tokenizers: $(BUILD)/bench/encode ## encoding beside the tokenizers library; DATA=file, ONLY='a/tokenizer.json ...'

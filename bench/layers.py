@@ -2,12 +2,11 @@
 
 import argparse
 import os
-import platform
 import statistics
 import sys
 from pathlib import Path
 
-from shared import figures, spread
+from shared import SETUPS, fastest_setup, figures, processor, spread
 
 RECURRENT_FORMS = ["time-first", "batch-first"]
 
@@ -25,23 +24,19 @@ FORMS = {
 }
 
 
-def processor() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.machine()
-
-
 def compare(name: str, args: argparse.Namespace) -> str:
-    """One row. A first round finds PyTorch's fastest form."""
+    """One row. A first round finds PyTorch's fastest form, and then its best set-up."""
     key = "cpu_ms" if args.cpu_time else "step_ms"
     script = Path(__file__).with_name("torch_layers.py")
     peer = [sys.executable, script, "--threads", args.threads, "--seconds", args.seconds, name]
     best = min(FORMS[name], key=lambda form: figures(*peer, *form.split())[key])
+    peer += best.split()
+    products = fastest_setup(lambda setup: figures(*peer, setup=setup)[key])
 
     ours, theirs = [], []
     for _ in range(args.rounds):
         ours.append(figures(args.build / "bench/layers", name, args.threads, args.seconds))
-        theirs.append(figures(*peer, *best.split()))
+        theirs.append(figures(*peer, setup=SETUPS[products]))
     onednn = "with" if theirs[0]["onednn"] else "without"
     cells = [
         name,
@@ -49,7 +44,7 @@ def compare(name: str, args: argparse.Namespace) -> str:
         f"{statistics.median(run[key] for run in theirs):.3g}",
         spread([b[key] / a[key] for a, b in zip(ours, theirs, strict=True)]),
         ours[0]["kernels"],
-        f"{theirs[0]['torch']} {onednn} oneDNN, {best}",
+        f"{theirs[0]['torch']} {onednn} oneDNN, {best}, products by {products}",
     ]
     return f"| {' | '.join(cells)} |"
 

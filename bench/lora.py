@@ -55,6 +55,7 @@ def compare(build: str) -> None:
     print_product_rates(build)
     peer = [sys.executable, __file__, "--peft", folder]
     best = fastest_setup(lambda setup: figures(*peer, setup=setup)[0])
+    print(f"PEFT is fastest with {best}")
     ratios = []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out:

@@ -1,22 +1,12 @@
-"""Sennit against PyTorch and transformers. The two alternate, on the same cores, in one run."""
+"""Training steps beside PyTorch's. The two alternate, on the same cores, in one run."""
 
 import argparse
 import os
 import statistics
 import sys
-import time
 from pathlib import Path
 
-from shared import (
-    GPT2,
-    SETUPS,
-    WORKLOADS,
-    download,
-    fastest_setup,
-    figures,
-    print_product_rates,
-    spread,
-)
+from shared import SETUPS, WORKLOADS, fastest_setup, figures, print_product_rates, spread
 
 HEADINGS = "Workload, Sennit ms, PyTorch ms, Ratio (range), GFLOP/s, Of the limit, MiB, PyTorch MiB"
 
@@ -75,40 +65,13 @@ def training(build: Path, names: list[str], rounds: int) -> None:
         print_gain_of_threads(build, "long-one-key-head", rounds)
 
 
-def inference(build: Path, text: Path, rounds: int) -> None:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    folder = download(GPT2)
-    model = AutoModelForCausalLM.from_pretrained(folder).eval()
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    prompt = tokenizer(text.read_text()[:200], return_tensors="pt").input_ids[:, :8]
-    ratios = []
-    for _ in range(rounds):
-        ours = figures(build / "bench/inference", folder, text)
-        for _ in range(2):
-            began = time.perf_counter()
-            model.generate(
-                prompt, max_new_tokens=64, min_new_tokens=64, do_sample=False, pad_token_id=0
-            )
-        theirs = 64 / (time.perf_counter() - began)
-        print(f"Sennit {ours}; transformers {theirs:.1f} tokens/s")
-        ratios.append(ours["tokens_per_second"] / theirs)
-    print(f"times as fast: {spread(ratios)}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--inference", type=Path, metavar="TEXT", help="decode from the start of TEXT"
-    )
     args = parser.parse_args()
-    if args.inference:
-        inference(args.build, args.inference, args.rounds)
-    else:
-        training(args.build, args.workloads, args.rounds)
+    training(args.build, args.workloads, args.rounds)
 
 
 if __name__ == "__main__":

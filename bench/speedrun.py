@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shared import WORKLOADS, figures
+from shared import SETUPS, WORKLOADS, Setup, fastest_setup, figures
 
 TARGET = 1.88
 SEEDS = [101, 102, 103]  # the recipe was tuned on 0 to 6
@@ -19,9 +19,9 @@ HERE = Path(__file__).parent
 build, text = sys.argv[1:]
 
 
-def timed(name: str, *words: object) -> tuple[float, float]:
+def timed(name: str, *words: object, setup: Setup | None = None) -> tuple[float, float]:
     began = time.perf_counter()
-    loss = figures(*words)["val_loss"]
+    loss = figures(*words, setup=setup)["val_loss"]
     seconds = time.perf_counter() - began
     print(f"| {name} | {loss:.3f} | {seconds:.2f} |", flush=True)
     return seconds, loss
@@ -38,9 +38,16 @@ def speedrun(seed: int) -> tuple[float, float]:
     return sennit(f"Sennit, speedrun.flags, seed {seed}", f"{flags} --seed {seed}")
 
 
+def pytorch(products: str) -> tuple[float, float]:
+    recipe = [sys.executable, "-B", HERE / "torch_recipe.py", text]
+    return timed(f"PyTorch with {products}, nanoGPT's recipe", *recipe, setup=SETUPS[products])
+
+
+step = [sys.executable, "-B", HERE / "torch_step.py", "nano"]
+best = fastest_setup(lambda setup: figures(*step, setup=setup)["step_ms"])
 print("| Run | Validation loss | Seconds |\n|---|---|---|")
 runs = [speedrun(SEEDS[0])]
-theirs, _ = timed("PyTorch, nanoGPT's recipe", sys.executable, "-B", HERE / "torch_recipe.py", text)
+theirs, _ = pytorch(best)
 runs.append(speedrun(SEEDS[1]))
 same, _ = sennit("Sennit, nanoGPT's recipe", f"{WORKLOADS['nano']} {NANOGPT}")
 runs.append(speedrun(SEEDS[2]))

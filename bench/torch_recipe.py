@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import torch
+from torch_products import follow_setup
 from torch_step import WORKLOADS, Model
 
 STEPS, WARM_UP, PEAK, FLOOR = 2000, 100, 1e-3, 1e-4
@@ -21,6 +22,7 @@ def rate(step: int) -> float:
     return FLOOR + (PEAK - FLOOR) * (1 + math.cos(math.pi * done)) / 2
 
 
+follow_setup()
 layers, width, heads, seq, batch, vocab = WORKLOADS["nano"]
 ids = torch.frombuffer(bytearray(Path(sys.argv[1]).read_bytes()), dtype=torch.uint8).long()
 border = int(0.9 * len(ids))
