@@ -53,25 +53,22 @@ def print_gain_of_threads(build: Path, name: str, rounds: int) -> None:
     print(f"On {name}, two threads are {spread(gains)} times as fast as one.")
 
 
-def training(build: Path, names: list[str], rounds: int) -> None:
-    print_product_rates(build)
-    print(f"\n| {HEADINGS.replace(', ', ' | ')} |\n{'|---' * 8}|")
-    for name in names:
-        print(compare(build, name, rounds), flush=True)
-    print()
-    if "small" in names:
-        print_gain_of_threads(build, "small", rounds)
-    if "long" in names:
-        print_gain_of_threads(build, "long-one-key-head", rounds)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    training(args.build, args.workloads, args.rounds)
+
+    print_product_rates(args.build)
+    print(f"\n| {HEADINGS.replace(', ', ' | ')} |\n{'|---' * 8}|")
+    for name in args.workloads:
+        print(compare(args.build, name, args.rounds), flush=True)
+    print()
+    if "small" in args.workloads:
+        print_gain_of_threads(args.build, "small", args.rounds)
+    if "long" in args.workloads:
+        print_gain_of_threads(args.build, "long-one-key-head", args.rounds)
 
 
 if __name__ == "__main__":

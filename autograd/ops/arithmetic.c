@@ -135,7 +135,7 @@ sn_tensor *sn_equal(sn_ctx *cx, sn_tensor *a, sn_tensor *b)
     return sn_map(cx, "equal", sn_kernels_of(cx)->equal, SN_TENSORS(a, b), SN_CONSTANTS(0));
 }
 
-/* y = condition ? a : b:  da = condition ? dy : 0,  db = condition ? 0 : dy */
+/* y is a where the condition holds, and b elsewhere. dy goes to whichever was chosen. */
 
 static void where_backward(sn_ctx *cx, sn_node *node)
 {
