@@ -1,6 +1,7 @@
 /* Writing a run's checkpoints. */
 #include "train/trainer.h"
 
+#include "base/profile.h"
 #include "base/temp_file.h"
 
 #include <math.h>
@@ -38,6 +39,7 @@ static sn_dict *checkpoint_of(sn_ctx *cx, const sn_trainer *t)
  * the others are hard links to it. No file is touched until every check has passed. */
 static void write_to_paths(sn_ctx *cx, sn_trainer *t, const sn_list *paths)
 {
+    double between_kernels = sn_profile_between(cx);
     sn_scope scope = sn_scope_open(cx);
     sn_dict *checkpoint = checkpoint_of(cx, t);
     sn_check_state_is_finite(cx, t);
@@ -55,6 +57,7 @@ static void write_to_paths(sn_ctx *cx, sn_trainer *t, const sn_list *paths)
         sn_after_replacing(cx, t, paths->at[i].name);
     }
     sn_scope_close(cx, scope);
+    sn_profile_callbacks(cx, between_kernels);
 }
 
 sn_status sn_trainer_save(sn_ctx *cx, sn_trainer *trainer, const char *path)

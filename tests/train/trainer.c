@@ -241,3 +241,16 @@ TEST(evaluation_equals_the_mean_loss_of_plain_logits)
     expect_near(sn_dict_real(cx, results, "loss"), loss, 1e-5);
     expect_near(log(sn_dict_real(cx, results, "perplexity")), loss, 1e-5);
 }
+
+TEST(a_profile_counts_a_save_with_the_callbacks_and_not_as_part_of_a_step)
+{
+    sn_trainer *trainer = lm_trainer((sn_trainer_opts){.steps = 1}, 9);
+    sn_profile_begin(cx);
+    sn_trainer_save(cx, trainer, scratch("run.ckpt"));
+
+    char table[4096] = "";
+    FILE *stream = fmemopen(table, sizeof table, "w");
+    sn_profile_end(cx, stream);
+    fclose(stream);
+    expect_text(table, "\ncallbacks  ");
+}
