@@ -24,7 +24,7 @@ MPI_CFLAGS := $(patsubst -I%,-isystem %,$(if $(MPI_LIBS),$(shell pkg-config --cf
 MPI_SOURCES := mpi/mpi.c
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || uname -m)
-FOREIGN := $(if $(filter x86_64%,$(MACHINE)),,tensor/cpu/avx%) \
+FOREIGN := $(if $(filter x86_64%,$(MACHINE)),,tensor/cpu/avx% tensor/cpu/amx.c) \
     $(if $(filter aarch64% arm64%,$(MACHINE)),,tensor/cpu/neon.c)
 LIB_SOURCES := $(filter-out $(FOREIGN),$(call sources,$(LAYERS)))
 CLI_SOURCES := $(filter-out cli/launch_%,$(call sources,cli))

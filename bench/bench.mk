@@ -29,6 +29,10 @@ bench-peers: $(BUILD)/bench/gemm $(BUILD)/bench/step $(BUILD)/bench/limit ## tra
 bench-inference: $(BUILD)/bench/inference $(BUILD)/bench/gemm ## decoding with GPT-2 beside transformers; DATA=file
 	@$(PYTHON) -B bench/inference.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))"
 
+.PHONY: bench-bf16
+bench-bf16: $(BUILD)/sennit $(BUILD)/bench/step ## training in bf16 beside float32 and PyTorch's autocast; DATA=file
+	@$(PYTHON) -B bench/precision.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))" $(ONLY)
+
 .PHONY: bench-tokenizers
 bench-tokenizers: $(BUILD)/bench/encode ## encoding beside the tokenizers library; DATA=file, ONLY='a/tokenizer.json ...'
 	@$(PYTHON) -B bench/encode.py $(BUILD) "$(or $(DATA),$(error give a text, with DATA=file))" $(ONLY)

@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=float, default=5, help="time to measure for, after warm-up"
     )
+    parser.add_argument("--bf16", action="store_true", help="use autocast")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     parser.add_argument(
         "--recompute", action="store_true", help="checkpoint each block's activations"
@@ -96,7 +97,9 @@ def main() -> None:
         ids = torch.randint(vocab, (batch, seq + 1))
         began = time.perf_counter()
         optimizer.zero_grad()
-        forward(ids[:, :-1], ids[:, 1:]).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
+            loss = forward(ids[:, :-1], ids[:, 1:])
+        loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
         return time.perf_counter() - began
@@ -113,6 +116,7 @@ def main() -> None:
         json.dumps(
             {
                 "workload": args.workload,
+                "bf16": args.bf16,
                 "compile": args.compile,
                 "recompute": args.recompute,
                 "torch": torch.__version__,

@@ -77,7 +77,7 @@ INLINE vec splat_f16(const void *from)
 }
 
 /* The two instructions of AVX512-BF16 are written out, so that the compiler uses that extension
- * nowhere else in this table. They run only where sn_cpu_gains_from_bf16(). */
+ * nowhere else in this table. They run only where sn_cpu_bf16_unit() allows. */
 #define HAS_BF16_PAIRS
 
 /* The lanes of low and then of high, each rounded to bf16, and so two to a lane. */

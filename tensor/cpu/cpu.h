@@ -8,8 +8,23 @@
 
 extern const sn_kernels sn_kernels_portable, sn_kernels_avx2, sn_kernels_avx512, sn_kernels_neon;
 
-/* Does this processor multiply pairs of bf16 faster than float32? */
-bool sn_cpu_gains_from_bf16(void);
+/* The fastest way in which this processor multiplies bf16. */
+typedef enum sn_bf16_unit {
+    SN_BF16_AS_FLOAT32,
+    SN_BF16_ON_VECTORS, /* AVX512-BF16 */
+    SN_BF16_ON_TILES,   /* AMX */
+} sn_bf16_unit;
+sn_bf16_unit sn_cpu_bf16_unit(void);
+
+/* amx.c. A process requests the tiles once. A thread multiplies between a begin and an end, and so
+ * leaves nothing in them. Each float of a and b is a pair, and `pairs` is a multiple of the side.
+ * a: [SN_AMX_ROWS, pairs], b: [pairs, SN_AMX_SIDE], c: [SN_AMX_ROWS, SN_AMX_SIDE] */
+#define SN_AMX_SIDE ((int64_t)16)
+#define SN_AMX_ROWS (3 * SN_AMX_SIDE)
+bool sn_amx_request(void);
+void sn_amx_begin(void);
+void sn_amx_multiply(sn_matrix a, sn_matrix b, int64_t pairs, sn_matrix c);
+void sn_amx_end(void);
 
 /* Kernels that gain nothing from vectors */
 void sn_cpu_max(sn_ctx *cx, sn_axis axis, const float *x, float *y, int32_t *where);

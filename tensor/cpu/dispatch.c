@@ -1,6 +1,7 @@
 /* Which tables of kernels this processor can run, and giving one to a new context. */
 #include "tensor/cpu/cpu.h"
 
+#include <pthread.h>
 #include <string.h>
 
 const sn_kernels *sn_kernels_at(int index)
@@ -20,20 +21,32 @@ const sn_kernels *sn_kernels_at(int index)
     return index >= 0 && index < count ? usable[index] : NULL;
 }
 
-/* AMD's processors issue a dot product of pairs as often as a float32 multiply-add. Intel's issue
- * it half as often or less, so there the instruction would only add the cost of converting. */
-bool sn_cpu_gains_from_bf16(void)
+static sn_bf16_unit bf16_unit = SN_BF16_AS_FLOAT32;
+
+/* AMD's processors issue a vector's dot product of pairs as often as a float32 multiply-add.
+ * Intel's issue it half as often or less, so there it would only add the cost of converting. */
+static void find_bf16_unit(void)
 {
 #ifdef __x86_64__
-    return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
-#else
-    return false;
+    if (!__builtin_cpu_supports("avx512bf16"))
+        return;
+    if (__builtin_cpu_is("amd"))
+        bf16_unit = SN_BF16_ON_VECTORS;
+    else if (sn_amx_request())
+        bf16_unit = SN_BF16_ON_TILES;
 #endif
+}
+
+sn_bf16_unit sn_cpu_bf16_unit(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_bf16_unit);
+    return bf16_unit;
 }
 
 bool sn_bf16_is_faster(const sn_ctx *cx)
 {
-    return strcmp(cx->kernels->name, "avx512") == 0 && sn_cpu_gains_from_bf16();
+    return strcmp(cx->kernels->name, "avx512") == 0 && sn_cpu_bf16_unit() != SN_BF16_AS_FLOAT32;
 }
 
 const char *sn_kernels_available(int index)

@@ -46,8 +46,8 @@ TEST_WITH_ALL_KERNELS(a_product_in_bf16_holds_for_every_short_edge_and_layout)
 {
     const struct {
         int64_t m, n, k;
-    } sizes[] = {{1, 1, 1},   {2, 3, 2},    {5, 17, 3},    {7, 64, 17},
-                 {8, 65, 32}, {11, 33, 33}, {49, 130, 47}, {99, 270, 771}};
+    } sizes[] = {{1, 1, 1},    {2, 3, 2},     {5, 17, 3},   {7, 64, 17},  {8, 65, 32},
+                 {11, 33, 33}, {49, 130, 47}, {17, 20, 31}, {97, 81, 64}, {99, 270, 771}};
     for (int i = 0; i < SN_LENGTH(sizes); i++) {
         set_case_name("k = %" PRId64, sizes[i].k);
         sn_tensor *a = sn_normal(cx, SN_DIMS(sizes[i].m, sizes[i].k), 1);
@@ -62,6 +62,25 @@ TEST_WITH_ALL_KERNELS(a_product_in_bf16_holds_for_every_short_edge_and_layout)
         expect(distance(by_columns, by_rows) == 0);
         expect(distance(by_rows, sn_matmul(cx, a, b)) > 0);
     }
+}
+
+/* Edges are padded in scratch memory, which still holds the product before. */
+TEST_WITH_ALL_KERNELS(a_nan_in_bf16_stays_a_nan_and_reaches_no_later_product)
+{
+    sn_tensor *a = sn_normal(cx, SN_DIMS(21, 45), 1);
+    sn_tensor *b = sn_normal(cx, SN_DIMS(45, 19), 1);
+    sn_tensor *expected = sn_matmul(cx, rounded(a), rounded(b));
+    sn_tensor *nans = sn_full(cx, SN_DIMS(64, 64), NAN);
+    cx->multiplies_in_bf16 = true;
+    sn_tensor *spoiled = sn_matmul(cx, nans, nans);
+    sn_tensor *by_rows = sn_matmul(cx, a, b);
+    sn_matmul(cx, nans, nans);
+    sn_tensor *by_columns = sn_matmul(cx, stored_by_columns(a), stored_by_columns(b));
+    cx->multiplies_in_bf16 = false;
+
+    expect(isnan(sn_item(cx, sn_sum(cx, spoiled, SN_ALL_AXES, false))));
+    expect_close(by_rows, expected, 1e-5, 0);
+    expect_close(by_columns, expected, 1e-5, 0);
 }
 
 #define TRAIN "train README.md --layers 2 --width 32 --seq 32 --batch 4 --steps 30 --quiet --json "
