@@ -84,7 +84,7 @@ static sn_matrix pair_for_tiles(const product *p, float *pairs)
         return pair_columns(p->a, p->m, p->k, pairs, width);
     for (int64_t j = 0; j < width; j += LANES) {
         vec block[2 * LANES][STRIP / LANES];
-        int64_t columns = sn_imin(2 * LANES, p->k - 2 * j);
+        int64_t columns = sn_imin(2 * SN_AMX_SIDE, p->k - 2 * j);
         pack((float *)block, STRIP, sn_transposed(sn_submatrix(p->a, 0, 2 * j)), columns, p->m);
         pair_rows((float *)block, columns, STRIP);
         transpose(pairs + j, width, LANES, (float *)block, STRIP, sn_ceil_div(columns, 2), p->m);
