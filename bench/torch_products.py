@@ -12,8 +12,23 @@ import torch.nn.functional as F
 ROWS, INPUTS, OUTPUTS = 2048, 384, 1536
 
 
+def multiply(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    y: torch.Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return y
+
+
+def empty_product(x: torch.Tensor, weight: torch.Tensor, _bias: object) -> torch.Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0]))
+
+
+opaque_multiply = torch.library.custom_op("peer::multiply", multiply, mutates_args=())
+opaque_multiply.register_fake(empty_product)
+
+
 def product(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    """torch.compile takes oneDNN's operator only with constant weights, so it gets a wrapper."""
+    operator = opaque_multiply if torch.compiler.is_compiling() else multiply
+    return operator(x, weight, bias)
 
 
 class OneDnnLinear(torch.autograd.Function):
